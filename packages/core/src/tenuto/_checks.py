@@ -1,0 +1,69 @@
+"""Everything that `check` and a starting worker verify."""
+
+import traceback
+from collections.abc import Iterator
+from typing import Any
+
+from temporalio.api.operatorservice.v1 import ListSearchAttributesRequest
+from temporalio.common import SearchAttributeKey
+
+from tenuto import _sdk
+from tenuto._application import Application
+from tenuto._client.failures import translated
+from tenuto._definitions.checks import check_definitions
+from tenuto._definitions.problems import Problem
+from tenuto._errors import ConfigurationError
+
+
+def check(app: Application) -> list[Problem]:
+    """This needs no network. An error in the app's own imports is raised as it is."""
+    try:
+        _ = app.endpoint, app.converter
+        return [
+            *check_definitions(app.registry, own_converter=app.settings.data_converter is None),
+            *app.wiring.problems,
+            *_check_sandbox(app),
+        ]
+    except ConfigurationError as error:
+        return [Problem("E001", str(error))]
+
+
+def _check_sandbox(app: Application) -> Iterator[Problem]:
+    runner = app.settings.worker_options.get("workflow_runner") or app.sandbox
+    for record in app.registry.workflows:
+        try:
+            _sdk.load_in_runner(runner, record.cls)
+        except Exception as error:
+            frames = traceback.extract_tb(error.__traceback__)
+            own = [frame for frame in frames if frame.name == "<module>" and frame.line]
+            place = f" ({own[-1].filename}, line {own[-1].lineno})" if own else ""
+            yield Problem(
+                "E009",
+                f"{record.where} can't be loaded in the sandbox, which runs its module again for "
+                f"every workflow{place}: {error}",
+            )
+
+
+async def check_server(app: Application) -> list[Problem]:
+    """Raises if the server can't be reached, or refuses the credentials or the namespace."""
+    with translated(app.connection.endpoint):
+        await app.connection.payload_limit(refresh=True)
+        missing = await missing_search_attributes(app)
+    return [
+        Problem(
+            "E010",
+            f"The namespace has no search attribute {key.name!r}. Create it: temporal operator "
+            f"search-attribute create --name {key.name} --type "
+            + key.indexed_value_type.name.title().replace("_", ""),
+        )
+        for key in missing
+    ]
+
+
+async def missing_search_attributes(app: Application) -> list[SearchAttributeKey[Any]]:
+    if not app.registry.search_attributes:
+        return []
+    request = ListSearchAttributesRequest(namespace=app.connection.endpoint.namespace)
+    known = await app.connection.operator_service.list_search_attributes(request)
+    names = {*known.custom_attributes, *known.system_attributes}
+    return [key for key in app.registry.search_attributes if key.name not in names]

@@ -1,0 +1,145 @@
+"""From a call as the app wrote it to the SDK's arguments, refusing what would hang."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from temporalio.common import SearchAttributePair, TypedSearchAttributes
+
+from tenuto import _sdk
+from tenuto._definitions.records import (
+    HandlerKind,
+    WorkflowRecord,
+    handler_signature,
+    workflow_record,
+)
+from tenuto._definitions.references import sets_handlers
+from tenuto._definitions.signatures import Signature
+from tenuto._durations import with_timedeltas
+from tenuto._errors import UnknownNameError, suggest
+from tenuto._payloads.arguments import check_arguments
+
+if TYPE_CHECKING:
+    from tenuto._application import Application
+
+MAX_ID_BYTES = 1000
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    options: dict[str, Any]
+    """Keyword arguments for the SDK."""
+    workflow: WorkflowRecord | None = None
+
+
+def start_call(
+    app: "Application", workflow: Any, args: Sequence[Any], options: Mapping[str, Any]
+) -> Call:
+    options = _for_sdk(args, options)
+    check_id(options.get("id"))
+    name, record, options["task_queue"] = _route(app, workflow, options.get("task_queue"))
+    if record:
+        _check(app, record.signature, options, has_result=True)
+    if signal := options.get("start_signal"):
+        signal_args = options.get("start_signal_args", ())
+        options["start_signal"] = handler_call(app, record, "signal", signal, signal_args, {}).name
+    elif options.get("start_signal_args"):
+        raise TypeError("start_signal_args needs a start_signal.")
+    if isinstance(pairs := options.get("search_attributes"), list | tuple):
+        options["search_attributes"] = TypedSearchAttributes([SearchAttributePair(pair.key, pair.value) for pair in pairs])
+    return Call(name, options, record)
+
+
+def handler_call(
+    app: "Application",
+    workflow: WorkflowRecord | None,
+    kind: HandlerKind,
+    handler: Any,
+    args: Sequence[Any],
+    options: Mapping[str, Any],
+) -> Call:
+    options = _for_sdk(args, options)
+    if isinstance(handler, str):
+        name, signature = handler, None
+    elif callable(handler) and (declared := _sdk.declared_handler_name(kind, handler)):
+        name, signature = declared, handler_signature(handler)
+    else:
+        label = getattr(handler, "__qualname__", repr(handler))
+        raise TypeError(f"{label} is neither a named @workflow.{kind} method nor the name of one.")
+    if workflow:
+        signature = _handler_signature(workflow, kind, name) or signature
+    if signature:
+        _check(app, signature, options, has_result=kind != "signal")
+    return Call(name, options)
+
+
+def check_id(workflow_id: object) -> None:
+    if not isinstance(workflow_id, str) or not workflow_id:
+        raise TypeError(f"The id must be text such as 'order-7', not {workflow_id!r}.")
+    if (size := len(workflow_id.encode())) > MAX_ID_BYTES:
+        raise ValueError(f"The id takes {size:,} bytes, over the limit of {MAX_ID_BYTES:,}.")
+
+
+def record_of(workflow: Any) -> WorkflowRecord:
+    if callable(workflow) and (record := workflow_record(workflow)) and record.name:
+        return record
+    label = getattr(workflow, "__qualname__", repr(workflow))
+    raise TypeError(f"{label} is not the @workflow.run method of a named @workflow.defn class.")
+
+
+def _route(
+    app: "Application", workflow: Any, queue: str | None
+) -> tuple[str, WorkflowRecord | None, str]:
+    registry = app.registry
+    defined = registry.workflows_by_name
+    if not isinstance(workflow, str):
+        record = record_of(workflow)
+        assert record.name
+        if not (queue or record.queue or record.name in defined):
+            raise UnknownNameError(
+                f"Discovery missed {record.where}, so no worker would run it. Add "
+                f"{record.cls.__module__!r} to the modules setting, or pass a task_queue."
+            )
+        return record.name, record, queue or registry.queue_of(record)
+    if named := defined.get(workflow):
+        # On a queue that isn't ours, the same name is another service's workflow.
+        is_ours = queue is None or queue in app.queues
+        return workflow, named if is_ours else None, queue or registry.queue_of(named)
+    if queue:
+        return workflow, None, queue
+    if dynamic := defined.get(None):
+        return workflow, None, registry.queue_of(dynamic)
+    raise UnknownNameError(
+        f"No workflow here is named {workflow!r}. {suggest(workflow, filter(None, defined))} "
+        "For a workflow of another service, pass its task_queue."
+    )
+
+
+def _handler_signature(workflow: WorkflowRecord, kind: HandlerKind, name: str) -> Signature | None:
+    handlers = workflow.handlers[kind]
+    if name in handlers:
+        return handlers[name].signature
+    is_built_in = name.startswith("__")
+    if is_built_in or None in handlers or sets_handlers(workflow.cls, kind):
+        return None
+    advice = suggest(name, filter(None, handlers))
+    for other, named in workflow.handlers.items():
+        advice = f"That is the name of its {other}." if name in named else advice
+    raise UnknownNameError(f"{workflow.name} has no {kind} named {name!r}. {advice}")
+
+
+def _for_sdk(args: Sequence[Any], options: Mapping[str, Any]) -> dict[str, Any]:
+    if args and options.get("args"):
+        raise TypeError("Pass the arguments by position or as args=[...], not both.")
+    if isinstance(options.get("args"), str | bytes | Mapping):
+        raise TypeError("args must be a list of the arguments.")
+    return with_timedeltas(options) | {"args": list(args or options.get("args", ()))}
+
+
+def _check(
+    app: "Application", signature: Signature, options: dict[str, Any], *, has_result: bool
+) -> None:
+    check_arguments(signature, options["args"], app.converter)
+    if has_result:
+        options["result_type"] = options.get("result_type") or signature.returns

@@ -1,0 +1,81 @@
+"""The SDK's options, by their own names, for type checkers."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any, TypeAlias, TypedDict, TypeVar, TypeVarTuple
+
+from temporalio import common
+
+from tenuto._durations import Duration
+
+W = TypeVar("W")
+"""A workflow's class."""
+R = TypeVar("R")
+"""A workflow's result."""
+T = TypeVar("T")
+"""A handler's result."""
+Ts = TypeVarTuple("Ts")
+
+Run: TypeAlias = Callable[[W, *Ts], Awaitable[R]]
+AnyRun: TypeAlias = str | Callable[..., Awaitable[R]]
+Method: TypeAlias = Callable[[W, *Ts], Awaitable[T] | T]
+AnyMethod: TypeAlias = str | Callable[..., Awaitable[T] | T]
+
+
+class RpcOptions(TypedDict, total=False):
+    rpc_metadata: Mapping[str, str | bytes]
+    rpc_timeout: Duration | None
+
+
+class WorkflowOptions(TypedDict, total=False):
+    task_queue: str | None
+    result_type: type | None
+    execution_timeout: Duration | None
+    run_timeout: Duration | None
+    task_timeout: Duration | None
+    id_reuse_policy: common.WorkflowIDReusePolicy
+    id_conflict_policy: common.WorkflowIDConflictPolicy
+    retry_policy: common.RetryPolicy | None
+    cron_schedule: str
+    memo: Mapping[str, Any] | None
+    search_attributes: (
+        common.TypedSearchAttributes | Sequence[common.SearchAttributePair[Any] | common.SearchAttributeUpdate[Any]] | None
+    )
+    static_summary: str | None
+    static_details: str | None
+    start_delay: Duration | None
+    priority: common.Priority
+    versioning_override: common.VersioningOverride | None
+
+
+class StartOptions(WorkflowOptions, RpcOptions, total=False):
+    start_signal: str | Callable[..., Any] | None
+    start_signal_args: Sequence[Any]
+    request_eager_start: bool
+
+
+class ExecuteOptions(StartOptions, total=False):
+    timeout: Duration | None
+
+
+class WaitOptions(RpcOptions, total=False):
+    timeout: Duration | None
+    result_type: type | None
+
+
+class QueryOptions(WaitOptions, total=False):
+    reject_condition: common.QueryRejectCondition | None
+
+
+class UpdateOptions(WaitOptions, total=False):
+    id: str | None
+
+
+class HandleOptions(TypedDict, total=False):
+    run_id: str | None
+    first_execution_run_id: str | None
+
+
+class ListOptions(RpcOptions, total=False):
+    limit: int | None
+    page_size: int
+    next_page_token: bytes | None

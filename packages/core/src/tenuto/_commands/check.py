@@ -1,0 +1,26 @@
+"""`check`."""
+
+from argparse import Namespace
+
+from tenuto._application import Application
+from tenuto._checks import check, check_server
+from tenuto._client.loops import run_blocking
+from tenuto._commands.console import Console, counted
+
+
+def run(app: Application, arguments: Namespace, console: Console) -> int:
+    """Validate the settings, the definitions and their wiring."""
+    problems = check(app)
+    if arguments.connect and not any(problem.is_error for problem in problems):
+        problems += run_blocking(check_server(app))
+        console.say(f"Temporal at {app.endpoint.address} serves {app.endpoint.namespace!r}.")
+    for problem in problems:
+        console.say(str(problem))
+    if any(problem.is_error for problem in problems):
+        return 1
+    console.say(
+        f"No errors in {counted(len(app.registry.workflows), 'workflow')} and "
+        f"{counted(len(app.registry.activities), 'activity', 'activities')} "
+        f"on {counted(len(app.queues), 'queue')}."
+    )
+    return 0

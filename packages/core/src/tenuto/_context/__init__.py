@@ -1,0 +1,1 @@
+"""What a request passes on to its workflows and activities."""

@@ -1,0 +1,34 @@
+"""What an extension tells about a request."""
+
+import re
+import uuid
+from typing import Any
+
+_HARMLESS_ID = re.compile(r"[A-Za-z0-9._:=/+@-]{1,128}")
+
+
+class RequestValues:
+    """Asked only when a workflow is started: finding the user adds `Vary: Cookie` to a page."""
+
+    def __init__(self, request_id_header: str | None) -> None:
+        self.request_id = (
+            request_id_header
+            if request_id_header and _HARMLESS_ID.fullmatch(request_id_header)
+            else uuid.uuid4().hex
+        )
+
+    def user_id(self) -> object:
+        """The signed-in user's id, or None."""
+        return None
+
+    def read(self) -> dict[str, Any]:
+        return self.values(self.user_id())
+
+    async def aread(self) -> dict[str, Any]:
+        return self.read()
+
+    def values(self, user_id: object) -> dict[str, Any]:
+        values: dict[str, Any] = {"request_id": self.request_id}
+        if user_id is not None:
+            values["user_id"] = user_id if isinstance(user_id, int) else str(user_id)
+        return values

@@ -1,0 +1,1 @@
+"""What an app defines, how it is found, and how it is checked."""

@@ -1,0 +1,112 @@
+"""Workflows and activities in one shape, whichever decorator declared them."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self, TypeAlias
+
+from tenuto import _sdk
+from tenuto._definitions.activities import Activity, Behaviour
+from tenuto._definitions.queues import queue_of
+from tenuto._definitions.signatures import Signature
+
+HandlerKind: TypeAlias = Literal["signal", "query", "update"]
+
+
+@dataclass(frozen=True)
+class Handler:
+    name: str | None
+    """None for a dynamic handler."""
+    method_name: str
+    signature: Signature
+
+
+@dataclass(frozen=True)
+class WorkflowRecord:
+    name: str | None
+    """None for the dynamic workflow."""
+    cls: type
+    queue: str | None
+    signature: Signature
+    handlers: Mapping[str, Mapping[str | None, Handler]]
+
+    @property
+    def where(self) -> str:
+        return f"{self.cls.__module__}.{self.cls.__qualname__}"
+
+
+@functools.cache
+def handler_signature(method: Callable[..., Any]) -> Signature:
+    return Signature.of(method, is_method=True)
+
+
+@functools.cache
+def workflow_record(target: Callable[..., Any]) -> WorkflowRecord | None:
+    """The record of a workflow class, given the class or its run method."""
+    declared = _sdk.declared_workflow(target)
+    if declared is None:
+        return None
+    handlers = {
+        kind: {
+            name: Handler(name, method.__name__, handler_signature(method))
+            for name, method in methods.items()
+        }
+        for kind, methods in declared.handlers.items()
+    }
+    signature = handler_signature(declared.run)
+    return WorkflowRecord(declared.name, declared.cls, queue_of(declared.cls), signature, handlers)
+
+
+@dataclass(frozen=True)
+class ActivityRecord:
+    declared: _sdk.DeclaredActivity
+    function: Callable[..., Any]
+    """The function as written. With an `owner`, it takes an instance first."""
+    owner: Any
+    """The class of a method, or the instance to call it on, or None."""
+    queue: str | None
+    signature: Signature
+    behaviour: Behaviour = field(default_factory=Behaviour)
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, target: Any, owner: Any = None) -> Self | None:
+        declared = _sdk.declared_activity(target)
+        if declared is None:
+            return None
+        queue = queue_of(target) or queue_of(owner)
+        if isinstance(target, Activity):
+            function, owner = target._function, owner if target._is_method else None
+            return cls(
+                declared,
+                function,
+                owner,
+                queue,
+                target._signature,
+                target._behaviour,
+                target._options,
+            )
+        if not inspect.isroutine(target):
+            # `@activity.defn` on a class whose instances are called.
+            target, owner = (target if isinstance(target, type) else type(target)).__call__, target
+        is_method = (
+            owner is not None or next(iter(inspect.signature(target).parameters), "") == "self"
+        )
+        return cls(declared, target, owner, queue, Signature.of(target, is_method=is_method))
+
+    @property
+    def name(self) -> str | None:
+        """None for the dynamic activity."""
+        return self.declared.name
+
+    @property
+    def where(self) -> str:
+        return f"{self.function.__module__}.{self.function.__qualname__}"
+
+    @functools.cached_property
+    def constructor(self) -> Signature | None:
+        """The signature of `owner.__init__`, if the worker has to call one."""
+        if isinstance(self.owner, type) and inspect.isfunction(init := self.owner.__init__):  # type: ignore[misc]
+            return Signature.of(init, is_method=True)
+        return None

@@ -1,0 +1,81 @@
+"""What a workflow's source refers to, read without running it."""
+
+import ast
+import functools
+import inspect
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+from tenuto._definitions.activities import Activity
+
+_ACTIVITY_METHODS = {"execute", "start", "execute_local", "with_options"}
+_STARTERS = ("execute_", "start_")
+
+
+@dataclass(frozen=True)
+class Reference:
+    target: Any
+    """An activity, a workflow's run method, or the name of either as a string."""
+    kind: str
+    """"activity" or "workflow"."""
+    line: int
+
+
+def workflow_modules(cls: type) -> list[ModuleType]:
+    """The modules that hold a workflow's code: its own, and those of its bases."""
+    names = dict.fromkeys(base.__module__ for base in cls.__mro__)
+    return [
+        sys.modules[n]
+        for n in names
+        if n.partition(".")[0] not in sys.stdlib_module_names or n == "__main__"
+    ]
+
+
+def sets_handlers(cls: type, kind: str) -> bool:
+    """Whether the workflow adds handlers as it runs, so that their names can't be known."""
+    setters = {f"set_{kind}_handler", f"set_dynamic_{kind}_handler"}
+    return any(
+        _called_name(call) in setters for module in workflow_modules(cls) for call in _calls(module)
+    )
+
+
+def references(module: ModuleType) -> Iterator[Reference]:
+    """The activities and child workflows that the module runs without naming a task queue."""
+    for call in _calls(module):
+        if any(keyword.arg in ("task_queue", None) for keyword in call.keywords):
+            continue
+        name = _called_name(call)
+        if name in _ACTIVITY_METHODS and isinstance(call.func, ast.Attribute):
+            if issubclass(type(target := _resolve(call.func.value, module)), Activity):
+                yield Reference(target, "activity", call.lineno)
+        elif call.args and (target := _resolve(call.args[0], module)) is not None:
+            if name == "add_compensation" or (name.startswith(_STARTERS) and "activity" in name):
+                yield Reference(target, "activity", call.lineno)
+            elif name.startswith(_STARTERS) and name.endswith("child_workflow"):
+                yield Reference(target, "workflow", call.lineno)
+
+
+@functools.cache
+def _calls(module: ModuleType) -> list[ast.Call]:
+    try:
+        source = inspect.getsource(module)
+    except (OSError, TypeError):
+        return []
+    return [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Call)]
+
+
+def _called_name(call: ast.Call) -> str:
+    return getattr(call.func, "attr", None) or getattr(call.func, "id", "")
+
+
+def _resolve(node: ast.expr, module: ModuleType) -> Any:
+    if isinstance(node, ast.Constant):
+        return node.value
+    if isinstance(node, ast.Name):
+        return vars(module).get(node.id)
+    if isinstance(node, ast.Attribute):
+        return inspect.getattr_static(_resolve(node.value, module), node.attr, None)
+    return None

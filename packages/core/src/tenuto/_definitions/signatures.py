@@ -1,0 +1,105 @@
+"""Which parameters of a function travel in payloads, and which are injected."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from inspect import Parameter
+from typing import Annotated, Any, Self, get_args, get_origin, get_type_hints
+
+from tenuto._errors import ConfigurationError
+
+
+class _Injected:
+    def __repr__(self) -> str:
+        return "tenuto.INJECTED"
+
+
+INJECTED: Any = _Injected()
+"""The default of an injected parameter that has its marker in `Annotated`, or has none."""
+
+# By name, so that reading a signature imports neither library.
+_MARKER_CLASSES = {
+    "dependency_injector.wiring.Provide",
+    "dependency_injector.wiring.Provider",
+    "dependency_injector.wiring.Closing",
+    "fastapi.params.Depends",
+}
+
+
+def is_marker(value: object) -> bool:
+    return any(f"{c.__module__}.{c.__name__}" in _MARKER_CLASSES for c in type(value).__mro__)
+
+
+def annotation_parts(parameter: Parameter) -> tuple[Any, ...]:
+    """The parameter's type, followed by whatever `Annotated` adds."""
+    annotation = parameter.annotation
+    if type(annotation).__name__ == "TypeAliasType":
+        annotation = annotation.__value__
+    return get_args(annotation) if get_origin(annotation) is Annotated else (annotation,)
+
+
+def marker_of(parameter: Parameter) -> Any:
+    """What marks the parameter as injected, or None."""
+    for candidate in (parameter.default, *reversed(annotation_parts(parameter)[1:])):
+        if is_marker(candidate):
+            return candidate
+    return INJECTED if parameter.default is INJECTED else None
+
+
+@dataclass(frozen=True)
+class Signature:
+    label: str
+    sent: inspect.Signature
+    """The parameters that travel, annotated with plain types."""
+    injected: tuple[Parameter, ...]
+    returns: Any
+
+    @classmethod
+    def of(cls, function: Callable[..., Any], *, is_method: bool = False) -> Self:
+        label = function.__qualname__
+        hints = get_type_hints(function)
+        annotations = get_type_hints(function, include_extras=True)
+        parameters = list(inspect.signature(function).parameters.values())[int(is_method) :]
+        sent: list[Parameter] = []
+        injected: list[Parameter] = []
+        for declared in parameters:
+            parameter = declared.replace(annotation=annotations.get(declared.name, Any))
+            if marker_of(parameter) is not None:
+                injected.append(parameter)
+            elif injected and parameter.kind <= Parameter.VAR_POSITIONAL:
+                raise ConfigurationError(
+                    f"{label}: {parameter.name!r} comes after the injected {injected[0].name!r}. "
+                    "Injected parameters come last."
+                )
+            else:
+                sent.append(parameter.replace(annotation=hints.get(parameter.name, Any)))
+        return cls(label, inspect.Signature(sent), tuple(injected), hints.get("return"))
+
+    def hints(self, count: int) -> list[Any]:
+        """The types of the first `count` arguments."""
+        hints = []
+        for parameter in self.sent.parameters.values():
+            hints += [parameter.annotation] * (
+                count if parameter.kind is Parameter.VAR_POSITIONAL else 1
+            )
+        return (hints + [Any] * count)[:count]
+
+    def positions(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Any, ...]:
+        """A call's arguments in order. Defaults fill the gaps, but not the end."""
+        names = [parameter.name for parameter in self.injected]
+        try:
+            bound = self.sent.bind(*args, **kwargs)
+        except TypeError as error:
+            if names and (kwargs.keys() & names or len(args) > len(self.sent.parameters)):
+                raise TypeError(
+                    f"{self}: {error}. The worker injects {', '.join(names)}: don't pass it."
+                ) from None
+            raise TypeError(f"{self}: {error}") from None
+        if not kwargs:
+            return tuple(args)
+        count = 1 + max(i for i, name in enumerate(self.sent.parameters) if name in bound.arguments)
+        bound.apply_defaults()
+        return bound.args[:count]
+
+    def __str__(self) -> str:
+        return f"{self.label}{self.sent}"

@@ -1,0 +1,11 @@
+"""Import errors that name the extra to install."""
+
+from importlib.util import find_spec
+
+
+def require(module: str, *, extra: str) -> None:
+    if find_spec(module) is None:
+        raise ImportError(
+            f"This part of Tenuto needs {module}. Install it with the extra: tenuto[{extra}]",
+            name=module,
+        )

@@ -1,0 +1,39 @@
+"""What an extension tells the core. These defaults are plain Python's."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, ClassVar
+
+if TYPE_CHECKING:
+    from tenuto._injection.dependencies import Source
+
+
+class Framework:
+    command = "tenuto --app MODULE:ATTRIBUTE"
+    """How the command line is reached, for messages."""
+
+    forbidden_calls: ClassVar[Mapping[str, str]] = {}
+    """Calls that a workflow must not make, and what to use instead."""
+
+    def modules(self) -> Iterable[str]:
+        """The modules to discover, besides those in the settings."""
+        return ()
+
+    def dependency_sources(self) -> Iterable["Source"]:
+        """What resolves the framework's own markers."""
+        return ()
+
+    def worker_scope(self) -> AbstractAsyncContextManager[object]:
+        """Surrounds a worker that runs as a process of its own."""
+        return nullcontext()
+
+    def attempt_scope(self) -> AbstractContextManager[object]:
+        """Surrounds an attempt of a `def` activity, on its thread."""
+        return nullcontext()
+
+    def async_attempt_scope(self) -> AbstractAsyncContextManager[object]:
+        """Surrounds an attempt of an `async def` activity."""
+        return nullcontext()
+
+    def release_thread(self) -> None:
+        """Called on each of the worker's threads before it ends."""

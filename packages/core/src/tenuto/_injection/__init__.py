@@ -1,0 +1,1 @@
+"""Giving activities their dependencies, from whichever container the app has."""

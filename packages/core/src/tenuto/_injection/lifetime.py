@@ -1,0 +1,45 @@
+"""What an attempt, or the worker, has opened and must close."""
+
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    AsyncExitStack,
+    ExitStack,
+)
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class Lifetime:
+    """Resources close in reverse order. Each sees the exception, and none can swallow it.
+
+    A `def` activity opens its async dependencies on the loop first, and the others on its thread.
+    """
+
+    def __init__(self) -> None:
+        self.values: dict[object, Any] = {}
+        self.on_loop = AsyncExitStack()
+        self.on_thread: ExitStack | None = None
+
+    def enter(self, resource: AbstractContextManager[T]) -> T:
+        value = resource.__enter__()
+
+        def close(*error: Any) -> None:
+            resource.__exit__(*error)
+
+        (self.on_thread or self.on_loop).push(close)
+        return value
+
+    async def aenter(self, resource: AbstractAsyncContextManager[T]) -> T:
+        value = await resource.__aenter__()
+
+        async def close(*error: Any) -> None:
+            await resource.__aexit__(*error)
+
+        self.on_loop.push_async_exit(close)
+        return value
+
+
+attempt_lifetime: ContextVar[Lifetime | None] = ContextVar("tenuto_lifetime", default=None)

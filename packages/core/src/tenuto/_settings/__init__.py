@@ -1,0 +1,1 @@
+"""What an app may configure, and where the values come from."""

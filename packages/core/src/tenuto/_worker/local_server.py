@@ -1,0 +1,109 @@
+"""A real Temporal server on this machine, for development and tests."""
+
+import asyncio
+import shutil
+import socket
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest
+from temporalio.testing import WorkflowEnvironment
+
+from tenuto._application import Application
+from tenuto._checks import missing_search_attributes
+from tenuto._errors import ConfigurationError
+from tenuto._settings.endpoint import Endpoint
+from tenuto._settings.fields import Address
+
+STATE_DIRECTORY = Path(".temporal")
+_START_SECONDS = 60
+
+
+@contextmanager
+def dev_server(endpoint: Endpoint) -> Iterator[None]:
+    """Start one with its UI and lasting state, unless one is there already."""
+    if is_listening(endpoint.address):
+        yield
+        return
+    STATE_DIRECTORY.mkdir(exist_ok=True)
+    (STATE_DIRECTORY / ".gitignore").write_text("*\n")
+    stem = STATE_DIRECTORY / f"server-{endpoint.address.port}"
+    options = [f"--db-filename={stem}.db", f"--namespace={endpoint.namespace}"]
+    with local_server(endpoint.address, options, log=stem.with_suffix(".log")):
+        yield
+
+
+@contextmanager
+def local_server(address: Address, options: Sequence[str], *, log: Path) -> Iterator[None]:
+    host = "127.0.0.1" if address.host == "localhost" else address.host
+    command = [
+        find_server(),
+        "server",
+        "start-dev",
+        f"--ip={host}",
+        f"--port={address.port}",
+        *options,
+    ]
+    with log.open("wb") as output:
+        # In a session of its own, Ctrl-C misses it, and it outlasts the worker's shutdown.
+        process = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
+        )
+    try:
+        deadline = time.monotonic() + _START_SECONDS
+        while not is_listening(address):
+            if process.poll() is not None or time.monotonic() > deadline:
+                said = log.read_text(errors="replace").strip()[-1000:]
+                raise ConfigurationError(f"The Temporal server did not start on {address}: {said}")
+            time.sleep(0.05)
+        yield
+    finally:
+        process.terminate()
+        try:
+            process.wait(10)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            process.wait()
+
+
+def find_server() -> str:
+    """`temporal` on PATH, or else the SDK's download of it."""
+    if on_path := shutil.which("temporal"):
+        return on_path
+    downloads = Path.home() / ".cache" / "tenuto"
+    if not any(downloads.glob("temporal-cli-*[0-9]")):
+        downloads.mkdir(parents=True, exist_ok=True)
+        try:
+            asyncio.run(_download(downloads))
+        except RuntimeError as error:
+            raise ConfigurationError(
+                "`temporal` is not on PATH, and the SDK could not download it. Install Temporal's "
+                f"CLI, with Homebrew or as temporalio-cli from conda-forge. ({error})"
+            ) from None
+    return str(max(downloads.glob("temporal-cli-*[0-9]")))
+
+
+async def _download(directory: Path) -> None:
+    # The SDK downloads only on the way to starting one, which it would put in our session.
+    server = await WorkflowEnvironment.start_local(download_dest_dir=str(directory))
+    await server.shutdown()
+
+
+def is_listening(address: Address) -> bool:
+    try:
+        socket.create_connection((address.host, address.port), timeout=1).close()
+    except OSError:
+        return False
+    return True
+
+
+async def create_search_attributes(app: Application) -> None:
+    if missing := await missing_search_attributes(app):
+        request = AddSearchAttributesRequest(
+            namespace=app.connection.endpoint.namespace,
+            search_attributes={key.name: key.indexed_value_type for key in missing},  # type: ignore[misc]
+        )
+        await app.connection.operator_service.add_search_attributes(request)

@@ -1,0 +1,93 @@
+"""The outermost layer of an attempt: its state, its context, and the record of its failure."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from temporalio import activity
+from temporalio.bridge.proto.activity_task import Start
+from temporalio.common import RawValue
+from temporalio.converter import DataConverter
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory, CancelledError
+
+from tenuto import _sdk
+from tenuto._errors import PayloadTooLargeError
+from tenuto._injection.lifetime import attempt_lifetime
+from tenuto._worker.attempt import Attempt, current_attempt
+
+logger = logging.getLogger("tenuto.activity")
+
+
+class Supervisor:
+    def __init__(self, converter: DataConverter, size_limit: int, *, may_shrink: bool) -> None:
+        self._converter = converter
+        self._size_limit = size_limit
+        self._may_shrink = may_shrink
+
+    async def __call__(self, start: Start, run: Callable[[], Awaitable[Any]]) -> Any:
+        attempt = Attempt(None if self._may_shrink else self._size_limit)
+        # The attempt has a task of its own, so these end with it.
+        current_attempt.set(attempt)
+        attempt_lifetime.set(attempt.lifetime)
+        _sdk.mute_failure_warnings()
+        try:
+            result = await run()
+            if attempt.payload is None or result is not attempt.result:
+                return result  # An interceptor has replaced it.
+            await self._check_encoded_size(start, RawValue(attempt.payload))
+            return RawValue(attempt.payload)
+        except (CancelledError, asyncio.CancelledError) as error:
+            details = activity.cancellation_details()
+            if details and details.worker_shutdown:
+                raise ApplicationError("Its worker stopped.", type="WorkerShutdown") from None
+            if not details:
+                _report(start, error)
+            raise
+        except Exception as error:
+            _report(start, error)
+            raise
+
+    async def _check_encoded_size(self, start: Start, result: RawValue) -> None:
+        if result.payload.ByteSize() < self._size_limit / 2 or self._converter.external_storage:
+            return
+        size = (await self._converter.encode_wrapper([result])).ByteSize()
+        if size > self._size_limit:
+            error = PayloadTooLargeError(
+                f"The result of {start.activity_type}", size, self._size_limit
+            )
+            raise ApplicationError(str(error), type=type(error).__name__, non_retryable=True)
+
+
+def _report(start: Start, error: BaseException) -> None:
+    ids = {
+        "activity_type": start.activity_type,
+        "activity_id": start.activity_id,
+        "attempt": start.attempt,
+        "workflow_id": start.workflow_execution.workflow_id or None,
+        "workflow_run_id": start.workflow_execution.run_id or None,
+    }
+    level, outlook = logging.ERROR, "will be retried"
+    kind = error.type if isinstance(error, ApplicationError) else type(error).__name__
+    if start.attempt == start.retry_policy.maximum_attempts:
+        outlook = "was the last"
+    if (
+        getattr(error, "non_retryable", False)
+        or kind in start.retry_policy.non_retryable_error_types
+    ):
+        # The app foresaw this one, and its workflow hears of it.
+        level, outlook = logging.WARNING, "is not retried"
+    if getattr(error, "category", None) is ApplicationErrorCategory.BENIGN:
+        level = logging.DEBUG
+    logger.log(
+        level,
+        "Activity %s (id %s) failed on attempt %d, which %s. Workflow %r, run %s",
+        start.activity_type,
+        start.activity_id,
+        start.attempt,
+        outlook,
+        ids["workflow_id"],
+        ids["workflow_run_id"],
+        exc_info=error,
+        extra={"temporal_activity": ids},
+    )

@@ -1,0 +1,69 @@
+"""A running workflow that reports its failed tasks."""
+
+import logging
+from typing import Any
+
+from temporalio import workflow
+from temporalio.bridge.proto.workflow_activation import RemoveFromCache, WorkflowActivation
+from temporalio.bridge.proto.workflow_completion import WorkflowActivationCompletion
+from temporalio.worker import UnsandboxedWorkflowRunner, WorkflowInstance, WorkflowInstanceDetails
+
+from tenuto import _sdk
+from tenuto._context.values import fixed_context, from_headers
+from tenuto._errors import PayloadTooLargeError
+from tenuto._payloads.limits import check_size
+from tenuto._workflow.queries import refuse_database_query
+
+logger = logging.getLogger("tenuto.workflow")
+
+PAYLOAD_LIMIT = "tenuto_payload_limit"
+"""The name under which the worker hands the server's limit into the sandbox."""
+
+
+class Runner(UnsandboxedWorkflowRunner):
+    def create_instance(self, det: WorkflowInstanceDetails) -> WorkflowInstance:
+        return _Instance(det)  # type: ignore[abstract]
+
+
+class _Instance(_sdk.Instance):
+    def __init__(self, details: WorkflowInstanceDetails) -> None:
+        super().__init__(details)
+        self.payload_limit = details.extern_functions.get(PAYLOAD_LIMIT)
+
+    def explain(self, error: Exception) -> None:
+        refuse_database_query(error)
+
+    def activate(self, act: WorkflowActivation) -> WorkflowActivationCompletion:
+        _sdk.mute_failure_warnings()
+        completion = super().activate(act)
+        if completion.HasField("failed"):
+            self.report(self.last_bug or RuntimeError(completion.failed.failure.message))
+        elif act.jobs and (eviction := act.jobs[0].remove_from_cache).message:
+            # The SDK's core finds these, and tells Python only by evicting the run.
+            if eviction.reason == RemoveFromCache.EvictionReason.NONDETERMINISM:
+                self.report(workflow.NondeterminismError(eviction.message))
+        elif self.payload_limit and (limit := self.payload_limit()) and not act.is_replaying:
+            try:
+                check_size(completion, limit, "An argument or result of this workflow")
+            except PayloadTooLargeError as error:
+                self.report(error)
+        return completion
+
+    def report(self, error: BaseException) -> None:
+        info = self.workflow_info()
+        ids: dict[str, Any] = {
+            "workflow_type": info.workflow_type,
+            "workflow_id": info.workflow_id,
+            "run_id": info.run_id,
+        }
+        with (
+            workflow.unsafe.sandbox_unrestricted(),
+            workflow.unsafe.imports_passed_through(),
+            fixed_context(from_headers(info.headers)),
+        ):
+            logger.error(
+                "Workflow %s %r (run %s) is stuck: its task failed and will be retried",
+                *ids.values(),
+                exc_info=error,
+                extra={"temporal_workflow": ids},
+            )

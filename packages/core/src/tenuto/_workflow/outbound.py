@@ -1,0 +1,62 @@
+"""What a workflow starts goes to its definition's queue, and carries the context."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, NoReturn
+
+from temporalio import worker, workflow
+
+from tenuto._context.values import passed_on_context, with_context
+
+
+@dataclass(frozen=True)
+class Routes:
+    """Task queues by name. None is the dynamic definition."""
+
+    workflows: Mapping[str | None, str]
+    activities: Mapping[str | None, str]
+
+
+class Inbound(worker.WorkflowInboundInterceptor):
+    routes: ClassVar[Routes]
+
+    @classmethod
+    def routing(cls, routes: Routes) -> type["Inbound"]:
+        return type(cls.__name__, (cls,), {"routes": routes})
+
+    def init(self, outbound: worker.WorkflowOutboundInterceptor) -> None:
+        super().init(_Outbound(outbound, self.routes))
+
+
+class _Outbound(worker.WorkflowOutboundInterceptor):
+    def __init__(self, next: worker.WorkflowOutboundInterceptor, routes: Routes) -> None:
+        super().__init__(next)
+        self._routes = routes
+
+    def start_activity(self, input: worker.StartActivityInput) -> workflow.ActivityHandle[Any]:
+        input.task_queue = input.task_queue or _queue(self._routes.activities, input.activity)
+        input.headers = with_context(input.headers, passed_on_context())
+        return super().start_activity(input)
+
+    def start_local_activity(
+        self, input: worker.StartLocalActivityInput
+    ) -> workflow.ActivityHandle[Any]:
+        input.headers = with_context(input.headers, passed_on_context())
+        return super().start_local_activity(input)
+
+    async def start_child_workflow(
+        self, input: worker.StartChildWorkflowInput
+    ) -> workflow.ChildWorkflowHandle[Any, Any]:
+        input.task_queue = input.task_queue or _queue(self._routes.workflows, input.workflow)
+        input.headers = with_context(input.headers, passed_on_context())
+        return await super().start_child_workflow(input)
+
+    def continue_as_new(self, input: worker.ContinueAsNewInput) -> NoReturn:
+        if input.workflow and input.workflow != workflow.info().workflow_type:
+            input.task_queue = input.task_queue or _queue(self._routes.workflows, input.workflow)
+        input.headers = with_context(input.headers, passed_on_context())
+        super().continue_as_new(input)
+
+
+def _queue(routes: Mapping[str | None, str], name: str) -> str | None:
+    return routes.get(name) or routes.get(None)

@@ -1,0 +1,141 @@
+"""A sandbox that loads ordinary app code and keeps its determinism checks.
+
+The SDK's default imports a workflow's module, all that it imports and all its parent packages
+again for every run, which no app with models survives. Here only *guarded* modules are imported
+again: those that hold workflows, and those that the settings name. All else is shared with the
+worker. The parents of a guarded module can't be shared, since the import would write to them, so
+the sandbox gets shallow copies.
+"""
+
+import dataclasses
+import importlib.util
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Set as AbstractSet
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from types import CodeType, ModuleType
+from typing import Any, Self
+
+from temporalio import workflow
+from temporalio.worker.workflow_sandbox import (
+    SandboxedWorkflowRunner,
+    SandboxMatcher,
+    SandboxRestrictions,
+)
+
+from tenuto._workflow.instance import Runner
+
+_NOW = "workflow.now()"
+_RANDOM = "workflow.random()"
+_FORBIDDEN_CALLS = {
+    "datetime.date.today": "workflow.now().date()",
+    **{f"datetime.datetime.{name}": _NOW for name in ("now", "today", "utcnow")},
+    **{f"time.{name}": "workflow.time()" for name in ("time", "time_ns", "monotonic")},
+    "time.sleep": "await workflow.sleep()",
+    **{f"uuid.{name}": "workflow.uuid4()" for name in ("uuid1", "uuid4")},
+    **{
+        f"random.{name}": f"{_RANDOM}.{name}()"
+        for name in SandboxRestrictions.invalid_module_members_default.children["random"].use
+    },
+}
+
+
+def build_runner(
+    guarded: Iterable[ModuleType], forbidden_calls: Mapping[str, str]
+) -> SandboxedWorkflowRunner:
+    modules = {module.__name__: module for module in guarded}
+    parents = {
+        name.rsplit(".", depth)[0] for name in modules for depth in range(1, name.count(".") + 1)
+    } - modules.keys()
+    _finder.serve(modules.values(), [sys.modules[name] for name in parents])
+
+    # A ZoneInfo behind the sandbox's proxy is no tzinfo to `datetime`.
+    members = SandboxRestrictions.invalid_module_members_default.with_child_unrestricted("zoneinfo")
+    for call, instead in {**_FORBIDDEN_CALLS, **forbidden_calls}.items():
+        message = f"{call}() in a workflow would break replay. Use {instead}, or an activity."
+        members = _forbid(members, call.split("."), message)
+    restrictions = dataclasses.replace(
+        SandboxRestrictions.default,
+        passthrough_modules=_AllBut({*modules, *parents, "sys", "__temporal_main__"}),
+        invalid_module_members=members,
+        import_notification_policy=workflow.SandboxImportNotificationPolicy.SILENT,
+    )
+    return SandboxedWorkflowRunner(restrictions, runner_class=Runner)
+
+
+def _forbid(matcher: SandboxMatcher, path: Sequence[str], message: str) -> SandboxMatcher:
+    if not path:
+        refusal = SandboxMatcher(match_self=True, leaf_message=message)
+        return SandboxMatcher(children={"__call__": refusal})
+    name, *rest = path
+    child = _forbid(matcher.children.get(name, SandboxMatcher.none), rest, message)
+    return dataclasses.replace(
+        matcher, use=matcher.use - {name}, children={**matcher.children, name: child}
+    )
+
+
+class _AllBut(set[str]):
+    """Every name but these. The SDK only asks what is in its set of modules, and adds to it."""
+
+    def __init__(self, excluded: AbstractSet[str]) -> None:
+        self._excluded = excluded
+
+    def __contains__(self, name: object) -> bool:
+        return name not in self._excluded
+
+    def __or__(self, added: AbstractSet[Any]) -> Self:  # type: ignore[override]
+        return type(self)(self._excluded - added)
+
+
+class _Compiled(Loader):
+    """Runs a guarded module as the worker loaded it, whatever a deploy has put on disk since."""
+
+    def __init__(self, code: CodeType) -> None:
+        self._code = code
+
+    def exec_module(self, module: ModuleType) -> None:
+        exec(self._code, vars(module))
+
+
+class _Copied(Loader):
+    def __init__(self, package: ModuleType, finder: "_Finder") -> None:
+        self._package = package
+        self._finder = finder
+
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module).update(
+            (name, value)
+            for name, value in vars(self._package).copy().items()
+            if not (type(value) is ModuleType and value.__name__ in self._finder.specs)
+        )
+
+
+class _Finder(MetaPathFinder):
+    def __init__(self) -> None:
+        self.specs: dict[str, ModuleSpec | None] = {}
+
+    def serve(self, guarded: Iterable[ModuleType], parents: Iterable[ModuleType]) -> None:
+        for package in parents:
+            self.specs[package.__name__] = _spec_like(package, _Copied(package, self))
+        for module in guarded:
+            name, loader = module.__name__, getattr(module.__spec__, "loader", None)
+            code = loader.get_code(name) if type(loader) is SourceFileLoader else None
+            self.specs[name] = code and _spec_like(module, _Compiled(code))
+        if self not in sys.meta_path:
+            sys.meta_path.insert(0, self)
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        return self.specs.get(name) if workflow.unsafe.in_sandbox() else None
+
+
+def _spec_like(module: ModuleType, loader: Loader) -> ModuleSpec | None:
+    return importlib.util.spec_from_file_location(
+        module.__name__,
+        vars(module).get("__file__") or module.__name__,
+        loader=loader,
+        submodule_search_locations=list(module.__path__) if "__path__" in vars(module) else None,
+    )
+
+
+_finder = _Finder()

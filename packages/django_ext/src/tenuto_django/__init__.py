@@ -1,0 +1,9 @@
+"""Tenuto for Django. Add "tenuto_django" to INSTALLED_APPS."""
+
+from tenuto._extras import require
+
+require("django", extra="django")
+
+from tenuto_django._temporal import temporal
+
+__all__ = ["temporal"]

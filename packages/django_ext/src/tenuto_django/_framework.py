@@ -1,0 +1,91 @@
+"""What surrounds an activity in Django, and what its types mean in a payload."""
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from typing import Any, NoReturn
+from zoneinfo import ZoneInfoNotFoundError
+
+from asgiref.sync import ThreadSensitiveContext, sync_to_async
+from django import db
+from django.apps import apps
+from django.db.models import Manager, Model, QuerySet
+from django.utils import timezone, translation
+from django.utils.functional import Promise
+from django.utils.module_loading import module_has_submodule
+
+from tenuto import current_context
+from tenuto._framework import Framework
+from tenuto._payloads.writing import to_plain
+
+_DISCOVERED = ("workflows", "activities", "schedules")
+
+
+class Django(Framework):
+    command = "manage.py temporal"
+    forbidden_calls = {"django.utils.timezone.now": "workflow.now()"}
+
+    def modules(self) -> Iterator[str]:
+        for config in apps.get_app_configs():
+            for name in _DISCOVERED:
+                if module_has_submodule(config.module, name):
+                    yield f"{config.name}.{name}"
+
+    @contextmanager
+    def attempt_scope(self) -> Iterator[None]:
+        db.reset_queries()
+        db.close_old_connections()
+        for connection in db.connections.all(initialized_only=True):
+            # A worker idles for far longer than a web server, so don't wait for CONN_HEALTH_CHECKS.
+            connection.health_check_enabled = True
+        try:
+            with _request_locale():
+                yield
+        finally:
+            db.close_old_connections()
+
+    @asynccontextmanager
+    async def async_attempt_scope(self) -> AsyncIterator[None]:
+        # Without this, asgiref runs the queries of all async activities on one thread.
+        async with ThreadSensitiveContext():
+            try:
+                with _request_locale():
+                    yield
+            finally:
+                await sync_to_async(db.connections.close_all)()
+
+    def release_thread(self) -> None:
+        db.connections.close_all()
+
+
+@contextmanager
+def _request_locale() -> Iterator[None]:
+    context = current_context()
+    with ExitStack() as stack:
+        language, zone = context.get("language"), context.get("time_zone")
+        if isinstance(language, str) and translation.check_for_language(language):
+            stack.enter_context(translation.override(language))
+        with suppress(ZoneInfoNotFoundError, ValueError):
+            stack.enter_context(timezone.override(zone if isinstance(zone, str) else None))
+        yield
+
+
+@to_plain.register(Promise)
+def _lazy_text(value: Promise) -> str:
+    return str(value)
+
+
+@to_plain.register(Model)
+def _refuse_row(value: Model) -> NoReturn:
+    raise TypeError(
+        f"A {type(value).__name__} row can't travel in a payload, where it would go stale. "
+        "Pass its pk, and load it in the activity."
+    )
+
+
+@to_plain.register(QuerySet)
+@to_plain.register(Manager)
+def _refuse_rows(value: Any) -> NoReturn:
+    raise TypeError(
+        f"A {type(value).__name__} can't travel in a payload. "
+        "Pass list(rows.values_list('pk', flat=True)), and load them in the activity."
+    )

@@ -1,0 +1,15 @@
+from django.apps import AppConfig
+from django.core import checks
+
+from tenuto_django._checks import SYSTEM_CHECKS
+
+
+class TenutoConfig(AppConfig):
+    name = "tenuto_django"
+    label = "tenuto"
+    verbose_name = "Temporal"
+    default_auto_field = "django.db.models.BigAutoField"
+
+    def ready(self) -> None:
+        for check in SYSTEM_CHECKS:
+            checks.register(check, "tenuto")

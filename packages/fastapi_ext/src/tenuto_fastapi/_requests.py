@@ -1,0 +1,39 @@
+"""Where ASGI keeps a request's id and user."""
+
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+import tenuto
+from tenuto._context.requests import RequestValues
+from tenuto._context.values import request_context
+from tenuto_fastapi._clients import SCOPE_KEY
+
+
+class TemporalMiddleware:
+    def __init__(self, app: ASGIApp, temporal: tenuto.Temporal) -> None:
+        self._app = app
+        self._temporal = temporal
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            await self._app(scope, receive, send)
+            return
+        scope[SCOPE_KEY] = self._temporal
+        with request_context(_Values(scope)):
+            await self._app(scope, receive, send)
+
+
+class _Values(RequestValues):
+    def __init__(self, scope: Scope) -> None:
+        super().__init__(Headers(scope=scope).get("x-request-id"))
+        self._scope = scope
+
+    def user_id(self) -> object:
+        """Starlette's AuthenticationMiddleware sets the user. Few users implement `identity`."""
+        user = self._scope.get("user")
+        if not getattr(user, "is_authenticated", False):
+            return None
+        try:
+            return user.identity  # type: ignore[union-attr]
+        except (NotImplementedError, AttributeError):
+            return getattr(user, "username", None)

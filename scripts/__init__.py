@@ -1,0 +1,1 @@
+"""What ./dev runs, and the servers that it shares with the tests."""

@@ -1,0 +1,62 @@
+import asyncio
+import inspect
+import sys
+import textwrap
+import uuid
+from contextlib import contextmanager
+
+from scripts.processes import wait_until
+
+
+def logged(caplog, text, level="ERROR"):
+    """Wait for a record whose message or exception holds the text."""
+
+    def find():
+        for record in list(caplog.records):
+            error = record.exc_info[1] if record.exc_info else ""
+            if record.levelname == level and text in f"{record.getMessage()} {error}":
+                return record
+        return None
+
+    return wait_until(find, lambda: f"a record with {text!r} in:\n{caplog.text}", 30)
+
+
+class Blocking:
+    """Drives the async client from a plain test, so that one test covers both clients."""
+
+    def __init__(self, target):
+        self._target = target
+
+    def __getattr__(self, name):
+        member = getattr(self._target, name)
+        if not callable(member):
+            return member
+        return lambda *args, **kwargs: self._finish(member(*args, **kwargs))
+
+    @classmethod
+    def _finish(cls, value):
+        if inspect.isasyncgen(value):
+            return asyncio.run(_collect(value))
+        if inspect.iscoroutine(value):
+            value = asyncio.run(value)
+        is_ours = type(value).__module__.startswith("tenuto.")
+        return cls(value) if is_ours else value
+
+
+async def _collect(generator):
+    return [item async for item in generator]
+
+
+@contextmanager
+def importable(directory, files):
+    """Write a package under a new name, which `PKG` stands for in its files."""
+    name = f"pkg_{uuid.uuid4().hex[:8]}"
+    for path, text in {"__init__.py": "", **files}.items():
+        file = directory / name / path
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(textwrap.dedent(text).lstrip("\n").replace("PKG", name))
+    sys.path.insert(0, str(directory))
+    try:
+        yield name
+    finally:
+        sys.path.remove(str(directory))
