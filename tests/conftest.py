@@ -63,6 +63,17 @@ class Project:
         self.env = env
         self._stack = stack
 
+    @property
+    def client(self):
+        return tenuto.Temporal(address=self.env["TEMPORAL_ADDRESS"]).client
+
+    @property
+    def queue(self):
+        return self.env["TEMPORAL_TASK_QUEUE"]
+
+    def execute(self, name, *args, id):
+        return self.client.execute_workflow(name, *args, id=id, task_queue=self.queue, timeout=60)
+
     def write(self, files):
         for name, text in files.items():
             path = self.root / name

@@ -1,14 +1,17 @@
 """One app's settings, definitions and connection, each made on first use."""
 
 from collections.abc import Callable
+from typing import ClassVar, Protocol
 
 from temporalio.converter import DataConverter
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from tenuto._client.connection import Connection
+from tenuto._database.stores import Databases, Store
 from tenuto._definitions.discovery import import_modules
 from tenuto._definitions.references import workflow_modules
 from tenuto._definitions.registry import Registry
+from tenuto._errors import ConfigurationError
 from tenuto._framework import Framework
 from tenuto._injection.wiring import Wiring
 from tenuto._lazy import lazy
@@ -18,7 +21,17 @@ from tenuto._settings.model import Settings
 from tenuto._workflow.sandbox import build_runner
 
 
+class StandIn(Protocol):
+    """The test kit. It catches every app in the process, so that none reaches a real server."""
+
+    def connection_for(self, app: "Application") -> Connection: ...
+
+    def outbox_written(self, app: "Application", store: Store) -> None: ...
+
+
 class Application:
+    stand_in: ClassVar[StandIn | None] = None
+
     def __init__(self, load_settings: Callable[[], Settings], framework: Framework) -> None:
         self._load_settings = load_settings
         self.framework = framework
@@ -40,9 +53,25 @@ class Application:
     def converter(self) -> DataConverter:
         return build_converter(self.settings)
 
-    @lazy
+    @property
     def connection(self) -> Connection:
+        return self.stand_in.connection_for(self) if self.stand_in else self._connection
+
+    @lazy
+    def _connection(self) -> Connection:
         return Connection(self.settings, self.endpoint, self.converter)
+
+    @lazy
+    def databases(self) -> Databases | None:
+        return self.framework.databases(self.settings)
+
+    def require_databases(self) -> Databases:
+        if self.databases is None:
+            raise ConfigurationError(
+                "The outbox and transactional activities need the database setting: "
+                "the app's SQLAlchemy engine or session factory."
+            )
+        return self.databases
 
     @lazy
     def wiring(self) -> Wiring:

@@ -10,6 +10,7 @@ from temporalio.common import SearchAttributeKey
 from tenuto import _sdk
 from tenuto._application import Application
 from tenuto._client.failures import translated
+from tenuto._client.loops import is_on_loop, run_blocking
 from tenuto._definitions.checks import check_definitions
 from tenuto._definitions.problems import Problem
 from tenuto._errors import ConfigurationError
@@ -18,14 +19,31 @@ from tenuto._errors import ConfigurationError
 def check(app: Application) -> list[Problem]:
     """This needs no network. An error in the app's own imports is raised as it is."""
     try:
-        _ = app.endpoint, app.converter
+        _ = app.endpoint, app.converter, app.sandbox
         return [
             *check_definitions(app.registry, own_converter=app.settings.data_converter is None),
             *app.wiring.problems,
-            *_check_sandbox(app),
+            *_check_transactions(app),
+            *(_check_sandbox(app) if is_on_loop() else run_blocking(_check_sandbox_on_loop(app))),
         ]
     except ConfigurationError as error:
         return [Problem("E001", str(error))]
+
+
+def _check_transactions(app: Application) -> Iterator[Problem]:
+    _ = app.databases
+    for record in app.registry.activities:
+        try:
+            if record.behaviour.transactional:
+                app.require_databases().check_activity(
+                    record.behaviour.using, is_async=record.declared.is_async
+                )
+        except ConfigurationError as error:
+            yield Problem("E011", f"The activity {record.where} is transactional. {error}")
+
+
+async def _check_sandbox_on_loop(app: Application) -> list[Problem]:
+    return list(_check_sandbox(app))  # The SDK makes a workflow only where a loop is running.
 
 
 def _check_sandbox(app: Application) -> Iterator[Problem]:

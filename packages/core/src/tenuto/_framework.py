@@ -4,8 +4,11 @@ from collections.abc import Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, ClassVar
 
+from tenuto._database.stores import Databases, sqlalchemy_databases
+
 if TYPE_CHECKING:
     from tenuto._injection.dependencies import Source
+    from tenuto._settings.model import Settings
 
 
 class Framework:
@@ -34,6 +37,14 @@ class Framework:
     def async_attempt_scope(self) -> AbstractAsyncContextManager[object]:
         """Surrounds an attempt of an `async def` activity."""
         return nullcontext()
+
+    def databases(self, settings: "Settings") -> Databases | None:
+        """Where the outbox and the results of transactional activities are kept."""
+        return sqlalchemy_databases(settings.database) if settings.database is not None else None
+
+    def in_transaction(self) -> bool:
+        """Whether this thread has a transaction open that a direct start would not be part of."""
+        return False
 
     def release_thread(self) -> None:
         """Called on each of the worker's threads before it ends."""

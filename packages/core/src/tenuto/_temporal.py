@@ -6,6 +6,8 @@ from tenuto._application import Application
 from tenuto._client.asynchronous import AsyncClient
 from tenuto._client.blocking import Client
 from tenuto._framework import Framework
+from tenuto._outbox.asynchronous import AsyncOutbox
+from tenuto._outbox.blocking import Outbox
 from tenuto._settings.model import SettingsArguments
 from tenuto._settings.sources import load_settings
 from tenuto._worker.embedded import Worker
@@ -31,6 +33,17 @@ class Temporal:
     def aclient(self) -> AsyncClient:
         """The client for coroutines."""
         return AsyncClient(self._application)
+
+    def outbox(self, session: object = None, *, using: str | None = None) -> Outbox:
+        """Requests that are sent if, and only if, the caller's transaction commits.
+
+        SQLAlchemy passes its `session`. Django may pick a database with `using`.
+        """
+        return Outbox(self._application, session, using)
+
+    def aoutbox(self, session: object = None, *, using: str | None = None) -> AsyncOutbox:
+        """The outbox for coroutines."""
+        return AsyncOutbox(self._application, session, using)
 
     def worker(self, *queues: str) -> Worker:
         """Serve these queues, or all, for the length of a `with` or `async with` block."""

@@ -16,6 +16,9 @@ from django.utils.module_loading import module_has_submodule
 from tenuto import current_context
 from tenuto._framework import Framework
 from tenuto._payloads.writing import to_plain
+from tenuto._settings.model import Settings
+from tenuto_django._databases import DjangoDatabases
+from tenuto_django._private import has_own_transaction
 
 _DISCOVERED = ("workflows", "activities", "schedules")
 
@@ -52,6 +55,12 @@ class Django(Framework):
                     yield
             finally:
                 await sync_to_async(db.connections.close_all)()
+
+    def databases(self, settings: Settings) -> DjangoDatabases:
+        return DjangoDatabases()
+
+    def in_transaction(self) -> bool:
+        return any(map(has_own_transaction, db.connections.all(initialized_only=True)))
 
     def release_thread(self) -> None:
         db.connections.close_all()

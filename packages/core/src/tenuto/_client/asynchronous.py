@@ -1,6 +1,6 @@
 """The client for coroutines."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Unpack, overload
 
@@ -10,12 +10,15 @@ from tenuto import _sdk
 from tenuto._client.asynchronous_handles import AsyncWorkflowHandle
 from tenuto._client.calls import check_id, handler_call, record_of, start_call
 from tenuto._client.failures import translated
+from tenuto._client.jobs import AsyncActivityHandle, job_call
 from tenuto._client.loops import refuse_in_workflow
 from tenuto._client.options import (
     AnyMethod,
     AnyRun,
+    ExecuteJobOptions,
     ExecuteOptions,
     HandleOptions,
+    JobOptions,
     ListOptions,
     Method,
     R,
@@ -30,6 +33,7 @@ from tenuto._client.options import (
 from tenuto._client.proxy import Proxy
 from tenuto._client.waiting import take_timeout, wait_for
 from tenuto._client.with_start import StartOperation, WithStartWorkflowOperation
+from tenuto._definitions.activities import Activity
 from tenuto._durations import with_timedeltas
 
 if TYPE_CHECKING:
@@ -144,6 +148,65 @@ class AsyncClient:
             _sdk.adopt_start_operation(operation),
             timeout,
         )
+
+    @overload
+    async def start_activity(
+        self,
+        activity: Activity[..., Any, T],
+        /,
+        *values: Any,
+        id: str,
+        **options: Unpack[JobOptions],
+    ) -> AsyncActivityHandle[T]: ...
+    @overload
+    async def start_activity(
+        self,
+        activity: str | Callable[..., Any],
+        /,
+        *values: Any,
+        id: str,
+        **options: Unpack[JobOptions],
+    ) -> AsyncActivityHandle[Any]: ...
+    async def start_activity(self, activity: Any, /, *args: Any, **options: Any) -> Any:
+        """Start one activity as a background job, with no workflow."""
+        call = job_call(self._app, activity, args, options)
+        with self._translated():
+            return AsyncActivityHandle(
+                self._app, await self.sdk.start_activity(call.name, **call.options)
+            )
+
+    @overload
+    async def execute_activity(
+        self,
+        activity: Activity[..., Any, T],
+        /,
+        *values: Any,
+        id: str,
+        **options: Unpack[ExecuteJobOptions],
+    ) -> T: ...
+    @overload
+    async def execute_activity(
+        self,
+        activity: str | Callable[..., Any],
+        /,
+        *values: Any,
+        id: str,
+        **options: Unpack[ExecuteJobOptions],
+    ) -> Any: ...
+    async def execute_activity(self, activity: Any, /, *args: Any, **options: Any) -> Any:
+        """Run one activity as a background job, and wait for its result."""
+        timeout = take_timeout(options)
+        handle = await self.start_activity(activity, *args, **options)
+        return await handle.result(timeout=timeout)
+
+    def get_activity_handle(
+        self, activity_id: str, *, run_id: str | None = None, result_type: type | None = None
+    ) -> AsyncActivityHandle[Any]:
+        """A job's handle by id. No call is made."""
+        check_id(activity_id)
+        hint: Any = result_type
+        handle = self.sdk.get_activity_handle(activity_id, run_id=run_id, result_type=hint)
+        return AsyncActivityHandle(self._app, handle)
 
     def get_workflow_handle(
         self, workflow_id: str, *, result_type: type | None = None, **options: Unpack[HandleOptions]

@@ -5,9 +5,7 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Generic, Unpack, overload
 
 from temporalio import client
-from temporalio.api.errordetails.v1 import QueryFailedFailure
 from temporalio.client import WorkflowUpdateStage
-from temporalio.service import RPCError
 
 from tenuto._client.calls import handler_call
 from tenuto._client.failures import translated
@@ -101,16 +99,10 @@ class AsyncWorkflowHandle(Generic[W, R]):
         """Ask a worker about the workflow, open or closed."""
         timeout = take_timeout(options)
         call = handler_call(self._app, self._workflow, "query", query, args, options)
-        try:
-            return await self._wait(
-                lambda: until_a_worker_answers(
-                    lambda: self._handle.query(call.name, **call.options)
-                ),
-                timeout,
-            )
-        except client.WorkflowQueryFailedError as error:
-            await self._decrypt(error)
-            raise
+        return await self._wait(
+            lambda: until_a_worker_answers(lambda: self._handle.query(call.name, **call.options)),
+            timeout,
+        )
 
     @overload
     async def start_update(
@@ -198,11 +190,3 @@ class AsyncWorkflowHandle(Generic[W, R]):
 
     async def _wait(self, answer: Callable[[], Awaitable[T]], timeout: Duration | None) -> T:
         return await wait_for(answer, self._app.connection, self.id, timeout)
-
-    async def _decrypt(self, error: client.WorkflowQueryFailedError) -> None:
-        """The SDK keeps only the server's message, which under encryption says nothing."""
-        cause, details = error.__context__, QueryFailedFailure()
-        for each in cause.grpc_status.details if isinstance(cause, RPCError) else ():
-            if each.Unpack(details) and details.failure.HasField("encoded_attributes"):
-                failure = await self._app.converter.decode_failure(details.failure)
-                raise client.WorkflowQueryFailedError(str(failure)) from failure

@@ -6,14 +6,17 @@ from typing import TYPE_CHECKING, Any, Unpack, overload
 from temporalio import client
 
 from tenuto._client.asynchronous import AsyncClient
-from tenuto._client.blocking_handles import ASYNC_CLIENT, WorkflowHandle, block
+from tenuto._client.blocking_handles import WorkflowHandle
+from tenuto._client.bridge import block, block_with_context, warn_of_open_transaction
 from tenuto._client.calls import record_of
-from tenuto._client.loops import refuse_on_loop, run_blocking
+from tenuto._client.jobs import ActivityHandle
 from tenuto._client.options import (
     AnyMethod,
     AnyRun,
+    ExecuteJobOptions,
     ExecuteOptions,
     HandleOptions,
+    JobOptions,
     ListOptions,
     Method,
     R,
@@ -27,7 +30,7 @@ from tenuto._client.options import (
 )
 from tenuto._client.proxy import Proxy
 from tenuto._client.with_start import StartOperation
-from tenuto._context.values import current_context, fixed_context
+from tenuto._definitions.activities import Activity
 from tenuto._durations import with_timedeltas
 
 if TYPE_CHECKING:
@@ -48,7 +51,7 @@ class Client:
 
     def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
         """Wait for a call of the SDK's client: `client.run(client.sdk.list_schedules())`."""
-        return self._start(lambda: coroutine)
+        return block_with_context(self._app, lambda: coroutine)
 
     @overload
     def start_workflow(
@@ -126,6 +129,58 @@ class Client:
         """Run an update and return its result, starting the workflow first if need be."""
         return self._start(self._async.execute_update_with_start_workflow, *args, **options)
 
+    @overload
+    def start_activity(
+        self,
+        activity: Activity[..., Any, T],
+        /,
+        *values: Any,
+        id: str,
+        **options: Unpack[JobOptions],
+    ) -> ActivityHandle[T]: ...
+    @overload
+    def start_activity(
+        self,
+        activity: str | Callable[..., Any],
+        /,
+        *values: Any,
+        id: str,
+        **options: Unpack[JobOptions],
+    ) -> ActivityHandle[Any]: ...
+    def start_activity(self, *args: Any, **options: Any) -> Any:
+        """Start one activity as a background job, with no workflow."""
+        return ActivityHandle(self._start(self._async.start_activity, *args, **options))
+
+    @overload
+    def execute_activity(
+        self,
+        activity: Activity[..., Any, T],
+        /,
+        *values: Any,
+        id: str,
+        **options: Unpack[ExecuteJobOptions],
+    ) -> T: ...
+    @overload
+    def execute_activity(
+        self,
+        activity: str | Callable[..., Any],
+        /,
+        *values: Any,
+        id: str,
+        **options: Unpack[ExecuteJobOptions],
+    ) -> Any: ...
+    def execute_activity(self, *args: Any, **options: Any) -> Any:
+        """Run one activity as a background job, and wait for its result."""
+        return self._start(self._async.execute_activity, *args, **options)
+
+    def get_activity_handle(
+        self, activity_id: str, *, run_id: str | None = None, result_type: type | None = None
+    ) -> ActivityHandle[Any]:
+        """A job's handle by id. No call is made."""
+        return ActivityHandle(
+            self._async.get_activity_handle(activity_id, run_id=run_id, result_type=result_type)
+        )
+
     def get_workflow_handle(
         self, workflow_id: str, *, result_type: type | None = None, **options: Unpack[HandleOptions]
     ) -> WorkflowHandle[Any, Any]:
@@ -162,11 +217,9 @@ class Client:
     def _start(
         self, call: Callable[..., Coroutine[Any, Any, T]], /, *args: Any, **kwargs: Any
     ) -> T:
-        # Finding the user and importing the app may use the ORM, which refuses to run on a loop.
-        refuse_on_loop(ASYNC_CLIENT)
-        _ = self._app.registry
-        with fixed_context(current_context()):
-            return run_blocking(call(*args, **kwargs))
+        if self._app.framework.in_transaction():
+            warn_of_open_transaction()
+        return block_with_context(self._app, call, *args, **kwargs)
 
 
 async def _next(

@@ -1,13 +1,13 @@
 """The blocking client's handles: twins of the async ones, in signatures only."""
 
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Generic, Unpack, overload
 
 from temporalio import client
 from temporalio.client import WorkflowUpdateStage
 
 from tenuto._client.asynchronous_handles import AsyncUpdateHandle, AsyncWorkflowHandle
-from tenuto._client.loops import refuse_on_loop, run_blocking
+from tenuto._client.bridge import block
 from tenuto._client.options import (
     AnyMethod,
     Method,
@@ -21,13 +21,6 @@ from tenuto._client.options import (
 )
 from tenuto._client.waiting import DEFAULT_WAIT
 from tenuto._durations import Duration
-
-ASYNC_CLIENT = "the async client: temporal.aclient, request.atemporal or TemporalClient"
-
-
-def block(call: Callable[..., Coroutine[Any, Any, T]], /, *args: Any, **kwargs: Any) -> T:
-    refuse_on_loop(ASYNC_CLIENT)
-    return run_blocking(call(*args, **kwargs))
 
 
 class UpdateHandle(Generic[T]):

@@ -36,18 +36,20 @@ class Call:
 def start_call(
     app: "Application", workflow: Any, args: Sequence[Any], options: Mapping[str, Any]
 ) -> Call:
-    options = _for_sdk(args, options)
+    options = for_sdk(args, options)
     check_id(options.get("id"))
     name, record, options["task_queue"] = _route(app, workflow, options.get("task_queue"))
     if record:
-        _check(app, record.signature, options, has_result=True)
+        check_call(app, record.signature, options, has_result=True)
     if signal := options.get("start_signal"):
         signal_args = options.get("start_signal_args", ())
         options["start_signal"] = handler_call(app, record, "signal", signal, signal_args, {}).name
     elif options.get("start_signal_args"):
         raise TypeError("start_signal_args needs a start_signal.")
     if isinstance(pairs := options.get("search_attributes"), list | tuple):
-        options["search_attributes"] = TypedSearchAttributes([SearchAttributePair(pair.key, pair.value) for pair in pairs])
+        options["search_attributes"] = TypedSearchAttributes(
+            [SearchAttributePair(pair.key, pair.value) for pair in pairs]
+        )
     return Call(name, options, record)
 
 
@@ -59,7 +61,7 @@ def handler_call(
     args: Sequence[Any],
     options: Mapping[str, Any],
 ) -> Call:
-    options = _for_sdk(args, options)
+    options = for_sdk(args, options)
     if isinstance(handler, str):
         name, signature = handler, None
     elif callable(handler) and (declared := _sdk.declared_handler_name(kind, handler)):
@@ -70,7 +72,7 @@ def handler_call(
     if workflow:
         signature = _handler_signature(workflow, kind, name) or signature
     if signature:
-        _check(app, signature, options, has_result=kind != "signal")
+        check_call(app, signature, options, has_result=kind != "signal")
     return Call(name, options)
 
 
@@ -129,7 +131,7 @@ def _handler_signature(workflow: WorkflowRecord, kind: HandlerKind, name: str) -
     raise UnknownNameError(f"{workflow.name} has no {kind} named {name!r}. {advice}")
 
 
-def _for_sdk(args: Sequence[Any], options: Mapping[str, Any]) -> dict[str, Any]:
+def for_sdk(args: Sequence[Any], options: Mapping[str, Any]) -> dict[str, Any]:
     if args and options.get("args"):
         raise TypeError("Pass the arguments by position or as args=[...], not both.")
     if isinstance(options.get("args"), str | bytes | Mapping):
@@ -137,7 +139,7 @@ def _for_sdk(args: Sequence[Any], options: Mapping[str, Any]) -> dict[str, Any]:
     return with_timedeltas(options) | {"args": list(args or options.get("args", ()))}
 
 
-def _check(
+def check_call(
     app: "Application", signature: Signature, options: dict[str, Any], *, has_result: bool
 ) -> None:
     check_arguments(signature, options["args"], app.converter)

@@ -157,8 +157,10 @@ class Connection(_sdk.Service):
                 f"The SDK refuses the connection's settings: {error}"
             ) from None
         except RuntimeError as error:
+            raise _refused(str(error)) from None
+        except AssertionError as error:
             if "across forks" not in str(error):
-                raise _refused(str(error)) from None
+                raise
         self.config.runtime = _runtime_of(os.getpid())
         return await self._dial()
 

@@ -39,6 +39,11 @@ def translate(error: RPCError, endpoint: Endpoint, workflow_id: str | None) -> T
         )
     if any(d.Is(NamespaceNotFoundFailure.DESCRIPTOR) for d in error.grpc_status.details):
         return ConfigurationError(f"{server} has no namespace {endpoint.namespace!r}.")
+    if error.status is Status.UNIMPLEMENTED and "activity" in error.message.lower():
+        return ConfigurationError(
+            f"{server} does not run standalone activities, which single jobs need. Use server "
+            "1.31 or later with the dynamic config activity.enableStandalone, or a workflow."
+        )
     if error.status is Status.NOT_FOUND and workflow_id is not None:
-        return WorkflowNotFoundError(f"Workflow {workflow_id!r}: {error.message}", workflow_id)
+        return WorkflowNotFoundError(f"{workflow_id!r}: {error.message}", workflow_id)
     return TenutoError(f"{server} refused the call: {error.message}")

@@ -32,13 +32,18 @@ def refuse_in_workflow() -> None:
         )
 
 
-def refuse_on_loop(instead: str) -> None:
-    refuse_in_workflow()
+def is_on_loop() -> bool:
     try:
         asyncio.get_running_loop()
     except RuntimeError:
-        return
-    raise TenutoError(f"This call would block the running event loop. Use {instead}.")
+        return False
+    return True
+
+
+def refuse_on_loop(instead: str) -> None:
+    if is_on_loop():
+        refuse_in_workflow()
+        raise TenutoError(f"This call would block the running event loop. Use {instead}.")
 
 
 def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:

@@ -38,7 +38,9 @@ class WorkflowOptions(TypedDict, total=False):
     cron_schedule: str
     memo: Mapping[str, Any] | None
     search_attributes: (
-        common.TypedSearchAttributes | Sequence[common.SearchAttributePair[Any] | common.SearchAttributeUpdate[Any]] | None
+        common.TypedSearchAttributes
+        | Sequence[common.SearchAttributePair[Any] | common.SearchAttributeUpdate[Any]]
+        | None
     )
     static_summary: str | None
     static_details: str | None
@@ -79,3 +81,24 @@ class ListOptions(RpcOptions, total=False):
     limit: int | None
     page_size: int
     next_page_token: bytes | None
+
+
+class JobOptions(RpcOptions, total=False):
+    args: Sequence[Any]
+    task_queue: str | None
+    result_type: type | None
+    schedule_to_close_timeout: Duration | None
+    schedule_to_start_timeout: Duration | None
+    start_to_close_timeout: Duration | None
+    heartbeat_timeout: Duration | None
+    start_delay: Duration | None
+    id_reuse_policy: common.ActivityIDReusePolicy
+    id_conflict_policy: common.ActivityIDConflictPolicy
+    retry_policy: common.RetryPolicy | None
+    search_attributes: common.TypedSearchAttributes | None
+    summary: str | None
+    priority: common.Priority
+
+
+class ExecuteJobOptions(JobOptions, total=False):
+    timeout: Duration | None

@@ -1,7 +1,12 @@
 """Where a command writes."""
 
+import itertools
+import logging
 import sys
+from collections.abc import Iterable, Sequence
 from typing import Any
+
+from tenuto._payloads.writing import write_json
 
 
 class Console:
@@ -13,6 +18,17 @@ class Console:
         self.out.write(f"{text}\n")
         self.out.flush()
 
+    def json(self, value: object) -> None:
+        self.say(write_json(value).decode())
+
+    def table(self, heads: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+        """The columns fit the first page of rows, so that any number can stream through."""
+        lines = ([printable(cell) for cell in row] for row in rows)
+        first = [list(heads), *itertools.islice(lines, 100)]
+        widths = [max(map(len, column)) for column in zip(*first, strict=True)]
+        for cells in itertools.chain(first, lines):
+            self.say("  ".join(map(str.ljust, cells, widths)).rstrip())
+
     def error(self, text: str) -> None:
         self.err.write(f"error: {text}\n")
         self.err.flush()
@@ -20,3 +36,22 @@ class Console:
 
 def counted(number: int, one: str, many: str = "") -> str:
     return f"{number:,} {one if number == 1 else many or f'{one}s'}"
+
+
+def printable(text: object) -> str:
+    """Users' text on one line, with nothing in it for a terminal to act on."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+
+
+def span(seconds: float) -> str:
+    for unit, size in (("d", 86400), ("h", 3600), ("min", 60), ("s", 1)):
+        if seconds >= size:
+            return f"{seconds / size:.1f} {unit}"
+    return f"{seconds * 1000:.0f} ms"
+
+
+def show_logs() -> None:
+    """For commands that keep running. It does nothing if the app gave the root logger a handler."""
+    logging.basicConfig(
+        level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s"
+    )

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tenuto._application import Application
-from tenuto._commands import check, worker
+from tenuto._commands import check, outbox, worker
 from tenuto._commands.console import Console
 from tenuto._errors import TenutoError
 
@@ -28,6 +28,15 @@ def add_commands(parser: ArgumentParser, shared: Sequence[ArgumentParser] = ()) 
     add_worker_arguments(add(commands, "worker", worker.run))
     add(commands, "check", check.run).add_argument(
         "--connect", action="store_true", help="also ask the server"
+    )
+
+    group = group_of(commands.add_parser("outbox", help="See to requests that wait or failed."))
+    add(group, "status", outbox.status).add_argument("--json", action="store_true")
+    retry, discard = add(group, "retry", outbox.retry), add(group, "discard", outbox.discard)
+    retry.add_argument("id", metavar="ID", nargs="?", help="as `status` shows it; all if left out")
+    discard.add_argument("id", metavar="ID", help="as `status` shows it")
+    add(group, "relay", outbox.relay).add_argument(
+        "--once", action="store_true", help="send what is due, and exit"
     )
 
 

@@ -10,7 +10,7 @@ from contextlib import nullcontext
 
 from tenuto._application import Application
 from tenuto._commands import reloading
-from tenuto._commands.console import Console
+from tenuto._commands.console import Console, show_logs
 from tenuto._worker.banner import banner
 from tenuto._worker.group import WorkerGroup
 from tenuto._worker.local_server import dev_server
@@ -23,10 +23,7 @@ _LAST_CHANCE_SECONDS = 4
 
 def run(app: Application, arguments: Namespace, console: Console) -> int:
     """Run workflows and activities."""
-    # This does nothing if the app has given the root logger a handler.
-    logging.basicConfig(
-        level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s"
-    )
+    show_logs()
     if arguments.dev:
         app.override(dev_server=True)
     if (arguments.dev or arguments.reload) and not reloading.supervisor():

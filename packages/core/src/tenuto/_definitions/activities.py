@@ -57,6 +57,8 @@ class Behaviour:
     non_retryable: tuple[type[BaseException], ...] = ()
     auto_heartbeat: bool = False
     remote: bool = False
+    transactional: bool = False
+    using: str | None = None
 
 
 class Activity(Generic[P, Called, Result]):
@@ -173,6 +175,8 @@ def activity(
     auto_heartbeat: bool = False,
     no_thread_cancel_exception: bool = True,
     remote: bool = False,
+    transactional: bool = False,
+    using: str | None = None,
     **options: Unpack[ActivityOptions],
 ) -> _Decorator:
     """Declare an activity, with the SDK's options as its defaults. See docs/activities.md."""
@@ -182,7 +186,9 @@ def activity(
     for error in errors:
         if not (isinstance(error, type) and issubclass(error, BaseException)):
             raise TypeError(f"non_retryable takes exception classes, not {error!r}")
-    behaviour = Behaviour(errors, auto_heartbeat, remote)
+    if using and not transactional:
+        raise TypeError("using= picks the database of a transactional=True activity.")
+    behaviour = Behaviour(errors, auto_heartbeat, remote, transactional, using)
 
     def decorate(function: Callable[..., Any]) -> Any:
         if _sdk.declared_activity(function):

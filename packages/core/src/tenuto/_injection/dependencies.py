@@ -1,7 +1,7 @@
 """What the worker asks of every kind of container."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from inspect import Parameter
 from typing import Any
 
@@ -26,6 +26,10 @@ class Dependency(ABC):
 
     def problems(self, *, threaded: bool) -> Iterable[Problem]:
         return ()
+
+    def unwrap(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """The function without the container's own decorator, whose job the worker does."""
+        return function
 
     async def prepare(self, worker: Lifetime) -> None:  # noqa: B027
         """Open what lives as long as the worker."""

@@ -65,13 +65,20 @@ class _Provided(Dependency):
 
     def problems(self, *, threaded: bool) -> Iterator[Problem]:
         yield from check_graph(self._provider, threaded=threaded, name=self._name)
-        for provider in reached(self._provider) if self._closing else ():
-            if isinstance(provider, providers.Resource):
-                yield Problem(
-                    "W004",
-                    f"Closing[...] on {self._name(provider)}, a Resource that all attempts share. "
-                    "For one per attempt, use ContextLocalResource.",
-                )
+        resources = [p for p in reached(self._provider) if isinstance(p, providers.BaseResource)]
+        if self._closing and resources and all(type(p) is providers.Resource for p in resources):
+            yield Problem(
+                "W004",
+                f"Closing[...] on {self._name(resources[-1])}, a Resource that all attempts share. "
+                "For one per attempt, use ContextLocalResource.",
+            )
+
+    def unwrap(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        # Under Closing[...], @inject would shut down the Resources that other attempts are using.
+        plain: Callable[..., Any] = inspect.unwrap(
+            function, stop=lambda each: not wiring._is_patched(each)
+        )
+        return plain
 
     async def prepare(self, worker: Lifetime) -> None:
         provider: Provider

@@ -1,10 +1,8 @@
 """Each injected parameter of each activity, matched with what provides it."""
 
-import pkgutil
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from inspect import Parameter
-from typing import Any
 
 from tenuto._definitions.problems import Problem
 from tenuto._definitions.records import ActivityRecord
@@ -12,6 +10,7 @@ from tenuto._definitions.signatures import INJECTED, Signature, marker_of
 from tenuto._errors import ConfigurationError
 from tenuto._injection.dependencies import Dependency, Resolver, Source
 from tenuto._injection.protocol import Injector, InjectorSource
+from tenuto._settings.fields import import_setting
 
 
 @dataclass
@@ -63,18 +62,6 @@ class Wiring(Resolver):
             place = f"The activity {record.where}, parameter {parameter.name!r}"
             self.problems += [Problem(p.code, f"{place}: {p.message}") for p in found]
         return wired
-
-
-def import_setting(value: Any, name: str) -> Any:
-    """A setting that may be given as the dotted path of its value."""
-    if not isinstance(value, str):
-        return value
-    try:
-        return pkgutil.resolve_name(value)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise ConfigurationError(
-            f"{name} names {value!r}, which can't be loaded: {error}"
-        ) from error
 
 
 def _container_sources(setting: object) -> list[Source]:

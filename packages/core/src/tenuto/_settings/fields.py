@@ -3,6 +3,7 @@
 import base64
 import binascii
 import json
+import pkgutil
 from collections.abc import Callable, Collection, Mapping
 from datetime import timedelta
 from types import ModuleType
@@ -12,7 +13,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, PlainValidator, StringConstraints
 
 from tenuto._durations import as_timedelta
-from tenuto._errors import suggest
+from tenuto._errors import ConfigurationError, suggest
 
 DEFAULT_PORT = 7233
 KEY_BYTES = 32
@@ -78,6 +79,20 @@ def from_json(value: Any) -> Any:
         return json.loads(value)
     except json.JSONDecodeError as error:
         raise ValueError(f"must be a mapping or its JSON ({error.msg})") from None
+
+
+def import_setting(value: Any, name: str) -> Any:
+    """A setting that may be given as the dotted path of its value."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return pkgutil.resolve_name(value)
+    except (ImportError, AttributeError) as error:
+        raise ConfigurationError(
+            f"{name} names {value!r}, which can't be loaded: {error}"
+        ) from error
+    except ValueError:  # It may be a URL, with a password in it.
+        raise ConfigurationError(f"{name} must be an object, or its dotted path.") from None
 
 
 def _key(value: object) -> bytes:

@@ -25,7 +25,7 @@ class Assembly:
         self._app = app
         instances: dict[type, Any] = {}
         self.performers = {
-            record.name: Performer(record, app.wiring.needs[record.name], app.framework, instances)
+            record.name: Performer(app, record, app.wiring.needs[record.name], instances)
             for record in app.registry.activities
         }
 

@@ -42,12 +42,10 @@ def idempotency_key() -> str:
     if not activity.in_activity():
         raise TenutoError("idempotency_key() works only in an activity.")
     info = activity.info()
-    # Gateways hold these keys, so the recipe can never change. Local activities have their own ids.
-    parts = [
-        info.namespace,
-        info.workflow_run_id or info.activity_run_id,
-        info.activity_id,
-        info.is_local,
-    ]
+    # Gateways and stored results hold these keys, so the recipe can never change. The time tells
+    # apart two calls that were given one activity_id. A local activity's time is not stable.
+    scheduled = info.scheduled_time.isoformat() if info.in_workflow and not info.is_local else None
+    run_id = info.workflow_run_id or info.activity_run_id
+    parts = [info.namespace, run_id, info.activity_type, info.activity_id, scheduled]
     digest = hashlib.sha256(json.dumps(parts).encode()).digest()
     return str(uuid.UUID(bytes=digest[:16], version=4))

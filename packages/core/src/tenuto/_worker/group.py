@@ -16,6 +16,7 @@ from tenuto._context.logs import add_context_to_records
 from tenuto._definitions.problems import refuse_errors
 from tenuto._errors import ConfigurationError, UnavailableError, UnknownNameError
 from tenuto._injection.lifetime import Lifetime
+from tenuto._outbox.background import relaying
 from tenuto._worker.assembly import Assembly
 from tenuto._worker.local_server import create_search_attributes, dev_server
 from tenuto._worker.watchdog import watching
@@ -62,6 +63,7 @@ class WorkerGroup:
             if await self._connect():
                 self._workers = [await self._assembly.build(queue, stack) for queue in self.queues]
                 stack.enter_context(watching())
+                await stack.enter_async_context(relaying(self.app))
                 await self._serve()
 
     def cancel_activities(self) -> None:

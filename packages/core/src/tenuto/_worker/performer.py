@@ -7,21 +7,26 @@ from typing import Any
 from temporalio import activity
 
 from tenuto import _sdk
+from tenuto._application import Application
 from tenuto._definitions.records import ActivityRecord
-from tenuto._framework import Framework
 from tenuto._injection.wiring import Needs
 from tenuto._worker.attempt import Attempt, current_attempt
 from tenuto._worker.shielding import Shield
+from tenuto._worker.transactional import aonce, once
 from tenuto._worker.watchdog import name_task
 
 
 class Performer:
     def __init__(
-        self, record: ActivityRecord, needs: Needs, framework: Framework, instances: dict[type, Any]
+        self, app: Application, record: ActivityRecord, needs: Needs, instances: dict[type, Any]
     ) -> None:
         self.record = record
         self.needs = needs
-        self._framework = framework
+        self._app = app
+        self._framework = app.framework
+        self._function = record.function
+        for dependency in needs.function.values():
+            self._function = dependency.unwrap(self._function)
         self._instance = record.owner
         if isinstance(record.owner, type) and not needs.constructor:
             # One for the worker, as with the plain SDK. With dependencies, one for each attempt.
@@ -63,6 +68,10 @@ class Performer:
             try:
                 with activity.shield_thread_cancel_exception():
                     attempt.lifetime.enter(self._framework.attempt_scope())
+                    if self.record.behaviour.transactional:
+                        stored = attempt.lifetime.enter(once(self._app, self.record, attempt))
+                        if stored:
+                            return attempt.keep(*stored)
                     for dependency in self.needs:
                         if dependency not in attempt.injected:
                             attempt.injected[dependency] = dependency.get(attempt.lifetime)
@@ -80,6 +89,10 @@ class Performer:
             name_task(self.record.where)
             async with attempt.lifetime.on_loop:
                 await attempt.lifetime.aenter(self._framework.async_attempt_scope())
+                if self.record.behaviour.transactional:
+                    stored = await attempt.lifetime.aenter(aonce(self._app, self.record, attempt))
+                    if stored:
+                        return attempt.keep(*stored)
                 for dependency in self.needs:
                     attempt.injected[dependency] = await dependency.aget(attempt.lifetime)
                 with shield.lowered():
@@ -91,10 +104,10 @@ class Performer:
         record, needs = self.record, self.needs
         injected = {name: attempt.injected[each] for name, each in needs.function.items()}
         if record.owner is None:
-            return record.function(*args, **injected)
+            return self._function(*args, **injected)
         instance = self._instance
         if needs.constructor:
             instance = instance(
                 **{n: attempt.injected[each] for n, each in needs.constructor.items()}
             )
-        return record.function(instance, *args, **injected)
+        return self._function(instance, *args, **injected)

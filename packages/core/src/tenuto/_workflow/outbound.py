@@ -27,6 +27,15 @@ class Inbound(worker.WorkflowInboundInterceptor):
     def init(self, outbound: worker.WorkflowOutboundInterceptor) -> None:
         super().init(_Outbound(outbound, self.routes))
 
+    async def handle_query(self, input: worker.HandleQueryInput) -> Any:
+        try:
+            return await super().handle_query(input)
+        except Exception:
+            # The caller gets only a message and, under encryption, not even that.
+            with workflow.unsafe.sandbox_unrestricted(), workflow.unsafe.imports_passed_through():
+                workflow.logger.warning("The query %s failed", input.query, exc_info=True)
+            raise
+
 
 class _Outbound(worker.WorkflowOutboundInterceptor):
     def __init__(self, next: worker.WorkflowOutboundInterceptor, routes: Routes) -> None:

@@ -1,0 +1,67 @@
+"""The endpoint through which Temporal's UI and CLI read encrypted payloads."""
+
+from urllib.parse import urlsplit
+
+from google.protobuf import json_format
+from temporalio.api.common.v1 import Payloads
+
+from tenuto._application import Application
+from tenuto._errors import ConfigurationError
+from tenuto._http.replies import Reply
+
+ACTIONS = ("encode", "decode")
+_UI_HEADERS = ("Authorization", "Authorization-Extras", "Content-Type", "X-Namespace")
+MAX_BODY_BYTES = 8 * 1024 * 1024
+
+
+def require_check(authorize: object) -> None:
+    if not callable(authorize):
+        raise ConfigurationError(
+            "The codec endpoint decrypts for whoever reaches it, so it needs `authorize`: "
+            "a function that returns True for those who may."
+        )
+
+
+def preflight(app: Application) -> Reply:
+    """A browser sends this without credentials, so it says nothing but who may ask."""
+    allowed = {
+        "Access-Control-Allow-Methods": "POST",
+        "Access-Control-Allow-Headers": ", ".join(_UI_HEADERS),
+    }
+    return Reply(204, headers=_for_the_ui(app) | allowed)
+
+
+def refusal(app: Application, verdict: object, content_type: str | None) -> Reply | None:
+    """Asked before the body is read."""
+    # Not just truthy, which a coroutine that nobody awaited is too.
+    if verdict is not True:
+        return Reply.problem(403, "Not authorised.", _for_the_ui(app))
+    # No other site can make a browser send this type without a preflight.
+    if not (content_type or "").startswith("application/json"):
+        return Reply.problem(415, "Send application/json.", _for_the_ui(app))
+    return None
+
+
+async def convert(app: Application, action: str, body: bytes) -> Reply:
+    """`body` need hold no more than one byte past the limit."""
+    headers = _for_the_ui(app)
+    if len(body) > MAX_BODY_BYTES:
+        return Reply.problem(413, f"The limit is {MAX_BODY_BYTES:,} bytes.", headers)
+    try:
+        payloads = json_format.Parse(body, Payloads())
+        if codec := app.converter.payload_codec:
+            await (codec.encode_wrapper if action == "encode" else codec.decode_wrapper)(payloads)
+    except (json_format.ParseError, UnicodeDecodeError):
+        return Reply.problem(400, "The body is not a list of payloads.", headers)
+    except ConfigurationError as error:
+        return Reply.problem(422, str(error), headers)
+    return Reply.json(200, json_format.MessageToDict(payloads), headers)
+
+
+def _for_the_ui(app: Application) -> dict[str, str]:
+    headers = {"Cache-Control": "no-store"}
+    if ui_url := app.endpoint.ui_url:
+        ui = urlsplit(ui_url)
+        headers["Access-Control-Allow-Origin"] = f"{ui.scheme}://{ui.netloc}"
+        headers["Access-Control-Allow-Credentials"] = "true"
+    return headers

@@ -1,0 +1,1 @@
+"""What the database committed, happens. docs/guarantees.md states how far that goes."""

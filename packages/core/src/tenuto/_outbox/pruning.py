@@ -1,0 +1,42 @@
+"""Deleting the stored results that no attempt can ask for any more."""
+
+import asyncio
+from datetime import UTC, datetime
+from typing import Any
+
+from temporalio.service import RPCError, RPCStatusCode
+
+from tenuto._client.connection import Connection
+from tenuto._client.loops import run_blocking
+from tenuto._database import result_table
+from tenuto._database.stores import Execute
+from tenuto._outbox.delivery import outcome_of
+
+# An attempt that timed out may still be on its way to the database when its run closes.
+KEPT_AFTER_CLOSE_SECONDS = 3600
+
+
+def prune_page(connection: Connection, execute: Execute, after: str) -> str:
+    """Returns where to go on, or "" at the end."""
+    namespace = connection.endpoint.namespace
+    page = result_table.older_than(execute, namespace, KEPT_AFTER_CLOSE_SECONDS, after=after)
+
+    async def ask() -> list[bool]:
+        return await asyncio.gather(*(_is_long_closed(connection, stored) for stored in page))
+
+    for stored, is_over in zip(page, run_blocking(ask()), strict=True):
+        if is_over:
+            result_table.delete(execute, stored.id)
+    return page[-1].id if page else ""
+
+
+async def _is_long_closed(connection: Connection, stored: result_table.Stored) -> bool:
+    sdk = connection.client
+    handle: Any = sdk.get_activity_handle(stored.activity_id, run_id=stored.run_id)
+    if stored.workflow_id:
+        handle = sdk.get_workflow_handle(stored.workflow_id, run_id=stored.run_id)
+    try:
+        closed = (await handle.describe()).close_time
+    except RPCError as error:
+        return error.status is RPCStatusCode.NOT_FOUND and not outcome_of(error).is_outage
+    return bool(closed and (datetime.now(UTC) - closed).total_seconds() >= KEPT_AFTER_CLOSE_SECONDS)

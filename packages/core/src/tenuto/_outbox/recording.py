@@ -1,0 +1,86 @@
+"""The client, with a service below it that keeps each request and sends nothing.
+
+So the outbox refuses what the client refuses, and its rows have passed through the same
+interceptors and codec.
+"""
+
+from collections.abc import Awaitable, Mapping
+from contextvars import ContextVar
+from typing import Any, NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
+
+from temporalio import client
+
+from tenuto import _sdk
+from tenuto._application import Application
+from tenuto._client.asynchronous import AsyncClient
+from tenuto._client.connection import Connection
+from tenuto._database.outbox_table import OutboxTable
+from tenuto._database.stores import Transaction
+from tenuto._outbox.background import send_soon
+from tenuto._outbox.requests import KINDS, target_of
+from tenuto._payloads.limits import DEFAULT_LIMIT, check_size
+
+T = TypeVar("T")
+
+_KIND_OF_RPC = {kind.rpc: name for name, kind in KINDS.items()}
+_recorded: ContextVar[list["Recorded"]] = ContextVar("tenuto_recorded")
+_clients: WeakKeyDictionary[Connection, client.Client] = WeakKeyDictionary()
+
+
+class Recorded(NamedTuple):
+    kind: str
+    workflow_id: str
+    request: bytes
+
+    def write(self, app: Application, transaction: Transaction) -> None:
+        store = transaction.store
+        OutboxTable(transaction.execute, store.dialect, app.connection.endpoint.namespace).add(
+            *self
+        )
+        if app.stand_in:
+            app.stand_in.outbox_written(app, store)
+        else:
+            transaction.after_commit(lambda: send_soon(app, store, self.workflow_id))
+
+
+class RecordingClient(AsyncClient):
+    @property
+    def sdk(self) -> client.Client:
+        connection = self._app.connection
+        if connection not in _clients:
+            _clients[connection] = connection.client_over(_Recorder(connection.config))
+        return _clients[connection]
+
+
+async def record(call: Awaitable[T]) -> tuple[T, Recorded]:
+    token = _recorded.set([])
+    try:
+        result = await call
+        [recorded] = _recorded.get()
+        return result, recorded
+    finally:
+        _recorded.reset(token)
+
+
+class _Recorder(_sdk.Service):
+    async def call(self, rpc: _sdk.Rpc) -> Any:
+        request: Any = rpc.request
+        if getattr(request, "request_eager_execution", False) or rpc.metadata:
+            raise TypeError("The outbox takes neither request_eager_start nor rpc_metadata.")
+        check_size(request, DEFAULT_LIMIT, "A payload of this call")
+        # Histories keep the identity, so a relay can later see whether this request arrived.
+        request.identity = f"{request.identity} outbox {request.request_id}"
+        recorded = Recorded(_KIND_OF_RPC[rpc.name], target_of(request), request.SerializeToString())
+        _recorded.get().append(recorded)
+        return rpc.response_type()
+
+    @property
+    def worker_service_client(self) -> Any:
+        raise NotImplementedError
+
+    def update_rpc_metadata(self, metadata: Mapping[str, str | bytes]) -> None:
+        raise NotImplementedError
+
+    def update_api_key(self, api_key: str | None) -> None:
+        raise NotImplementedError

@@ -1,0 +1,77 @@
+from django.db import migrations, models
+
+
+class Migration(migrations.Migration):
+    initial = True
+
+    dependencies = []
+
+    operations = [
+        migrations.CreateModel(
+            name="Schedule",
+            fields=[
+                ("id", models.CharField(max_length=1000, primary_key=True, serialize=False)),
+            ],
+            options={
+                "managed": False,
+                "default_permissions": ("view", "change"),
+            },
+        ),
+        migrations.CreateModel(
+            name="Workflow",
+            fields=[
+                ("id", models.CharField(max_length=1000, primary_key=True, serialize=False)),
+            ],
+            options={
+                "managed": False,
+                "default_permissions": ("view", "change"),
+            },
+        ),
+        migrations.CreateModel(
+            name="ActivityResult",
+            fields=[
+                ("id", models.CharField(max_length=36, primary_key=True, serialize=False)),
+                ("format", models.SmallIntegerField()),
+                ("namespace", models.CharField(max_length=255)),
+                ("workflow_id", models.CharField(max_length=1000)),
+                ("activity_id", models.CharField(max_length=1000)),
+                ("run_id", models.CharField(max_length=64)),
+                ("payload", models.BinaryField(null=True)),
+                ("created_ms", models.BigIntegerField()),
+            ],
+            options={
+                "db_table": "tenuto_result",
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="OutboxRequest",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("format", models.SmallIntegerField()),
+                ("namespace", models.CharField(max_length=255)),
+                ("workflow_id", models.CharField(max_length=1000)),
+                ("kind", models.CharField(max_length=20)),
+                ("request", models.BinaryField()),
+                ("checksum", models.BigIntegerField()),
+                ("state", models.CharField(max_length=10)),
+                ("run_id", models.CharField(max_length=64)),
+                ("attempts", models.IntegerField()),
+                ("due_ms", models.BigIntegerField()),
+                ("lease", models.CharField(max_length=32)),
+                ("reason", models.TextField()),
+                ("created_ms", models.BigIntegerField()),
+            ],
+            options={
+                "db_table": "tenuto_outbox",
+                "default_permissions": ("view", "change"),
+                "required_db_features": ["supports_partial_indexes"],
+                "indexes": [models.Index(fields=["workflow_id", "id"], name="tenuto_outbox_order")],
+            },
+        ),
+    ]

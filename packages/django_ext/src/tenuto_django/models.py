@@ -1,0 +1,63 @@
+"""Tenuto's tables, for migrations. The core reads and writes them; apps should not."""
+
+from django.db import models
+
+__all__: list[str] = []
+
+
+class OutboxRequest(models.Model):
+    format = models.SmallIntegerField()
+    namespace = models.CharField(max_length=255)
+    workflow_id = models.CharField(max_length=1000)
+    kind = models.CharField(max_length=20)
+    request = models.BinaryField()
+    checksum = models.BigIntegerField()
+    state = models.CharField(max_length=10)
+    run_id = models.CharField(max_length=64)
+    attempts = models.IntegerField()
+    due_ms = models.BigIntegerField()
+    lease = models.CharField(max_length=32)
+    reason = models.TextField()
+    created_ms = models.BigIntegerField()
+
+    class Meta:
+        db_table = "tenuto_outbox"
+        indexes = [models.Index(fields=["workflow_id", "id"], name="tenuto_outbox_order")]
+        # MySQL can't index so long a column, and Tenuto's tables don't work there.
+        required_db_features = ["supports_partial_indexes"]
+        default_permissions = ("view", "change")
+
+
+class ActivityResult(models.Model):
+    id = models.CharField(max_length=36, primary_key=True)
+    format = models.SmallIntegerField()
+    namespace = models.CharField(max_length=255)
+    workflow_id = models.CharField(max_length=1000)
+    activity_id = models.CharField(max_length=1000)
+    run_id = models.CharField(max_length=64)
+    payload = models.BinaryField(null=True)
+    created_ms = models.BigIntegerField()
+
+    class Meta:
+        db_table = "tenuto_result"
+        default_permissions = ()
+
+
+class Workflow(models.Model):
+    """No table. It gives the admin's pages their permissions and their entries in its log."""
+
+    id = models.CharField(max_length=1000, primary_key=True)
+
+    class Meta:
+        managed = False
+        default_permissions = ("view", "change")
+
+
+class Schedule(models.Model):
+    """No table, as `Workflow`."""
+
+    id = models.CharField(max_length=1000, primary_key=True)
+
+    class Meta:
+        managed = False
+        default_permissions = ("view", "change")

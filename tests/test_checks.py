@@ -1,0 +1,210 @@
+import pytest
+
+import tenuto
+from tenuto._checks import check
+
+HEAD = """
+    import dataclasses, tenuto
+    from temporalio import activity, workflow
+"""
+CHARGE = (
+    HEAD
+    + """
+    @tenuto.activity(start_to_close_timeout=5)
+    def charge() -> None: ...
+"""
+)
+
+
+def flow(body="pass", parameters="", before=""):
+    return (
+        HEAD
+        + f"""
+    {before}
+    @workflow.defn
+    class Flow:
+        @workflow.run
+        async def run(self, {parameters}) -> None:
+            {body}
+    """
+    )
+
+
+@pytest.fixture
+def problems(make_temporal, package):
+    """What `check` says of the files. If it finds an error, the worker must refuse too."""
+
+    def run(files, discovered=("",)):
+        name = package(files)
+        app = make_temporal(modules=[name + each for each in discovered])
+        found = check(app._application)
+        if errors := [problem for problem in found if problem.is_error]:
+            with pytest.raises(tenuto.ConfigurationError) as caught:
+                app.worker().__enter__()
+            assert errors[0].message in str(caught.value)
+        return "\n".join(map(str, found)).replace(name, "PKG")
+
+    return run
+
+
+def test_two_definitions_with_one_name(problems):
+    said = problems({"a.py": CHARGE, "b.py": CHARGE, "c.py": flow(), "d.py": flow()})
+    assert (
+        "E002: The activity name 'charge' is defined more than once: PKG.a.charge and PKG.b.charge"
+        in said
+    )
+    assert "PKG.c.Flow and PKG.d.Flow" in said
+
+
+def test_one_definition_seen_twice_is_one(problems):
+    again = "from PKG.a import charge\nslow = charge.with_options(start_to_close_timeout=60)"
+    assert problems({"a.py": CHARGE, "b.py": again}) == ""
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "await charge.execute()",
+        "await payments.charge.with_options(summary='x').execute_local()",
+        "await workflow.execute_activity(payments.charge)",
+    ],
+)
+def test_an_activity_that_discovery_missed(problems, use):
+    imports = "from PKG import payments; from PKG.payments import charge"
+    said = problems({"payments.py": CHARGE, "flows.py": flow(use, before=imports)}, [".flows"])
+    assert (
+        "E003: PKG.flows, line 9, runs the activity PKG.payments.charge, which discovery missed"
+        in said
+    )
+    assert "Add 'PKG.payments' to the modules setting" in said
+
+
+def test_an_activity_on_a_named_queue_may_be_anothers(problems):
+    use = "await workflow.execute_activity(charge, task_queue='theirs')"
+    files = {"payments.py": CHARGE, "flows.py": flow(use, before="from PKG.payments import charge")}
+    assert problems(files, [".flows"]) == ""
+
+
+def test_a_child_that_discovery_missed(problems):
+    files = {
+        "child.py": flow().replace("Flow", "Child"),
+        "flows.py": flow(
+            "await workflow.execute_child_workflow(Child.run)", before="from PKG.child import Child"
+        ),
+    }
+    assert "runs the workflow PKG.child.Child, which discovery missed" in problems(
+        files, [".flows"]
+    )
+
+
+def test_a_misspelt_activity_name(problems):
+    said = problems(
+        {"a.py": CHARGE, "flows.py": flow("await workflow.execute_activity('charges')")}
+    )
+    assert "warning W002" in said
+    assert "Did you mean 'charge'" in said
+
+
+def test_a_remote_activity_needs_a_queue(problems):
+    stub = CHARGE.replace("=5", "=5, remote=True")
+    assert "E004" in problems(
+        {
+            "a.py": stub,
+            "flows.py": flow("await charge.execute()", before="from PKG.a import charge"),
+        }
+    )
+
+
+def test_a_class_that_the_worker_cant_make(problems):
+    source = (
+        HEAD
+        + """
+    class Mailer:
+        def __init__(self, host): ...
+        @activity.defn
+        def send(self): ...
+    """
+    )
+    assert "E005: The worker can't make the class of PKG.a.Mailer.send" in problems(
+        {"a.py": source}
+    )
+
+
+def test_a_set_that_a_workflow_receives(problems):
+    basket = "Basket = dataclasses.make_dataclass('Basket', [('tags', list[frozenset[str]])])"
+    said = problems(
+        {
+            "a.py": CHARGE.replace("None", "set[int]"),
+            "flows.py": flow(parameters="basket: Basket | None", before=basket),
+        }
+    )
+    assert "warning W001: The parameter 'basket' of Flow.run holds a set" in said
+    assert "warning W001: The result of PKG.a.charge holds a set" in said
+
+
+def test_a_parameter_that_no_payload_can_fill(problems):
+    source = CHARGE.replace("charge()", "charge(gateway: argparse.Action)").replace(
+        "import dataclasses", "import argparse"
+    )
+    assert "E006: The parameter 'gateway' of PKG.a.charge is a Action" in problems({"a.py": source})
+
+
+def test_a_module_that_does_not_exist(problems):
+    assert "E001: modules names 'PKG.absent', which can't be found" in problems({}, [".absent"])
+
+
+def test_an_import_error_of_the_modules_own_is_its_traceback(problems):
+    with pytest.raises(ModuleNotFoundError, match="stripe") as caught:
+        problems({"activities.py": "import stripe_that_is_missing"})
+    assert str(caught.traceback[-1].path).endswith("activities.py")
+
+
+def test_discovery_leaves_programs_tests_and_lazy_objects_alone(problems):
+    never = "raise SystemExit('imported')"
+    lazy = """
+        from django.utils.functional import SimpleLazyObject
+        from flask import current_app, g, request
+        fragile = SimpleLazyObject(lambda: 1 / 0)
+    """
+    files = dict.fromkeys(["__main__.py", "conftest.py", "test_a.py", "tests/__init__.py"], never)
+    assert problems(files | {"a.py": CHARGE, "views.py": lazy}) == ""
+
+
+@pytest.mark.parametrize(
+    ("declare", "error", "message"),
+    [
+        (
+            lambda: tenuto.activity()(print_it),
+            tenuto.ConfigurationError,
+            "print_it needs start_to_close_timeout",
+        ),
+        (
+            lambda: tenuto.activity(print_it),
+            tenuto.ConfigurationError,
+            "print_it needs start_to_close_timeout",
+        ),
+        (
+            lambda: tenuto.activity(start_to_close=1)(print_it),
+            TypeError,
+            "Did you mean 'start_to_close_timeout'",
+        ),
+        (
+            lambda: tenuto.activity(start_to_close_timeout="1")(print_it),
+            TypeError,
+            "number of seconds",
+        ),
+        (
+            lambda: tenuto.activity(start_to_close_timeout=1)(lambda *, a: a),
+            tenuto.ConfigurationError,
+            "keyword-only",
+        ),
+        (lambda: tenuto.activity(non_retryable="KeyError"), TypeError, "exception classes"),
+        (lambda: tenuto.on_queue(print_it), TypeError, "name of a queue"),
+    ],
+)
+def test_a_wrong_declaration_fails_where_it_stands(declare, error, message):
+    with pytest.raises(error, match=message):
+        declare()
+
+
+def print_it(): ...

@@ -1,0 +1,94 @@
+import os
+import tempfile
+import uuid
+from contextlib import ExitStack
+from pathlib import Path
+
+import django
+import pytest
+from django.core.management import call_command
+from django.db import connections
+from django.test import override_settings
+
+from scripts.servers import PostgresServer
+
+# Django must be set up before the tests import models. The servers start later, on first use.
+_postgres = PostgresServer()
+_sqlite = Path(tempfile.gettempdir(), f"tenuto-{uuid.uuid4().hex}.sqlite3")
+_SITE = {
+    "DJANGO_SETTINGS_MODULE": "tests.with_django.settings",
+    "STORE_POSTGRES_PORT": str(_postgres.port),
+    "STORE_SQLITE": str(_sqlite),
+}
+os.environ.update(_SITE)
+django.setup()
+for name in _SITE:
+    del os.environ[name]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def database():
+    with _postgres:
+        _postgres.query("CREATE DATABASE store")
+        for alias in connections:
+            call_command("migrate", database=alias, run_syncdb=True, verbosity=0)
+        yield _postgres
+        connections.close_all()
+    _sqlite.unlink()
+
+
+@pytest.fixture
+def configure(server):
+    """Points the project at the test's server and a queue of its own, with further settings."""
+    overrides = []
+
+    def apply(**more):
+        own = {"ADDRESS": server.address, "TASK_QUEUE": queue}
+        overrides.append(override_settings(TEMPORAL=own | more))
+        overrides[-1].enable()
+
+    queue = uuid.uuid4().hex
+    apply()
+    yield apply
+    for override in reversed(overrides):
+        override.disable()
+
+
+@pytest.fixture
+def temporal(configure):
+    from tenuto_django import temporal
+
+    return temporal
+
+
+@pytest.fixture
+def worker(temporal):
+    with temporal.worker() as running:
+        yield running
+
+
+@pytest.fixture
+def site(project, temporal):
+    """The same project, for real processes."""
+    queue = temporal._application.settings.task_queue
+    project.env |= _SITE | {
+        "PYTHONPATH": str(Path(__file__).parents[2]),
+        "TEMPORAL_TASK_QUEUE": queue,
+    }
+    return project
+
+
+@pytest.fixture
+def make_store(request, server, database, tmp_path, configure):
+    from tests.with_django.stores import Store
+
+    def make(kind, **settings):
+        own = {
+            "address": server.address,
+            "task_queue": uuid.uuid4().hex,
+            "modules": "tests.with_django.flows",
+        }
+        return Store(kind, stack, database, tmp_path, configure, own | settings)
+
+    with ExitStack() as stack:
+        yield make
