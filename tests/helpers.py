@@ -1,11 +1,15 @@
 import asyncio
 import inspect
+import io
 import sys
 import textwrap
 import uuid
+from argparse import ArgumentParser
 from contextlib import contextmanager
 
 from scripts.processes import wait_until
+from tenuto._commands.console import Console
+from tenuto._commands.parser import add_commands, run_command
 
 
 def logged(caplog, text, level="ERROR"):
@@ -60,3 +64,12 @@ def importable(directory, files):
         yield name
     finally:
         sys.path.remove(str(directory))
+
+
+def command(temporal, *words, status=0):
+    """Run a command in this process, and return what it said."""
+    parser, said = ArgumentParser(), io.StringIO()
+    add_commands(parser)
+    returned = run_command(temporal._application, parser.parse_args(words), Console(said, said))
+    assert returned == status, said.getvalue()
+    return said.getvalue()

@@ -172,13 +172,15 @@ def test_clean_up_is_shielded_from_cancellation(make_temporal, package, id, kind
         class Job:
             @workflow.run
             async def run(self) -> None:
-                await job.execute()
+                waiting = workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED
+                await job.with_options(cancellation_type=waiting).execute()
     """
     app = make_temporal(modules=package({"job.py": source}), container=SlowToClose())
     with app.worker():
         handle = app.client.start_workflow("Job", id=id)
         wait_until(lambda: events)
         handle.cancel()
+        wait_until(lambda: "closed" in events, seconds=20)
     assert events == ["closing", "closed"]
 
 

@@ -53,3 +53,5 @@ DATABASES = {
         "OPTIONS": {"timeout": 30},
     },
 }
+if os.environ.get("STORE_ONLY") == "sqlite":
+    DATABASES = {"default": DATABASES["lite"]}

@@ -1,9 +1,7 @@
 import base64
-import io
 import json
 import threading
 import zlib
-from argparse import ArgumentParser
 from contextlib import suppress
 
 import pytest
@@ -17,13 +15,12 @@ from temporalio.client import WorkflowExecutionStatus, WorkflowFailureError
 import tenuto
 from scripts.processes import wait_until
 from scripts.servers import TemporalServer
-from tenuto._commands.console import Console
-from tenuto._commands.parser import add_commands, run_command
 from tenuto._database.outbox_table import OutboxTable
 from tenuto._outbox import recording
 from tenuto._outbox.background import finish_sending, start_relays
 from tenuto._outbox.relay import Relay
 from tenuto.sqlalchemy import metadata
+from tests import helpers
 from tests.helpers import logged
 from tests.with_django.flows import Inbox, double
 from tests.with_django.stores import KINDS
@@ -70,12 +67,7 @@ def send_but_die_before_deleting(store):
 
 
 def command(store, *words, status=0):
-    parser, said = ArgumentParser(), io.StringIO()
-    add_commands(parser)
-    assert (
-        run_command(store.app, parser.parse_args(["outbox", *words]), Console(said, said)) == status
-    ), said.getvalue()
-    return said.getvalue()
+    return helpers.command(store.temporal, "outbox", *words, status=status)
 
 
 def exists(store, id):
@@ -344,7 +336,8 @@ def test_a_row_of_format_1_is_sent(make_store):
         "NDI4OC05YzRkLThkNjU5YmVjZTU0ZVIkZjYxNTI4ODYtMTk3MC00Mjg4LTljNGQtOGQ2NTliZWNlNTRlWAHaAQA="
     )
     store.sql(
-        "INSERT INTO tenuto_outbox VALUES (1, 1, 'default', 'format-1', 'start', :request, :sum, 'waiting', '', 0, 0, '', '', 0)",
+        "INSERT INTO tenuto_outbox VALUES (1, 1, 'default', 'format-1', 'start', "
+        ":request, :sum, 'waiting', '', 0, 0, '', '', 0)",
         request=request,
         sum=zlib.crc32(request),
     )
@@ -361,12 +354,11 @@ def test_missing_tables_say_what_to_run(temporal, server, id, tmp_path):
     ):
         app.outbox(session).start_workflow(Inbox.run, [], id=id)
     engine.dispose()
-    with (
-        pytest.raises(tenuto.ConfigurationError, match="Run `manage.py migrate`"),
-        transaction.atomic(),
-    ):  # noqa: PT012
+    with transaction.atomic():
         connections["default"].cursor().execute("DROP TABLE tenuto_outbox")
-        temporal.outbox().start_workflow("Repeat", "save", id=id)
+        with pytest.raises(tenuto.ConfigurationError, match="Run `manage.py migrate`"):
+            temporal.outbox().start_workflow("Repeat", "save", id=id)
+        transaction.set_rollback(True)
 
 
 def test_the_outbox_needs_its_database_and_its_session(make_store):

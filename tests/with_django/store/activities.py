@@ -54,3 +54,17 @@ async def look_async() -> dict:
 @tenuto.activity(**ONCE)
 def label(text: str, size: Size) -> str:
     return f"{text} {size.label}"
+
+
+@tenuto.activity(**ONCE, transactional=True, non_retryable=LookupError)
+def copy(fail: bool) -> bool:
+    Order.objects.create(reference="copy")
+    if fail:
+        raise LookupError
+    return Order.objects.filter(reference="the test's").exists()
+
+
+@tenuto.activity(**ONCE)
+async def copy_async() -> bool:
+    await Order.objects.acreate(reference="copy")
+    return await Order.objects.filter(reference="the test's").aexists()

@@ -44,3 +44,16 @@ class Careless:
             await Order.objects.acount()
         else:
             {"timezone": timezone.now, "now": now, "dotted": django.utils.timezone.now}[mistake]()
+
+
+@workflow.defn
+class Mixed:
+    @workflow.run
+    async def run(self) -> list[bool]:
+        steps = [activities.copy.execute(n % 3 == 0) for n in range(12)]
+        steps += [activities.copy_async.execute() for _ in range(4)]
+        return [
+            each
+            for each in await asyncio.gather(*steps, return_exceptions=True)
+            if isinstance(each, bool)
+        ]

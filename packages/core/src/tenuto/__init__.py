@@ -1,46 +1,23 @@
 """Temporal's durable workflows as a native part of Django, FastAPI and Flask."""
 
-from tenuto._client.asynchronous import AsyncClient
-from tenuto._client.asynchronous_handles import AsyncWorkflowHandle
-from tenuto._client.blocking import Client
-from tenuto._client.blocking_handles import WorkflowHandle
-from tenuto._client.with_start import WithStartWorkflowOperation
-from tenuto._context.values import bind_context, current_context
-from tenuto._definitions.activities import activity
-from tenuto._definitions.queues import on_queue
-from tenuto._definitions.signatures import INJECTED
-from tenuto._errors import (
-    ConfigurationError,
-    PayloadTooLargeError,
-    TenutoError,
-    UnavailableError,
-    UnknownNameError,
-    WaitTimeoutError,
-    WorkflowNotFoundError,
-)
-from tenuto._injection.protocol import Injector
-from tenuto._temporal import Temporal
-from tenuto._worker.attempt import idempotency_key
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-__all__ = [
-    "INJECTED",
-    "AsyncClient",
-    "AsyncWorkflowHandle",
-    "Client",
-    "ConfigurationError",
-    "Injector",
-    "PayloadTooLargeError",
-    "Temporal",
-    "TenutoError",
-    "UnavailableError",
-    "UnknownNameError",
-    "WaitTimeoutError",
-    "WithStartWorkflowOperation",
-    "WorkflowHandle",
-    "WorkflowNotFoundError",
-    "activity",
-    "bind_context",
-    "current_context",
-    "idempotency_key",
-    "on_queue",
-]
+if _TYPE_CHECKING:
+    from tenuto._exports import *  # noqa: F403
+    from tenuto._exports import __all__ as __all__
+else:
+    # The names load on first use, so that the pytest plugin costs other tests nothing.
+
+    def __getattr__(name: str) -> object:
+        if name == "__all__" or not name.startswith("_"):
+            exports = _import_module("tenuto._exports")
+            globals().update(
+                {each: getattr(exports, each) for each in ["__all__", *exports.__all__]}
+            )
+        if name not in globals():
+            raise AttributeError(f"module 'tenuto' has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__() -> object:
+        return __getattr__("__all__")

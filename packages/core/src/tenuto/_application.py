@@ -1,7 +1,7 @@
 """One app's settings, definitions and connection, each made on first use."""
 
 from collections.abc import Callable
-from typing import ClassVar, Protocol
+from typing import TYPE_CHECKING, ClassVar, Protocol
 
 from temporalio.converter import DataConverter
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
@@ -20,6 +20,9 @@ from tenuto._settings.endpoint import Endpoint, resolve_endpoint
 from tenuto._settings.model import Settings
 from tenuto._workflow.sandbox import build_runner
 
+if TYPE_CHECKING:
+    from tenuto._worker.group import WorkerGroup
+
 
 class StandIn(Protocol):
     """The test kit. It catches every app in the process, so that none reaches a real server."""
@@ -35,6 +38,7 @@ class Application:
     def __init__(self, load_settings: Callable[[], Settings], framework: Framework) -> None:
         self._load_settings = load_settings
         self.framework = framework
+        self.latest_worker: WorkerGroup | None = None
 
     @lazy
     def settings(self) -> Settings:
@@ -87,7 +91,7 @@ class Application:
     @property
     def queues(self) -> list[str]:
         """The queues that a worker can serve."""
-        return sorted(self.registry.queues | self.settings.queues.keys())
+        return sorted(self.registry.queues | self.settings.queues.keys() | self.framework.queues())
 
     def reset(self) -> None:
         """Forget all that was made from the settings, and read them again on next use."""

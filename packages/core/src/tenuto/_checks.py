@@ -14,16 +14,18 @@ from tenuto._client.loops import is_on_loop, run_blocking
 from tenuto._definitions.checks import check_definitions
 from tenuto._definitions.problems import Problem
 from tenuto._errors import ConfigurationError
+from tenuto._schedules.building import check_schedules
 
 
 def check(app: Application) -> list[Problem]:
     """This needs no network. An error in the app's own imports is raised as it is."""
     try:
-        _ = app.endpoint, app.converter, app.sandbox
+        _ = app.connection, app.sandbox
         return [
             *check_definitions(app.registry, own_converter=app.settings.data_converter is None),
             *app.wiring.problems,
             *_check_transactions(app),
+            *check_schedules(app),
             *(_check_sandbox(app) if is_on_loop() else run_blocking(_check_sandbox_on_loop(app))),
         ]
     except ConfigurationError as error:

@@ -12,15 +12,20 @@ if TYPE_CHECKING:
 
 
 class Framework:
-    command = "tenuto --app MODULE:ATTRIBUTE"
-    """How the command line is reached, for messages."""
-
     forbidden_calls: ClassVar[Mapping[str, str]] = {}
     """Calls that a workflow must not make, and what to use instead."""
 
     def modules(self) -> Iterable[str]:
         """The modules to discover, besides those in the settings."""
         return ()
+
+    def queues(self) -> set[str]:
+        """Queues to serve, besides those of the definitions and the settings."""
+        return set()
+
+    def under_test(self) -> AbstractContextManager["Framework"]:
+        """The framework as the test kit's worker is to use it."""
+        return nullcontext(self)
 
     def dependency_sources(self) -> Iterable["Source"]:
         """What resolves the framework's own markers."""

@@ -1,5 +1,6 @@
 """Every use of the SDK's private names. tests/test_private_names.py pins each one."""
 
+import asyncio
 import dataclasses
 import logging
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -155,6 +156,12 @@ class Instance(_WorkflowInstanceImpl):
     ) -> list[Any]:
         # The SDK drops every hint when a defaulted argument is left out.
         return super()._convert_payloads(payloads, types and types[: len(payloads)], converter)
+
+
+def is_being_evicted() -> bool:
+    """In a workflow: whether its tasks are being cancelled only to free the worker's cache."""
+    loop: Any = asyncio.get_running_loop()
+    return bool(loop._deleting)
 
 
 # Running activities

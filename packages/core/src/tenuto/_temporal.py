@@ -1,6 +1,6 @@
 """The application object."""
 
-from typing import Unpack
+from typing import ClassVar, Unpack
 
 from tenuto._application import Application
 from tenuto._client.asynchronous import AsyncClient
@@ -11,10 +11,14 @@ from tenuto._outbox.blocking import Outbox
 from tenuto._settings.model import SettingsArguments
 from tenuto._settings.sources import load_settings
 from tenuto._worker.embedded import Worker
+from tenuto._worker.health import Health
 
 
 class Temporal:
     """One app's settings, definitions and connection. Creating it does no I/O."""
+
+    _of_the_project: ClassVar["Temporal | None"] = None
+    """Set by a framework that has one app to a process, for the test kit to find."""
 
     def __init__(self, **settings: Unpack[SettingsArguments]) -> None:
         loaded = load_settings(settings)
@@ -23,6 +27,10 @@ class Temporal:
     @property
     def _application(self) -> Application:
         return self._own
+
+    @property
+    def _application_under_test(self) -> Application:
+        return self._application
 
     @property
     def client(self) -> Client:
@@ -48,3 +56,8 @@ class Temporal:
     def worker(self, *queues: str) -> Worker:
         """Serve these queues, or all, for the length of a `with` or `async with` block."""
         return Worker(self._application, queues)
+
+    def health(self) -> Health:
+        """`live` and `ready` for the worker in this process, as `worker --health` reports them."""
+        worker = self._application.latest_worker
+        return worker.health if worker else Health(live=False, ready=False)

@@ -1,10 +1,17 @@
 """What surrounds an activity in Django, and what its types mean in a payload."""
 
 from collections.abc import AsyncIterator, Iterator
-from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from contextlib import (
+    AbstractContextManager,
+    ExitStack,
+    asynccontextmanager,
+    contextmanager,
+    suppress,
+)
 from typing import Any, NoReturn
 from zoneinfo import ZoneInfoNotFoundError
 
+import django
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
 from django import db
 from django.apps import apps
@@ -24,7 +31,6 @@ _DISCOVERED = ("workflows", "activities", "schedules")
 
 
 class Django(Framework):
-    command = "manage.py temporal"
     forbidden_calls = {"django.utils.timezone.now": "workflow.now()"}
 
     def modules(self) -> Iterator[str]:
@@ -32,6 +38,16 @@ class Django(Framework):
             for name in _DISCOVERED:
                 if module_has_submodule(config.module, name):
                     yield f"{config.name}.{name}"
+        if _task_backends():
+            yield "tenuto_django._tasks"
+
+    def queues(self) -> set[str]:
+        return {queue for backend in _task_backends() for queue in backend.task_queues().values()}
+
+    def under_test(self) -> AbstractContextManager[Framework]:
+        from tenuto_django._testing import sharing_the_tests_databases
+
+        return sharing_the_tests_databases()
 
     @contextmanager
     def attempt_scope(self) -> Iterator[None]:
@@ -64,6 +80,14 @@ class Django(Framework):
 
     def release_thread(self) -> None:
         db.connections.close_all()
+
+
+def _task_backends() -> list[Any]:
+    if django.VERSION < (6, 0):
+        return []
+    from django.tasks import task_backends
+
+    return [backend for backend in task_backends.all() if hasattr(backend, "task_queues")]
 
 
 @contextmanager

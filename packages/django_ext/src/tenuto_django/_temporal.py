@@ -27,10 +27,10 @@ class DjangoTemporal(Temporal):
         self._own = Application(_load, Django())
 
 
-temporal = DjangoTemporal()
+temporal = Temporal._of_the_project = DjangoTemporal()
 
 
 @receiver(setting_changed)
 def _forget_settings(setting: str, **_: Any) -> None:
-    if setting in ("TEMPORAL", "INSTALLED_APPS"):
+    if setting in ("TEMPORAL", "INSTALLED_APPS", "TASKS"):
         temporal._application.reset()

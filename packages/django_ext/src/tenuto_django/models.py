@@ -22,9 +22,15 @@ class OutboxRequest(models.Model):
 
     class Meta:
         db_table = "tenuto_outbox"
-        indexes = [models.Index(fields=["workflow_id", "id"], name="tenuto_outbox_order")]
-        # MySQL can't index so long a column, and Tenuto's tables don't work there.
-        required_db_features = ["supports_partial_indexes"]
+        indexes = [
+            # With a condition, MySQL skips it. It can't index so long a column, and `migrate` must
+            # work there too.
+            models.Index(
+                fields=["workflow_id", "id"],
+                name="tenuto_outbox_order",
+                condition=models.Q(workflow_id__isnull=False),
+            )
+        ]
         default_permissions = ("view", "change")
 
 
@@ -43,21 +49,20 @@ class ActivityResult(models.Model):
         default_permissions = ()
 
 
-class Workflow(models.Model):
-    """No table. It gives the admin's pages their permissions and their entries in its log."""
+class Workflow(OutboxRequest):
+    """It gives the admin's pages their permissions and their entries in its log, and has no rows.
 
-    id = models.CharField(max_length=1000, primary_key=True)
+    A proxy, since `dumpdata` would look for the table of an unmanaged model.
+    """
 
     class Meta:
-        managed = False
+        proxy = True
         default_permissions = ("view", "change")
 
 
-class Schedule(models.Model):
-    """No table, as `Workflow`."""
-
-    id = models.CharField(max_length=1000, primary_key=True)
+class Schedule(OutboxRequest):
+    """As `Workflow`."""
 
     class Meta:
-        managed = False
+        proxy = True
         default_permissions = ("view", "change")

@@ -44,7 +44,8 @@ class Temporal(tenuto.Temporal):
         @asynccontextmanager
         async def lifespan(running: Any) -> AsyncIterator[Any]:
             self._framework.app = app
-            wanted = self._runs_worker and not self._framework.is_worker_process
+            has_worker = self._framework.is_worker_process or Application.stand_in
+            wanted = self._runs_worker and not has_worker
             # Patient, so that the app serves while Temporal is down.
             worker = Worker(self._own, (), patient=True) if wanted else nullcontext()
             async with own_lifespan(running) as state, worker:

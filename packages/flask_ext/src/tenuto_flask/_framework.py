@@ -12,8 +12,6 @@ from tenuto._settings.model import Settings
 
 
 class FlaskFramework(Framework):
-    command = "flask temporal"
-
     def __init__(self, app: Flask) -> None:
         self._app = app
 

@@ -34,6 +34,15 @@ class Temporal(tenuto.Temporal):
         app.cli.add_command(command)
         pass_on_context(app)
         self._apps.add(app)
+        self._latest = app
+
+    @property
+    def _application_under_test(self) -> Application:
+        """Tests make many apps with one factory, and mean the last."""
+        if self._apps and not has_app_context():
+            application: Application = self._latest.extensions["tenuto"]
+            return application
+        return self._application
 
     @property
     def _application(self) -> Application:

@@ -1,13 +1,15 @@
 """The async client's handles."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import TYPE_CHECKING, Any, Generic, Unpack, overload
 
 from temporalio import client
 from temporalio.client import WorkflowUpdateStage
+from temporalio.service import RPCError
 
 from tenuto._client.calls import handler_call
+from tenuto._client.chains import failure_chain
 from tenuto._client.failures import translated
 from tenuto._client.options import (
     AnyMethod,
@@ -23,6 +25,7 @@ from tenuto._client.options import (
 from tenuto._client.waiting import DEFAULT_WAIT, take_timeout, until_a_worker_answers, wait_for
 from tenuto._definitions.records import WorkflowRecord
 from tenuto._durations import Duration, with_timedeltas
+from tenuto._workflow.saga import MEMO_KEY
 
 if TYPE_CHECKING:
     from tenuto._application import Application
@@ -66,9 +69,16 @@ class AsyncWorkflowHandle(Generic[W, R]):
     ) -> R:
         """Wait for the result. When `timeout` runs out, the workflow goes on."""
         for_sdk = with_timedeltas(options)
-        return await self._wait(
-            lambda: self._handle.result(follow_runs=follow_runs, **for_sdk), timeout
-        )
+        try:
+            return await self._wait(
+                lambda: self._handle.result(follow_runs=follow_runs, **for_sdk), timeout
+            )
+        except client.WorkflowFailureError as error:
+            error.add_note("\n  ".join([f"workflow {self.id!r}", *failure_chain(error.cause)]))
+            with suppress(RPCError):
+                for report in await (await self._handle.describe()).memo_value(MEMO_KEY, []):
+                    error.add_note(report)
+            raise
 
     @overload
     async def signal(

@@ -80,7 +80,7 @@ class Connection(_sdk.Service):
     async def live(self) -> ServiceClient:
         if self._pid != os.getpid():
             self._begin_process()
-        self.refresh_api_key()
+        self._refresh_api_key()
         if self._live is None:
             seconds = self.rpc_timeout.total_seconds()
             try:
@@ -97,7 +97,7 @@ class Connection(_sdk.Service):
             self._payload_limit = response.namespace_info.limits.blob_size_limit_error
         return self._payload_limit or DEFAULT_LIMIT
 
-    def refresh_api_key(self) -> None:
+    def _refresh_api_key(self) -> None:
         source = self.endpoint.api_key
         if callable(source) and (key := source().strip()) != self.config.api_key:
             self.update_api_key(key)
@@ -161,12 +161,12 @@ class Connection(_sdk.Service):
         except AssertionError as error:
             if "across forks" not in str(error):
                 raise
-        self.config.runtime = _runtime_of(os.getpid())
+        self.config.runtime = process_runtime(os.getpid())
         return await self._dial()
 
 
 @functools.cache
-def _runtime_of(pid: int) -> Runtime:
+def process_runtime(pid: int) -> Runtime:
     return Runtime(telemetry=TelemetryConfig())
 
 

@@ -21,6 +21,14 @@ class Console:
     def json(self, value: object) -> None:
         self.say(write_json(value).decode())
 
+    def json_array(self, values: Iterable[object]) -> None:
+        """An item a line, so that any number can stream through."""
+        pending = "["
+        for index, value in enumerate(values):
+            self.say(pending + "," * bool(index))
+            pending = write_json(value).decode()
+        self.say(f"{pending}]")
+
     def table(self, heads: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         """The columns fit the first page of rows, so that any number can stream through."""
         lines = ([printable(cell) for cell in row] for row in rows)
@@ -30,7 +38,7 @@ class Console:
             self.say("  ".join(map(str.ljust, cells, widths)).rstrip())
 
     def error(self, text: str) -> None:
-        self.err.write(f"error: {text}\n")
+        self.err.write("".join(f"error: {printable(line)}\n" for line in text.splitlines()))
         self.err.flush()
 
 

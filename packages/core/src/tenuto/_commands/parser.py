@@ -1,12 +1,17 @@
 """The commands and their arguments."""
 
+import functools
+import os
+import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from tenuto._application import Application
-from tenuto._commands import check, outbox, worker
+from tenuto._commands import check, outbox, replay, schedules, worker, workflows
 from tenuto._commands.console import Console
+from tenuto._commands.probes import listen_address
 from tenuto._errors import TenutoError
 
 
@@ -30,6 +35,20 @@ def add_commands(parser: ArgumentParser, shared: Sequence[ArgumentParser] = ()) 
         "--connect", action="store_true", help="also ask the server"
     )
 
+    _add_workflow_commands(functools.partial(add, commands))
+
+    group = group_of(
+        commands.add_parser("schedules", help="Keep the server's schedules as declared.")
+    )
+    add(group, "plan", schedules.plan)
+    add(group, "apply", schedules.apply)
+
+    export, gate = add(commands, "export", replay.export), add(commands, "replay", replay.replay)
+    export.add_argument("directory", metavar="DIR", type=Path)
+    gate.add_argument("directory", metavar="DIR", type=Path, nargs="?", help="or a single file")
+    for command in (export, gate):
+        command.add_argument("--query", help="a visibility query, in place of the open workflows")
+
     group = group_of(commands.add_parser("outbox", help="See to requests that wait or failed."))
     add(group, "status", outbox.status).add_argument("--json", action="store_true")
     retry, discard = add(group, "retry", outbox.retry), add(group, "discard", outbox.discard)
@@ -40,6 +59,29 @@ def add_commands(parser: ArgumentParser, shared: Sequence[ArgumentParser] = ()) 
     )
 
 
+def _add_workflow_commands(add: Callable[[str, Callable[..., None]], ArgumentParser]) -> None:
+    def command(name: str, run: Callable[..., None], *positions: str) -> ArgumentParser:
+        parser = add(name, run)
+        for position in positions:
+            parser.add_argument(position, metavar=position.upper())
+        if "name" in positions:
+            parser.add_argument("values", metavar="JSON", nargs="*", help="an argument each")
+        parser.add_argument("--json", action="store_true", help="print JSON, for scripts")
+        return parser
+
+    listing = command("list", workflows.list_)
+    listing.add_argument("--query", help="a visibility query, such as \"WorkflowType='Checkout'\"")
+    listing.add_argument("--limit", type=int, metavar="N")
+    command("describe", workflows.describe, "id").add_argument("--run-id", help="or the latest run")
+    start = command("start", workflows.start, "name")
+    start.add_argument("--id", help="or a new one")
+    start.add_argument("--task-queue", metavar="QUEUE", help="for another service's workflow")
+    start.add_argument("--wait", type=float, metavar="SECONDS", help="and print the result")
+    command("signal", workflows.signal, "id", "name")
+    command("query", workflows.query, "id", "name")
+    command("cancel", workflows.cancel, "id")
+
+
 def add_worker_arguments(parser: ArgumentParser) -> None:
     parser.set_defaults(run=worker.run)
     parser.add_argument("queues", nargs="*", metavar="QUEUE", help="the queues to serve, or all")
@@ -47,6 +89,8 @@ def add_worker_arguments(parser: ArgumentParser) -> None:
         "--dev", action="store_true", help="start a local Temporal server, and --reload"
     )
     parser.add_argument("--reload", action="store_true", help="restart when the code changes")
+    for option, what in (("--health", "/live and /ready"), ("--metrics", "Prometheus's /metrics")):
+        parser.add_argument(option, type=listen_address, metavar="HOST:PORT", help=f"serve {what}")
 
 
 def run_command(app: Application, arguments: Namespace, console: Console) -> int:
@@ -56,3 +100,6 @@ def run_command(app: Application, arguments: Namespace, console: Console) -> int
     except TenutoError as error:
         console.error(str(error))
         return 1
+    except BrokenPipeError:  # As in `list | head`. Python would complain again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0

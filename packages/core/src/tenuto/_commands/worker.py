@@ -6,11 +6,12 @@ import logging
 import os
 import signal
 from argparse import Namespace
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 
 from tenuto._application import Application
-from tenuto._commands import reloading
+from tenuto._commands import probes, reloading
 from tenuto._commands.console import Console, show_logs
+from tenuto._commands.init_process import run_as_init
 from tenuto._worker.banner import banner
 from tenuto._worker.group import WorkerGroup
 from tenuto._worker.local_server import dev_server
@@ -23,15 +24,25 @@ _LAST_CHANCE_SECONDS = 4
 
 def run(app: Application, arguments: Namespace, console: Console) -> int:
     """Run workflows and activities."""
+    if os.getpid() == 1:
+        return run_as_init()
     show_logs()
     if arguments.dev:
         app.override(dev_server=True)
     if (arguments.dev or arguments.reload) and not reloading.supervisor():
         with dev_server(app.endpoint) if app.settings.dev_server else nullcontext():
             return reloading.supervise(console)
-    group = WorkerGroup(app, arguments.queues, patient=True)
-    # An empty context, so that no attempt inherits the command's, such as Flask's app context.
-    contextvars.Context().run(asyncio.run, _serve(group, console))
+    with ExitStack() as stack:
+        if arguments.metrics:
+            runtime = probes.metrics_runtime(app, arguments.metrics)
+            app.override(client_options={**app.settings.client_options, "runtime": runtime})
+        group = WorkerGroup(app, arguments.queues, patient=True)
+        if arguments.metrics:
+            stack.enter_context(probes.gauging_the_outbox(app, runtime))
+        if arguments.health:
+            stack.enter_context(probes.serving_health(arguments.health, group))
+        # An empty context, so that no attempt inherits the command's, such as Flask's app context.
+        contextvars.Context().run(asyncio.run, _serve(group, console))
     return 0
 
 

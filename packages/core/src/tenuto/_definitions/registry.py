@@ -5,7 +5,7 @@ from typing import Any
 
 from temporalio.common import SearchAttributeKey
 
-from tenuto._definitions import discovery
+from tenuto._definitions import discovery, schedules
 from tenuto._definitions.records import ActivityRecord, WorkflowRecord
 
 
@@ -21,6 +21,11 @@ class Registry:
         self.remote_activities = [record for record in found if record.behaviour.remote]
         self.workflows_by_name = {record.name: record for record in self.workflows}
         self.activities_by_name = {record.name: record for record in self.activities}
+        self.schedules: list[schedules.Declared] = [
+            declared
+            for module in self.modules
+            for declared in vars(module).get(schedules.ATTRIBUTE, ())
+        ]
         self.search_attributes: list[SearchAttributeKey[Any]] = [
             value
             for value in discovery.members(self.modules)

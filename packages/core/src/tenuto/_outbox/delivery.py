@@ -14,7 +14,7 @@ from temporalio.service import RPCError
 from temporalio.service import RPCStatusCode as Status
 
 from tenuto._client.connection import Connection
-from tenuto._client.queries import quoted
+from tenuto._client.queries import by_id
 from tenuto._database.outbox_table import FAILED, MISSED, WAITING, Row
 from tenuto._outbox.requests import KINDS, read_request
 
@@ -113,10 +113,10 @@ class Delivery:
         if await self._arrived_in(latest.run_id):
             return DELIVERED
         is_listed = False
-        async for run in self._connection.client.list_workflows(
-            f"WorkflowId = {quoted(latest.id)}"
-        ):
+        async for run in self._connection.client.list_workflows(by_id(latest.id)):
             closed_ms = run.close_time.timestamp() * 1000 if run.close_time else float("inf")
+            if run.id != latest.id:
+                continue
             if run.run_id == latest.run_id:
                 is_listed = True
             elif closed_ms > self.row.created_ms - _CLOCK_MARGIN_MS and await self._arrived_in(

@@ -4,14 +4,13 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Collection, Sequence
-from typing import TypeVar
+from typing import Any
 
 from tenuto._client.connection import Connection
 from tenuto._client.loops import run_blocking
 from tenuto._database.outbox_table import LEASE_SECONDS, WAITING, OutboxTable, Row
 from tenuto._outbox.delivery import MOVED_ON, Delivery, Outcome, outcome_of
 
-T = TypeVar("T")
 logger = logging.getLogger("tenuto.outbox")
 
 BATCH = 50
@@ -54,9 +53,7 @@ class Relay:
         if not rows:
             return set()
         deliveries = [Delivery(self._connection, row) for row in rows]
-        prepared: list[Outcome | None] = run_blocking(
-            _each([delivery.prepare for delivery in deliveries])
-        )
+        prepared = run_blocking(_each([delivery.prepare for delivery in deliveries]))
         outcomes = {d: outcome for d, outcome in zip(deliveries, prepared, strict=True) if outcome}
         ready = [
             delivery
@@ -94,8 +91,8 @@ class Relay:
         return {row.workflow_id for row, outcome in outcomes if not outcome.is_outage}
 
 
-async def _each(steps: Sequence[Callable[[], Awaitable[T]]]) -> list[T | Outcome]:
-    async def guarded(step: Callable[[], Awaitable[T]]) -> T | Outcome:
+async def _each(steps: Sequence[Callable[[], Awaitable[Any]]]) -> list[Any]:
+    async def guarded(step: Callable[[], Awaitable[Any]]) -> Any:
         try:
             async with asyncio.timeout(_STEP_SECONDS):
                 return await step()

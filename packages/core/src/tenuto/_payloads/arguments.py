@@ -22,7 +22,7 @@ def check_arguments(signature: Signature, args: Sequence[Any], converter: DataCo
     for index, (value, hint) in enumerate(zip(args, signature.hints(len(args)), strict=True)):
         if hint is Any or isinstance(value, RawValue):
             continue
-        if reason := _why_not(value, hint, converter):
+        if reason := why_not(value, hint, converter):
             expected = inspect.formatannotation(hint)
             raise TypeError(
                 f"{signature}: argument {index + 1} must be {expected}, "
@@ -30,7 +30,7 @@ def check_arguments(signature: Signature, args: Sequence[Any], converter: DataCo
             )
 
 
-def _why_not(value: Any, hint: Any, converter: DataConverter) -> str | None:
+def why_not(value: Any, hint: Any, converter: DataConverter) -> str | None:
     payload = converter.payload_converter.to_payload(value)
     adapter = _adapters[hint]
     try:

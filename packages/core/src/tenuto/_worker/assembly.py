@@ -1,5 +1,6 @@
 """The SDK's workers for an app's queues."""
 
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from typing import Any
 
@@ -7,42 +8,98 @@ from temporalio import client, worker
 
 from tenuto import _sdk
 from tenuto._application import Application
+from tenuto._definitions.records import ActivityRecord
 from tenuto._injection.lifetime import Lifetime
+from tenuto._injection.wiring import Needs
+from tenuto._settings.model import QueueSettings
 from tenuto._worker.interceptor import ActivityInterceptor, WorkflowInterceptor
 from tenuto._worker.performer import Performer
+from tenuto._worker.private_queues import Holds, finder
 from tenuto._worker.supervision import Supervisor
 from tenuto._worker.threads import thread_pool
 from tenuto._workflow.instance import Runner
+from tenuto._workflow.pinning import hold_queue
 
 # Local activities have slots and threads of their own, so long activities can't starve them.
 _LOCAL_SLOTS = 4
+_MOST_OPEN_BLOCKS = 10_000
 
 
 class Assembly:
     """Every worker knows every definition. A queue decides where work goes, not what can run."""
 
+    performer_class = Performer
+    supervisor_class = Supervisor
+
     def __init__(self, app: Application) -> None:
-        self._app = app
+        self.app = app
         instances: dict[type, Any] = {}
         self.performers = {
-            record.name: Performer(app, record, app.wiring.needs[record.name], instances)
-            for record in app.registry.activities
+            record.name: self.performer_class(
+                app, record, app.wiring.needs.get(record.name, Needs()), instances
+            )
+            for record in self.activities()
         }
+
+    def activities(self) -> Sequence[ActivityRecord]:
+        return self.app.registry.activities
+
+    def takes_everything(self, queue: str) -> bool:
+        """Any other queue polls only for what it has: another service may take the rest."""
+        return queue not in self.app.registry.queues or queue in self.app.settings.queues
+
+    def runners(self) -> dict[str, Any]:
+        return {"workflow_runner": self.app.sandbox, "unsandboxed_workflow_runner": Runner()}
 
     async def open_resources(self, lifetime: Lifetime) -> None:
         for performer in self.performers.values():
             for dependency in performer.needs:
                 await dependency.prepare(lifetime)
 
-    async def build(self, queue: str, stack: AsyncExitStack) -> worker.Worker:
-        app, registry = self._app, self._app.registry
-        settings = app.settings.for_queue(queue)
-        # Poll only for what the queue has: another service may take its other kind of task.
-        is_open = queue not in registry.queues or queue in app.settings.queues
-        has_workflows = is_open or registry.workflows_on(queue)
-        has_activities = is_open or registry.activities_on(queue)
+    async def build(
+        self, queue: str, stack: AsyncExitStack, run: Callable[[worker.Worker], None]
+    ) -> worker.Worker:
+        """`run` is given the further workers that a `same_worker` block may call for."""
+        registry, settings = self.app.registry, self.app.settings.for_queue(queue)
 
-        options = dict(settings.worker_options)
+        async def open_private(name: str) -> None:
+            run(await self._build(name, settings, stack))
+            holds = Holds()
+            run(
+                worker.Worker(
+                    self.app.connection.client,
+                    task_queue=hold_queue(name),
+                    activities=[holds.hold, holds.release],
+                    max_concurrent_activities=_MOST_OPEN_BLOCKS,
+                )
+            )
+
+        takes_everything = self.takes_everything(queue)
+        has_workflows = takes_everything or registry.workflows_on(queue)
+        return await self._build(
+            queue,
+            settings,
+            stack,
+            finder(queue, open_private),
+            workflows=[record.cls for record in registry.workflows] if has_workflows else [],
+            no_remote_activities=not (takes_everything or registry.activities_on(queue)),
+        )
+
+    async def _build(
+        self,
+        queue: str,
+        settings: QueueSettings,
+        stack: AsyncExitStack,
+        *built_in: Any,
+        **defaults: Any,
+    ) -> worker.Worker:
+        app = self.app
+        options = {
+            "graceful_shutdown_timeout": settings.graceful_shutdown_timeout,
+            **self.runners(),
+            **defaults,
+            **settings.worker_options,
+        }
         slots = options.get("max_concurrent_activities") or settings.concurrency
         local_slots = options.get("max_concurrent_local_activities") or min(slots, _LOCAL_SLOTS)
         if "tuner" not in options:
@@ -61,23 +118,16 @@ class Assembly:
         built = worker.Worker(
             sdk,
             task_queue=queue,
-            workflows=[record.cls for record in registry.workflows] if has_workflows else [],
-            activities=[performer.for_sdk() for performer in self.performers.values()],
-            plugins=_only_for_workers(app.settings.plugins, client.Plugin),
+            activities=[*built_in, *(each.for_sdk() for each in self.performers.values())],
+            plugins=only_for_workers(app.settings.plugins, client.Plugin),
             interceptors=[
-                *_only_for_workers(app.settings.interceptors, client.Interceptor),
-                WorkflowInterceptor(registry, None if may_shrink else size_limit),
+                *only_for_workers(app.settings.interceptors, client.Interceptor),
+                WorkflowInterceptor(app.registry, None if may_shrink else size_limit),
                 ActivityInterceptor(self.performers),
             ],
-            **{
-                "workflow_runner": app.sandbox,
-                "unsandboxed_workflow_runner": Runner(),
-                "graceful_shutdown_timeout": settings.graceful_shutdown_timeout,
-                "no_remote_activities": not has_activities,
-                **options,
-            },
+            **options,
         )
-        supervisor = Supervisor(sdk.data_converter, size_limit, may_shrink=may_shrink)
+        supervisor = self.supervisor_class(sdk.data_converter, size_limit, may_shrink=may_shrink)
         _sdk.wrap_attempts(built, self._hints, supervisor)
         return built
 
@@ -85,6 +135,6 @@ class Assembly:
         return self.performers[name].hints(count) if name in self.performers else None
 
 
-def _only_for_workers(given: tuple[Any, ...], client_kind: type) -> list[Any]:
+def only_for_workers(given: tuple[Any, ...], client_kind: type) -> list[Any]:
     """The SDK's worker takes the rest from its client."""
     return [each for each in given if not isinstance(each, client_kind)]

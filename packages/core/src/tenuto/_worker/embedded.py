@@ -9,6 +9,7 @@ from typing import Self
 
 from tenuto._application import Application
 from tenuto._client.loops import refuse_on_loop
+from tenuto._worker.assembly import Assembly
 from tenuto._worker.banner import banner
 from tenuto._worker.group import WorkerGroup
 
@@ -18,19 +19,29 @@ logger = logging.getLogger("tenuto.worker")
 class Worker:
     """Runs for the length of a block: `async with` on the caller's loop, `with` on a thread."""
 
-    def __init__(self, app: Application, queues: Sequence[str], *, patient: bool = False) -> None:
+    def __init__(
+        self,
+        app: Application,
+        queues: Sequence[str],
+        *,
+        patient: bool = False,
+        assembly: type[Assembly] = Assembly,
+    ) -> None:
         self._app = app
         self._queues = queues
         self._patient = patient
+        self._assembly = assembly
         self._group: WorkerGroup | None = None
 
     @property
     def ready(self) -> bool:
         """Whether it is polling for work."""
-        return self._group is not None and self._group.polling.is_set()
+        return self._group is not None and self._group.health.ready
 
     async def __aenter__(self) -> Self:
-        group = self._group = WorkerGroup(self._app, self._queues, patient=self._patient)
+        group = self._group = WorkerGroup(
+            self._app, self._queues, patient=self._patient, assembly=self._assembly
+        )
         # An empty context, so that no attempt inherits the caller's request or resources.
         self._running = asyncio.create_task(self._run(group), context=contextvars.Context())
         begun = asyncio.create_task((group.prepared if self._patient else group.polling).wait())

@@ -1,10 +1,12 @@
 """The workers of one process, from validation to shutdown."""
 
 import asyncio
+import contextvars
 import logging
 import time
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, ExitStack, suppress
+from datetime import timedelta
 
 from temporalio import worker
 
@@ -18,6 +20,7 @@ from tenuto._errors import ConfigurationError, UnavailableError, UnknownNameErro
 from tenuto._injection.lifetime import Lifetime
 from tenuto._outbox.background import relaying
 from tenuto._worker.assembly import Assembly
+from tenuto._worker.health import Health
 from tenuto._worker.local_server import create_search_attributes, dev_server
 from tenuto._worker.watchdog import watching
 from tenuto._workflow.queries import guard_sqlalchemy
@@ -26,12 +29,21 @@ logger = logging.getLogger("tenuto.worker")
 
 _RETRY_SECONDS = 1.0
 _REMINDER_SECONDS = 60
+_PROBE_SECONDS = 2
+_STALLED_SECONDS = 30
 
 
 class WorkerGroup:
     """Making one validates the app, and raises what is wrong with it."""
 
-    def __init__(self, app: Application, queues: Sequence[str], *, patient: bool) -> None:
+    def __init__(
+        self,
+        app: Application,
+        queues: Sequence[str],
+        *,
+        patient: bool,
+        assembly: type[Assembly] = Assembly,
+    ) -> None:
         """A patient group waits for a server that is down. Any other raises."""
         problems = check(app)
         refuse_errors(problems)
@@ -43,17 +55,29 @@ class WorkerGroup:
         self.polling = asyncio.Event()
         self.stopping = asyncio.Event()
         self._patient = patient
-        self._assembly = Assembly(app)
-        self._workers: list[worker.Worker] = []
+        self._has_ended = False
+        self._is_reachable = True
+        self._last_turn = time.monotonic()
+        self._assembly = assembly(app)
+        self._workers: dict[worker.Worker, asyncio.Task[None]] = {}
+
+    @property
+    def health(self) -> Health:
+        """Any thread may ask. A loop that has long been blocked polls nothing, so it isn't live."""
+        is_live = not self._has_ended and time.monotonic() - self._last_turn < _STALLED_SECONDS
+        is_polling = self.polling.is_set() and not self.stopping.is_set()
+        return Health(is_live, is_live and is_polling and self._is_reachable)
 
     async def run(self) -> None:
         """Serve until `stopping` is set, or a worker fails."""
+        self.app.latest_worker = self
         add_context_to_records()
         guard_sqlalchemy()
         lifetime = Lifetime()
         async with AsyncExitStack() as stack:
-            stack.callback(self.stopping.set)
-            if self.app.settings.dev_server:
+            stack.callback(self._end)
+            stack.callback(asyncio.create_task(self._note_turns()).cancel)
+            if self.app.settings.dev_server and not self.app.stand_in:
                 server = ExitStack()
                 stack.push_async_callback(asyncio.to_thread, server.close)
                 await asyncio.to_thread(server.enter_context, dev_server(self.app.endpoint))
@@ -61,10 +85,12 @@ class WorkerGroup:
             await self._assembly.open_resources(lifetime)
             self.prepared.set()
             if await self._connect():
-                self._workers = [await self._assembly.build(queue, stack) for queue in self.queues]
+                built = [
+                    await self._assembly.build(queue, stack, self._start) for queue in self.queues
+                ]
                 stack.enter_context(watching())
                 await stack.enter_async_context(relaying(self.app))
-                await self._serve()
+                await self._serve(built)
 
     def cancel_activities(self) -> None:
         for each in self._workers:
@@ -94,29 +120,60 @@ class WorkerGroup:
             await self._pause()
         return False
 
-    async def _serve(self) -> None:
-        running = [asyncio.create_task(each.run()) for each in self._workers]
-        for task in running:
-            task.add_done_callback(lambda _: self.stopping.set())
+    def _start(self, built: worker.Worker) -> None:
+        # In an empty context, since an activity may be the one that calls for it.
+        self._workers[built] = task = asyncio.create_task(
+            built.run(), context=contextvars.Context()
+        )
+        task.add_done_callback(lambda _: self.stopping.set())
+
+    async def _serve(self, built: Sequence[worker.Worker]) -> None:
+        for each in built:
+            self._start(each)
         self.polling.set()
+        probing = asyncio.create_task(self._watch_the_server())
         try:
-            while not self.stopping.is_set():
-                await self._pause()
-                self._refresh_api_key()
+            await self.stopping.wait()
         finally:
             self.stopping.set()
             self.polling.clear()
-            asking = [asyncio.create_task(each.shutdown()) for each in self._workers]
-            await asyncio.wait(running)
-            for task in asking:  # One that a plugin kept from running would never answer.
-                task.cancel()
-        await asyncio.gather(*running)
+            while running := {
+                each: task for each, task in self._workers.items() if not task.done()
+            }:
+                asking = [asyncio.create_task(each.shutdown()) for each in running]
+                await asyncio.wait(running.values())
+                for task in asking:  # One that a plugin kept from running would never answer.
+                    task.cancel()
+            probing.cancel()
+        await asyncio.gather(*self._workers.values())
 
-    def _refresh_api_key(self) -> None:
-        try:
-            self.app.connection.refresh_api_key()
-        except Exception as error:
-            logger.warning("The api_key callable failed, so the last key stays in use: %r", error)
+    async def _watch_the_server(self) -> None:
+        """Pollers retry in silence. Each of these calls also hands them a rotated API key."""
+        while True:
+            await asyncio.sleep(_PROBE_SECONDS)
+            try:
+                await self.app.connection.check_health(
+                    timeout=timedelta(seconds=2 * _PROBE_SECONDS)
+                )
+            except Exception as error:
+                if self._is_reachable:
+                    logger.warning(
+                        "Temporal does not answer, and the worker waits for it: %s", error
+                    )
+                self._is_reachable = False
+            else:
+                if not self._is_reachable:
+                    logger.info("Temporal answers again.")
+                self._is_reachable = True
+
+    async def _note_turns(self) -> None:
+        while True:
+            self._last_turn = time.monotonic()
+            await asyncio.sleep(1)
+
+    def _end(self) -> None:
+        self._has_ended = True
+        self.stopping.set()
 
     async def _pause(self) -> None:
         with suppress(TimeoutError):

@@ -14,6 +14,7 @@ from tenuto._worker.heartbeats import Heartbeats
 from tenuto._worker.performer import Performer
 from tenuto._workflow.instance import PAYLOAD_LIMIT
 from tenuto._workflow.outbound import Inbound, Routes
+from tenuto._workflow.pinning import FIND
 
 
 class WorkflowInterceptor(worker.Interceptor):
@@ -21,10 +22,18 @@ class WorkflowInterceptor(worker.Interceptor):
 
     def __init__(self, registry: Registry, payload_limit: int | None = None) -> None:
         self._payload_limit = payload_limit
+        own = {record.name: registry.queue_of(record) for record in registry.activities}
+        remote = {
+            record.name: record.queue for record in registry.remote_activities if record.queue
+        }
+        queues = set(own.values())
+        usual = (
+            registry.default_queue if registry.default_queue in queues else min(queues, default="")
+        )
         self._routes = Routes(
             workflows={record.name: registry.queue_of(record) for record in registry.workflows},
-            activities={record.name: registry.queue_of(record) for record in registry.activities}
-            | {record.name: record.queue for record in registry.remote_activities if record.queue},
+            activities={FIND: usual, **remote, **own},
+            own_activities=own,
         )
 
     def workflow_interceptor_class(

@@ -1,6 +1,7 @@
 """A real Temporal server on this machine, for development and tests."""
 
 import asyncio
+import os
 import shutil
 import socket
 import subprocess
@@ -10,10 +11,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest
+from temporalio.client import Client
 from temporalio.testing import WorkflowEnvironment
 
 from tenuto._application import Application
 from tenuto._checks import missing_search_attributes
+from tenuto._client.connection import process_runtime
+from tenuto._client.loops import run_blocking
 from tenuto._errors import ConfigurationError
 from tenuto._settings.endpoint import Endpoint
 from tenuto._settings.fields import Address
@@ -54,7 +58,7 @@ def local_server(address: Address, options: Sequence[str], *, log: Path) -> Iter
         )
     try:
         deadline = time.monotonic() + _START_SECONDS
-        while not is_listening(address):
+        while not (is_listening(address) and run_blocking(_answers(address))):
             if process.poll() is not None or time.monotonic() > deadline:
                 said = log.read_text(errors="replace").strip()[-1000:]
                 raise ConfigurationError(f"The Temporal server did not start on {address}: {said}")
@@ -84,6 +88,14 @@ def find_server() -> str:
                 f"CLI, with Homebrew or as temporalio-cli from conda-forge. ({error})"
             ) from None
     return str(max(downloads.glob("temporal-cli-*[0-9]")))
+
+
+async def _answers(address: Address) -> bool:
+    try:
+        await Client.connect(str(address), runtime=process_runtime(os.getpid()))
+    except RuntimeError:  # It listens a moment before it is ready.
+        return False
+    return True
 
 
 async def _download(directory: Path) -> None:

@@ -42,11 +42,14 @@ class Supervisor:
             if details and details.worker_shutdown:
                 raise ApplicationError("Its worker stopped.", type="WorkerShutdown") from None
             if not details:
-                _report(start, error)
+                self.report(start, error)
             raise
         except Exception as error:
-            _report(start, error)
+            self.report(start, error)
             raise
+
+    def report(self, start: Start, error: BaseException) -> None:
+        _log_failure(start, error)
 
     async def _check_encoded_size(self, start: Start, result: RawValue) -> None:
         if result.payload.ByteSize() < self._size_limit / 2 or self._converter.external_storage:
@@ -59,7 +62,7 @@ class Supervisor:
             raise ApplicationError(str(error), type=type(error).__name__, non_retryable=True)
 
 
-def _report(start: Start, error: BaseException) -> None:
+def _log_failure(start: Start, error: BaseException) -> None:
     ids = {
         "activity_type": start.activity_type,
         "activity_id": start.activity_id,

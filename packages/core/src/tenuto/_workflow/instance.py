@@ -22,10 +22,10 @@ PAYLOAD_LIMIT = "tenuto_payload_limit"
 
 class Runner(UnsandboxedWorkflowRunner):
     def create_instance(self, det: WorkflowInstanceDetails) -> WorkflowInstance:
-        return _Instance(det)  # type: ignore[abstract]
+        return Instance(det)  # type: ignore[abstract]
 
 
-class _Instance(_sdk.Instance):
+class Instance(_sdk.Instance):
     def __init__(self, details: WorkflowInstanceDetails) -> None:
         super().__init__(details)
         self.payload_limit = details.extern_functions.get(PAYLOAD_LIMIT)

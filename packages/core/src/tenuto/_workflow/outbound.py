@@ -1,12 +1,13 @@
 """What a workflow starts goes to its definition's queue, and carries the context."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, NoReturn
 
 from temporalio import worker, workflow
 
 from tenuto._context.values import passed_on_context, with_context
+from tenuto._workflow.blocks import open_blocks, track, track_activity
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,8 @@ class Routes:
 
     workflows: Mapping[str | None, str]
     activities: Mapping[str | None, str]
+    own_activities: Collection[str | None]
+    """Those that this app's workers can run."""
 
 
 class Inbound(worker.WorkflowInboundInterceptor):
@@ -45,20 +48,27 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
     def start_activity(self, input: worker.StartActivityInput) -> workflow.ActivityHandle[Any]:
         input.task_queue = input.task_queue or _queue(self._routes.activities, input.activity)
         input.headers = with_context(input.headers, passed_on_context())
-        return super().start_activity(input)
+        for block in open_blocks.get():
+            block._adjust(input, is_own=input.activity in self._routes.own_activities)
+        return track_activity(super().start_activity(input))  # type: ignore[no-any-return]
 
     def start_local_activity(
         self, input: worker.StartLocalActivityInput
     ) -> workflow.ActivityHandle[Any]:
         input.headers = with_context(input.headers, passed_on_context())
-        return super().start_local_activity(input)
+        for block in open_blocks.get():
+            block._adjust(input, is_own=True)
+        return track_activity(super().start_local_activity(input))  # type: ignore[no-any-return]
 
     async def start_child_workflow(
         self, input: worker.StartChildWorkflowInput
     ) -> workflow.ChildWorkflowHandle[Any, Any]:
         input.task_queue = input.task_queue or _queue(self._routes.workflows, input.workflow)
         input.headers = with_context(input.headers, passed_on_context())
-        return await super().start_child_workflow(input)
+        child = await super().start_child_workflow(input)
+        if input.parent_close_policy is not workflow.ParentClosePolicy.ABANDON:
+            track(child)
+        return child
 
     def continue_as_new(self, input: worker.ContinueAsNewInput) -> NoReturn:
         if input.workflow and input.workflow != workflow.info().workflow_type:

@@ -8,26 +8,6 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
-            name="Schedule",
-            fields=[
-                ("id", models.CharField(max_length=1000, primary_key=True, serialize=False)),
-            ],
-            options={
-                "managed": False,
-                "default_permissions": ("view", "change"),
-            },
-        ),
-        migrations.CreateModel(
-            name="Workflow",
-            fields=[
-                ("id", models.CharField(max_length=1000, primary_key=True, serialize=False)),
-            ],
-            options={
-                "managed": False,
-                "default_permissions": ("view", "change"),
-            },
-        ),
-        migrations.CreateModel(
             name="ActivityResult",
             fields=[
                 ("id", models.CharField(max_length=36, primary_key=True, serialize=False)),
@@ -70,8 +50,35 @@ class Migration(migrations.Migration):
             options={
                 "db_table": "tenuto_outbox",
                 "default_permissions": ("view", "change"),
-                "required_db_features": ["supports_partial_indexes"],
-                "indexes": [models.Index(fields=["workflow_id", "id"], name="tenuto_outbox_order")],
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("workflow_id__isnull", False)),
+                        fields=["workflow_id", "id"],
+                        name="tenuto_outbox_order",
+                    )
+                ],
             },
+        ),
+        migrations.CreateModel(
+            name="Schedule",
+            fields=[],
+            options={
+                "proxy": True,
+                "default_permissions": ("view", "change"),
+                "indexes": [],
+                "constraints": [],
+            },
+            bases=("tenuto.outboxrequest",),
+        ),
+        migrations.CreateModel(
+            name="Workflow",
+            fields=[],
+            options={
+                "proxy": True,
+                "default_permissions": ("view", "change"),
+                "indexes": [],
+                "constraints": [],
+            },
+            bases=("tenuto.outboxrequest",),
         ),
     ]

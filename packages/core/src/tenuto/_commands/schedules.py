@@ -1,0 +1,34 @@
+"""`schedules plan` and `schedules apply`."""
+
+from argparse import Namespace
+
+from tenuto._application import Application
+from tenuto._client.failures import translated
+from tenuto._client.loops import run_blocking
+from tenuto._commands.console import Console, printable
+from tenuto._definitions.problems import refuse_errors
+from tenuto._schedules import planning
+from tenuto._schedules.building import check_schedules
+
+
+def plan(app: Application, arguments: Namespace, console: Console) -> None:
+    """Show how the server's schedules differ from the declared ones."""
+    _run(app, console, apply=False)
+
+
+def apply(app: Application, arguments: Namespace, console: Console) -> None:
+    """Create, update and delete this app's schedules. A pause is kept."""
+    _run(app, console, apply=True)
+
+
+def _run(app: Application, console: Console, *, apply: bool) -> None:
+    refuse_errors(check_schedules(app))
+    with translated(app.connection.endpoint):
+        changes = run_blocking(planning.plan(app))
+        for change in changes:
+            if apply:
+                run_blocking(planning.apply(app, change))
+            differences = f" ({', '.join(change.differences)})" if change.differences else ""
+            console.say(f"{change.verb}{'d' * apply} {printable(change.id)}{differences}")
+    if not changes:
+        console.say("No changes.")

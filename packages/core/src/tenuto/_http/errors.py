@@ -1,0 +1,35 @@
+"""Errors as statuses. The wording is fixed, so no stack trace or payload can reach a caller."""
+
+import logging
+
+from temporalio.client import WorkflowUpdateFailedError
+from temporalio.exceptions import ActivityAlreadyStartedError, WorkflowAlreadyStartedError
+
+from tenuto._errors import (
+    PayloadTooLargeError,
+    UnavailableError,
+    WaitTimeoutError,
+    WorkflowNotFoundError,
+)
+from tenuto._http.replies import Reply
+
+logger = logging.getLogger("tenuto.http")
+
+STATUSES: dict[type[Exception], tuple[int, str]] = {
+    WorkflowNotFoundError: (404, "No such workflow is open."),
+    WorkflowAlreadyStartedError: (409, "It has already been started."),
+    ActivityAlreadyStartedError: (409, "It has already been started."),
+    PayloadTooLargeError: (413, "The request is too large."),
+    WorkflowUpdateFailedError: (422, "The change was rejected."),
+    UnavailableError: (503, "The service is unavailable. The request may have taken effect."),
+    WaitTimeoutError: (504, "No answer came in time. The work goes on."),
+}
+
+
+def reply_to(error: Exception) -> Reply | None:
+    for kind, (status, detail) in STATUSES.items():
+        if isinstance(error, kind):
+            if status >= 500:
+                logger.error("Answering %d: %s", status, error)
+            return Reply.problem(status, detail, {"Retry-After": "5"} if status == 503 else None)
+    return None

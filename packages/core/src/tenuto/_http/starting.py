@@ -1,0 +1,90 @@
+"""Starting a workflow from a request, and telling how it stands."""
+
+import hashlib
+import json
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+from urllib.parse import quote
+
+from temporalio.client import WorkflowExecutionStatus, WorkflowFailureError
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.exceptions import WorkflowAlreadyStartedError
+
+from tenuto._application import Application
+from tenuto._client.asynchronous import AsyncClient
+from tenuto._client.calls import MAX_ID_BYTES, record_of
+from tenuto._client.options import StartOptions
+from tenuto._context.values import read_context
+from tenuto._durations import Duration, as_timedelta
+from tenuto._errors import UnavailableError, WaitTimeoutError, WorkflowNotFoundError
+from tenuto._http.replies import Reply
+
+KEY_HEADER = "Idempotency-Key"
+MAX_KEY_LENGTH = 255
+
+
+class AnswerOptions(StartOptions, total=False):
+    id: str
+    user: object
+    wait: Duration
+
+
+async def start_reply(
+    app: Application,
+    key: str | None,
+    workflow: Any,
+    args: Sequence[Any],
+    status_url: Callable[[str], str],
+    **options: Any,
+) -> Reply:
+    client, user = AsyncClient(app), options.pop("user", None)
+    wait = as_timedelta(options.pop("wait", 2), "wait")
+    is_keyed = bool(key) and "id" not in options
+    name = workflow if isinstance(workflow, str) else record_of(workflow).name
+    if key and is_keyed:
+        user = (await read_context()).get("user_id") if user is None else user
+        if user is None:
+            return Reply.problem(400, f"{KEY_HEADER} needs a signed-in user.")
+        if len(key) > MAX_KEY_LENGTH:
+            return Reply.problem(400, f"{KEY_HEADER} may have {MAX_KEY_LENGTH} characters.")
+        # Running workflows have these ids, so the recipe can never change.
+        digest = hashlib.sha256(json.dumps([str(user), key]).encode()).hexdigest()
+        options |= {
+            "id": f"{name}-{digest}",
+            "id_reuse_policy": WorkflowIDReusePolicy.REJECT_DUPLICATE,
+        }
+    id = options.setdefault("id", f"{name}-{uuid.uuid4().hex}")
+    try:
+        await client.start_workflow(workflow, *args, **options)
+    except WorkflowAlreadyStartedError:
+        if not is_keyed:
+            raise
+    try:
+        if wait:
+            with suppress(WaitTimeoutError, UnavailableError):  # It has started, so 202 is true.
+                result = await client.get_workflow_handle(id).result(timeout=wait)
+                return Reply.json(200, {"id": id, "status": "completed", "result": result})
+    except WorkflowFailureError:
+        return Reply(500, (failed := await status_reply(app, id)).body, failed.headers)
+    url = status_url(id)
+    body = {"id": id, "status": "running", "status_url": url}
+    return Reply.json(202, body, {"Location": _for_header(url), "Retry-After": "1"})
+
+
+async def status_reply(app: Application, id: str) -> Reply:
+    """Why a workflow failed is for the app's logs, not for its callers."""
+    if not 0 < len(id.encode()) <= MAX_ID_BYTES:
+        raise WorkflowNotFoundError("No workflow can have this id.")
+    handle = AsyncClient(app).get_workflow_handle(id)
+    status = (await handle.describe()).status or WorkflowExecutionStatus.RUNNING
+    body = {"id": id, "status": status.name.lower()}
+    if status is WorkflowExecutionStatus.COMPLETED:
+        body["result"] = await handle.result()
+    return Reply.json(200, body, {"Cache-Control": "no-store"})
+
+
+def _for_header(url: str) -> str:
+    """The id in it may be anything, and a header takes only some characters."""
+    return quote(url, safe="/:?#[]@!$&'()*+,;=%")

@@ -1,0 +1,108 @@
+"""A history as one span for each activity, timer, signal, update and child."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from temporalio.api.enums.v1 import PendingActivityState
+from temporalio.api.failure.v1 import Failure
+from temporalio.api.history.v1 import HistoryEvent
+from temporalio.api.workflowservice.v1 import DescribeWorkflowExecutionResponse
+
+# By the name of an event's attributes: the field that points to the opening event, and the end.
+_ENDINGS = {
+    **{
+        f"activity_task_{end}": ("scheduled_event_id", end)
+        for end in ("completed", "failed", "timed_out", "canceled")
+    },
+    **{
+        f"child_workflow_execution_{end}": ("initiated_event_id", end)
+        for end in ("completed", "failed", "timed_out", "canceled", "terminated")
+    },
+    "start_child_workflow_execution_failed": ("initiated_event_id", "failed"),
+    "timer_fired": ("started_event_id", "fired"),
+    "timer_canceled": ("started_event_id", "canceled"),
+    "workflow_execution_update_completed": ("accepted_event_id", "completed"),
+}
+
+
+@dataclass
+class Span:
+    kind: str
+    name: str
+    start: datetime
+    end: datetime | None = None
+    status: str = "pending"
+    attempts: int | None = None
+    failure: Failure | None = None
+
+
+def spans_of(
+    events: Sequence[HistoryEvent], described: DescribeWorkflowExecutionResponse
+) -> list[Span]:
+    spans: dict[int, Span] = {}
+    by_activity_id: dict[str, Span] = {}
+    for event in events:
+        field = event.WhichOneof("attributes") or ""
+        kind, time = field.removesuffix("_event_attributes"), event.event_time.ToDatetime(UTC)
+        body = getattr(event, field, None)
+        if body is None:
+            continue
+        if opened := _opened_by(kind, body, time):
+            spans[event.event_id] = opened
+            if kind == "activity_task_scheduled":
+                by_activity_id[body.activity_id] = opened
+        elif kind == "activity_task_started" and (span := spans.get(body.scheduled_event_id)):
+            span.attempts, span.failure = body.attempt, _failure(body, "last_failure")
+        elif kind in _ENDINGS and (span := spans.get(getattr(body, _ENDINGS[kind][0]))):
+            span.end, span.status = time, _ENDINGS[kind][1].replace("_", " ")
+            if failure := _failure(getattr(body, "outcome", body), "failure"):
+                span.failure, span.status = failure, span.status.replace("completed", "failed")
+    for pending in described.pending_activities:  # A history learns of attempts only at the end.
+        if span := by_activity_id.get(pending.activity_id):
+            span.attempts, span.failure = pending.attempt, _failure(pending, "last_failure")
+            if pending.state == PendingActivityState.PENDING_ACTIVITY_STATE_STARTED:
+                span.status = "running"
+            elif span.failure:
+                span.status = "retrying"
+    return list(spans.values())
+
+
+def _opened_by(kind: str, body: Any, time: datetime) -> Span | None:
+    match kind:
+        case "activity_task_scheduled":
+            return Span("activity", body.activity_type.name, time)
+        case "timer_started":
+            return Span("timer", str(body.start_to_fire_timeout.ToTimedelta()), time)
+        case "start_child_workflow_execution_initiated":
+            return Span("child", f"{body.workflow_type.name} {body.workflow_id}", time)
+        case "workflow_execution_update_accepted":
+            return Span("update", body.accepted_request.input.name, time)
+        case "workflow_execution_signaled":
+            return Span("signal", body.signal_name, time, time, "received")
+        case "workflow_execution_cancel_requested":
+            return Span("cancel", body.cause, time, time, "received")
+        case "workflow_task_failed" if body.HasField("failure"):
+            return Span("workflow task", "", time, time, "failed", failure=body.failure)
+        case "marker_recorded" if body.marker_name == "core_local_activity":
+            data, failure = (
+                json.loads(body.details["data"].payloads[0].data),
+                _failure(body, "failure"),
+            )
+            status = "failed" if failure else "completed"
+            return Span(
+                "local activity",
+                data["activity_type"],
+                time,
+                time,
+                status,
+                data["attempt"],
+                failure,
+            )
+    return None
+
+
+def _failure(body: Any, field: str) -> Failure | None:
+    return getattr(body, field) if hasattr(body, field) and body.HasField(field) else None

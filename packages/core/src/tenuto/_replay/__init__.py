@@ -1,0 +1,1 @@
+"""The replay gate: does this code still fit the workflows that are running?"""

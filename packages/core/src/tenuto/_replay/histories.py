@@ -1,0 +1,44 @@
+"""Histories in files and on the server."""
+
+import json
+import re
+from pathlib import Path
+
+from temporalio.client import WorkflowExecution, WorkflowHistory
+
+from tenuto._application import Application
+from tenuto._client.queries import quoted
+
+
+def query_for(app: Application, query: str | None) -> str:
+    """The open workflows, or those of the query, on this app's queues."""
+    queues = ", ".join(map(quoted, app.queues or [app.settings.task_queue]))
+    return f"TaskQueue IN ({queues}) AND ({query or 'ExecutionStatus = ' + quoted('Running')})"
+
+
+async def fetch(app: Application, run: WorkflowExecution) -> WorkflowHistory:
+    return await app.connection.client.get_workflow_handle(
+        run.id, run_id=run.run_id
+    ).fetch_history()
+
+
+def save(history: WorkflowHistory, run_id: str, directory: Path) -> None:
+    """In the CLI's format. An id may hold anything, so the file's name only resembles it."""
+    name = re.sub(r"[^A-Za-z0-9_-]+", "_", history.workflow_id)[:100]
+    (directory / f"{name}.{run_id}.json").write_text(history.to_json(), encoding="utf-8")
+
+
+def load(path: Path) -> WorkflowHistory:
+    """Raises OSError or ValueError."""
+    saved = json.loads(
+        path.read_bytes()
+    )  # It knows UTF-16 and byte order marks, as PowerShell writes.
+    try:
+        history = WorkflowHistory.from_json(
+            path.stem, {"events": saved} if isinstance(saved, list) else saved
+        )
+        _ = history.run_id
+    except Exception as error:  # The SDK's reader lets all kinds through.
+        raise ValueError(f"not a workflow's history ({error})") from None
+    started = history.events[0].workflow_execution_started_event_attributes
+    return WorkflowHistory(started.workflow_id or path.stem, history.events)

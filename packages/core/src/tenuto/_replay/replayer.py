@@ -1,0 +1,55 @@
+"""Replaying with the app's converter, keys, sandbox and interceptors."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from typing import Any
+
+from temporalio import client, worker
+from temporalio.runtime import Runtime, TelemetryConfig
+
+from tenuto._application import Application
+from tenuto._worker.interceptor import WorkflowInterceptor
+from tenuto._workflow.instance import Runner
+
+_SHARED_WITH_WORKERS = ("workflow_runner", "workflow_failure_exception_types", "debug_mode")
+
+
+@asynccontextmanager
+async def replaying(
+    app: Application,
+) -> AsyncIterator[Callable[[client.WorkflowHistory], Awaitable[Exception | None]]]:
+    """Gives a function from a history to its failure. One history is in memory at a time."""
+    settings, config = app.settings, app.connection.client.config()
+    shared: Any = {k: v for k, v in settings.worker_options.items() if k in _SHARED_WITH_WORKERS}
+    options: Any = {"workflow_runner": app.sandbox, **shared}
+    replayer = worker.Replayer(
+        workflows=[record.cls for record in app.registry.workflows],
+        namespace=config["namespace"],
+        data_converter=config["data_converter"],
+        header_codec_behavior=config["header_codec_behavior"],
+        plugins=[each for each in settings.plugins if isinstance(each, worker.Plugin)],
+        interceptors=[
+            *(each for each in settings.interceptors if isinstance(each, worker.Interceptor)),
+            WorkflowInterceptor(app.registry),
+        ],
+        unsandboxed_workflow_runner=Runner(),
+        # Without a log of its own, which would repeat each failure.
+        runtime=Runtime(telemetry=TelemetryConfig(logging=None)),
+        **options,
+    )
+    waiting: asyncio.Queue[client.WorkflowHistory | None] = asyncio.Queue()
+
+    async def histories() -> AsyncIterator[client.WorkflowHistory]:
+        while history := await waiting.get():
+            yield history
+
+    async with replayer.workflow_replay_iterator(histories()) as results:
+
+        async def replay(history: client.WorkflowHistory) -> Exception | None:
+            waiting.put_nowait(history)
+            return (await anext(results)).replay_failure
+
+        yield replay
+        waiting.put_nowait(None)
+        await anext(results, None)

@@ -1,0 +1,1 @@
+"""Declared schedules against the server's."""

@@ -1,0 +1,118 @@
+"""From a declaration to the SDK's schedule."""
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
+
+from cronsim import CronSim, CronSimError
+from temporalio import client
+
+from tenuto._application import Application
+from tenuto._client.calls import start_call
+from tenuto._definitions.problems import Problem
+from tenuto._definitions.schedules import Declared
+from tenuto._durations import as_timedelta
+from tenuto._errors import TenutoError, suggest
+
+_OF_THE_WORKFLOW = ("task_queue", "execution_timeout", "run_timeout", "retry_policy")
+_SHORTHANDS = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+
+
+def check_schedules(app: Application) -> Iterator[Problem]:
+    declarations = app.registry.schedules
+    for id, count in Counter(each.id for each in declarations).items():
+        if count > 1:
+            places = " and ".join(each.module for each in declarations if each.id == id)
+            yield Problem("E002", f"The schedule {id!r} is declared more than once: {places}.")
+    for declared in declarations:
+        try:
+            build(app, declared)
+        except (TenutoError, TypeError, ValueError) as error:
+            yield Problem("E012", f"The schedule {declared.id!r} in {declared.module}: {error}")
+
+
+def build(app: Application, declared: Declared) -> client.Schedule:
+    options = declared.options
+    durations = {
+        n: as_timedelta(options[n], n)
+        for n in ("every", "jitter", "catchup_window")
+        if n in options
+    }
+    if ("cron" in options) == ("every" in options):
+        raise ValueError("it needs one of cron and every.")
+    if durations.get("every", timedelta.max) < timedelta(seconds=1):
+        raise ValueError("every must be a second or more.")
+    if durations.get("catchup_window", timedelta.max) < timedelta(seconds=10):
+        raise ValueError("catchup_window must be ten seconds or more.")
+    given = {name: options[name] for name in _OF_THE_WORKFLOW if name in options}
+    call = start_call(app, declared.workflow, declared.args, {"id": declared.id, **given})
+    call.options.pop("result_type", None)
+    return client.Schedule(
+        action=client.ScheduleActionStartWorkflow(call.name, **call.options),
+        spec=client.ScheduleSpec(
+            calendars=_calendars(options["cron"]) if "cron" in options else [],
+            intervals=[client.ScheduleIntervalSpec(durations["every"])]
+            if "every" in options
+            else [],
+            jitter=durations.get("jitter"),
+            time_zone_name=_zone(str(options.get("time_zone", "UTC"))),
+        ),
+        policy=client.SchedulePolicy(
+            overlap=options.get("overlap", client.ScheduleOverlapPolicy.SKIP),
+            catchup_window=durations.get("catchup_window", timedelta(days=365)),
+            pause_on_failure=options.get("pause_on_failure", False),
+        ),
+    )
+
+
+def _zone(name: str) -> str:
+    try:
+        return ZoneInfo(name).key
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        nearest = suggest(name, available_timezones())
+        advice = nearest if nearest.startswith("Did") else "Use a name such as 'Europe/Paris'."
+        raise ValueError(f"{name!r} is not a time zone. {advice}") from None
+
+
+def _calendars(line: str) -> list[client.ScheduleCalendarSpec]:
+    """Read here, so that `check` needs no server and the line means what it does in cron."""
+    fields = _SHORTHANDS.get(line.strip().lower(), line)
+    if len(fields.split()) != 5:
+        raise ValueError(
+            f"the cron line {line!r} needs five fields: minute hour day month weekday."
+        )
+    try:
+        cron = CronSim(fields, datetime.min)
+    except CronSimError as error:
+        raise ValueError(f"the cron line {line!r} is wrong: {error}.") from None
+    if not all(isinstance(value, int) and value >= 0 for value in (*cron.days, *cron.weekdays)):
+        raise ValueError(f"the cron line {line!r} uses L or #, which Temporal doesn't have.")
+    days, weekdays = set(cron.days), {day % 7 for day in cron.weekdays if isinstance(day, int)}
+
+    def calendar(days: set[int], weekdays: set[int]) -> client.ScheduleCalendarSpec:
+        sets = {
+            "minute": cron.minutes,
+            "hour": cron.hours,
+            "month": cron.months,
+            "day_of_month": days,
+            "day_of_week": weekdays,
+        }
+        ranges = {
+            name: [client.ScheduleRange(value) for value in sorted(values)]
+            for name, values in sets.items()
+        }
+        return client.ScheduleCalendarSpec(**ranges, comment=line)
+
+    if cron.day_and:
+        return [calendar(days, weekdays)]
+    # With both a day and a weekday, cron runs on either. One of Temporal's calendars needs both.
+    return [calendar(days, set(range(7))), calendar(set(range(1, 32)), weekdays)]

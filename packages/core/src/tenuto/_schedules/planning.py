@@ -1,0 +1,134 @@
+"""The difference between the declared schedules and the server's, and making it."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from temporalio import client
+from temporalio.api.common.v1 import Memo, Payload
+from temporalio.common import RawValue
+from temporalio.service import RPCError, RPCStatusCode
+
+from tenuto._application import Application
+from tenuto._errors import ConfigurationError
+from tenuto._payloads.writing import write_json
+from tenuto._schedules.building import build
+
+OWNER_KEY = "tenuto-owner-v1"
+
+
+@dataclass(frozen=True)
+class Change:
+    verb: Literal["create", "update", "delete"]
+    id: str
+    differences: tuple[str, ...] = ()
+    wanted: client.Schedule | None = None
+
+
+def owner_mark(app: Application) -> Payload:
+    """Apps that share a namespace have different task queues. Never encrypted: all must read it."""
+    return Payload(metadata={"encoding": b"json/plain"}, data=write_json(app.settings.task_queue))
+
+
+async def plan(app: Application) -> list[Change]:
+    changes = []
+    wanted = {declared.id: build(app, declared) for declared in app.registry.schedules}
+    for id, schedule in sorted(wanted.items()):
+        found = await _describe(app, id)
+        if found is None:
+            changes.append(Change("create", id, wanted=schedule))
+        elif not _has_our_mark(app, found.raw_description.memo):
+            raise ConfigurationError(
+                f"The server has a schedule {id!r} that this app did not make. Choose another id, "
+                "or delete that one."
+            )
+        else:
+            old, new = await _facts(app, found.schedule), await _facts(app, schedule)
+            if differences := tuple(name for name in new if new[name] != old[name]):
+                changes.append(Change("update", id, differences, schedule))
+    async for listed in await app.connection.client.list_schedules():
+        if listed.id not in wanted and _has_our_mark(app, listed.raw_entry.memo):
+            found = await _describe(app, listed.id)  # The list lags behind deletions.
+            # Two apps may both leave task_queue at its default, and name their queues in code.
+            queue = getattr(found and found.schedule.action, "task_queue", None)
+            if queue in app.queues:
+                changes.append(Change("delete", listed.id))
+    return changes
+
+
+async def apply(app: Application, change: Change) -> None:
+    sdk, wanted = app.connection.client, change.wanted
+    if wanted is None:
+        await sdk.get_schedule_handle(change.id).delete()
+    elif change.verb == "create":
+        await sdk.create_schedule(change.id, wanted, memo={OWNER_KEY: owner_mark(app)})
+    else:
+        # The state is the operator's: a pause stays.
+        await sdk.get_schedule_handle(change.id).update(
+            lambda now: client.ScheduleUpdate(
+                dataclasses.replace(wanted, state=now.description.schedule.state)
+            )
+        )
+
+
+def _has_our_mark(app: Application, memo: Memo) -> bool:
+    return OWNER_KEY in memo.fields and memo.fields[OWNER_KEY].data == owner_mark(app).data
+
+
+async def _describe(app: Application, id: str) -> client.ScheduleDescription | None:
+    try:
+        return await app.connection.client.get_schedule_handle(id).describe()
+    except RPCError as error:
+        if error.status is RPCStatusCode.NOT_FOUND:
+            return None
+        raise
+
+
+async def _facts(app: Application, schedule: client.Schedule) -> dict[str, Any]:
+    """What a declaration decides, in a form that the server's rewriting doesn't change."""
+    action, spec = schedule.action, schedule.spec
+    assert isinstance(action, client.ScheduleActionStartWorkflow)
+    times = ("second", "minute", "hour", "day_of_month", "month", "day_of_week", "year")
+    return {
+        "cron": [[_values(getattr(each, name)) for name in times] for each in spec.calendars],
+        "every": [interval.every for interval in spec.intervals],
+        "time_zone": spec.time_zone_name,
+        "jitter": spec.jitter or None,
+        **dataclasses.asdict(schedule.policy),
+        "workflow": action.workflow,
+        "args": [await _plain(app, arg) for arg in action.args],
+        "task_queue": action.task_queue,
+        "execution_timeout": action.execution_timeout or None,
+        "run_timeout": action.run_timeout or None,
+        "retry_policy": action.retry_policy and _retries(action.retry_policy),
+    }
+
+
+def _values(ranges: list[client.ScheduleRange]) -> set[int]:
+    return {
+        n
+        for each in ranges
+        for n in range(each.start, max(each.end, each.start) + 1, each.step or 1)
+    }
+
+
+def _retries(policy: Any) -> tuple[Any, ...]:
+    longest = policy.maximum_interval or 100 * policy.initial_interval
+    final = list(policy.non_retryable_error_types or ())
+    return (
+        policy.initial_interval,
+        policy.backoff_coefficient,
+        longest,
+        policy.maximum_attempts,
+        final,
+    )
+
+
+async def _plain(app: Application, arg: Any) -> bytes | None:
+    if not isinstance(arg, Payload):
+        return app.converter.payload_converter.to_payload(arg).data
+    try:
+        [raw] = await app.converter.decode([arg], [RawValue])
+    except ConfigurationError:
+        return None  # Its key has been retired, so it has to be written again.
+    return bytes(raw.payload.data)

@@ -1,0 +1,1 @@
+"""The test kit. Its public names are in tenuto.testing."""

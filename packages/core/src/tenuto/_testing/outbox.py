@@ -1,0 +1,62 @@
+"""The outbox under test, where a commit may never come."""
+
+import threading
+
+from tenuto._application import Application
+from tenuto._client.connection import Connection
+from tenuto._database.stores import Store
+from tenuto._outbox.background import table_of
+from tenuto._outbox.relay import Relay
+from tenuto._testing.scene import Scene
+
+_POLL_SECONDS = 0.05
+
+
+class TestRelay:
+    """It touches a database only once the test has written to that database's outbox."""
+
+    def __init__(self, connection: Connection, scene: Scene) -> None:
+        self._connection = connection
+        self._scene = scene
+        self._stores: dict[tuple[Application, str], Store] = {}
+        self._rounds = 0
+        self._changed = threading.Condition()
+        self._wake = threading.Event()
+        self._is_closed = False
+        self._thread = threading.Thread(target=self._run, name="tenuto-test-relay", daemon=True)
+        self._thread.start()
+
+    def watch(self, app: Application, store: Store) -> None:
+        self._stores[app, store.name] = store
+
+    def flush(self) -> None:
+        """Wait for a whole round, but not for ever: the caller may hold the database."""
+        with self._changed:
+            wanted = self._rounds + 2
+            while self._stores and self._rounds < wanted:
+                self._wake.set()
+                if not self._changed.wait(2):
+                    return
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._wake.set()
+        self._thread.join()
+
+    def _run(self) -> None:
+        while not self._is_closed:
+            self._wake.wait(_POLL_SECONDS)
+            self._wake.clear()
+            try:
+                for (app, _), store in list(self._stores.items()):
+                    self._send(app, store)
+            except Exception as error:
+                self._scene.fail(error)
+            with self._changed:
+                self._rounds += 1
+                self._changed.notify_all()
+
+    def _send(self, app: Application, store: Store) -> None:
+        with app.framework.attempt_scope(), store.connect() as execute:
+            table = table_of(self._connection, store, execute)
+            Relay(self._connection, table).sweep()

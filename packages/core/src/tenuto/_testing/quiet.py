@@ -1,0 +1,64 @@
+"""Waiting until the test's workflows have nothing left to do but wait."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from temporalio.client import ActivityExecutionStatus, Client, WorkflowExecutionStatus
+from temporalio.service import RPCError, RPCStatusCode
+
+from tenuto._errors import WaitTimeoutError
+from tenuto._testing.scene import Scene
+from tenuto._workflow.pinning import HOLD
+
+
+async def wait_for_quiet(
+    scene: Scene, client: Client, deliver_outbox: Callable[[], None], seconds: float
+) -> None:
+    """Quiet is two looks in a row that find nothing under way, and nothing changed between."""
+    deadline, earlier = time.monotonic() + seconds, None
+    while True:
+        await asyncio.to_thread(deliver_outbox)
+        busy, versions = await _look(scene, client)
+        scene.raise_bug()
+        if not busy and versions == earlier:
+            return
+        if busy and time.monotonic() > deadline:
+            raise WaitTimeoutError(f"After {seconds:g} s, {busy[0]}. Mock it, or let it finish.")
+        earlier = None if busy else versions
+        await asyncio.sleep(0.002 if busy else 0)
+
+
+async def _look(scene: Scene, client: Client) -> tuple[list[str], dict[str, Any]]:
+    ids = list(scene.workflow_ids)
+    found = await asyncio.gather(
+        *(_or_none(client.get_workflow_handle(id).describe()) for id in ids)
+    )
+    running = {
+        each.id: each for each in found if each and each.status is WorkflowExecutionStatus.RUNNING
+    }
+    busy = []
+    for id, described in running.items():
+        raw, notes = described.raw_description, scene.runs.get(described.run_id)
+        names = [each.activity_type.name for each in raw.pending_activities]
+        busy += [
+            f"the activity {name} of {id!r} is still running" for name in names if name != HOLD
+        ]
+        # A child that isn't running is yet to start, or its parent is yet to hear of its end.
+        awaits_child = any(child.workflow_id not in running for child in raw.pending_children)
+        if raw.HasField("pending_workflow_task") or awaits_child or (notes and notes.in_transit):
+            busy.append(f"the workflow {id!r} is still at work")
+    for id in list(scene.job_ids):
+        job = await _or_none(client.get_activity_handle(id).describe())
+        if job and job.status is ActivityExecutionStatus.RUNNING:
+            busy.append(f"the job {id!r} is still running")
+    return busy, {each.run_id: each.raw_info.state_transition_count for each in found if each}
+
+
+async def _or_none(describing: Awaitable[Any]) -> Any:
+    try:
+        return await describing
+    except RPCError as error:
+        if error.status is not RPCStatusCode.NOT_FOUND:
+            raise

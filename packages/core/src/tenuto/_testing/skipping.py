@@ -1,0 +1,118 @@
+"""Skipping time on a server that can't. This is the one module that knows how.
+
+Each workflow notes its timers and reads the test's clock. `advance` sends it a signal for the
+timer that is due, which the workflow turns into that timer's firing. Such a history replays only
+under this same wrapper.
+"""
+
+import time
+from typing import Any
+
+from temporalio.api.enums.v1 import TimeoutType
+from temporalio.bridge.proto.workflow_activation import WorkflowActivation
+from temporalio.bridge.proto.workflow_completion import WorkflowActivationCompletion
+from temporalio.client import Client
+from temporalio.service import RPCError, RPCStatusCode
+from temporalio.worker import WorkflowInstance, WorkflowInstanceDetails
+
+from tenuto._errors import ConfigurationError
+from tenuto._testing.scene import ActivityTimeout, Run, Scene, hurry
+from tenuto._worker.private_queues import PRIVATE_MARK
+from tenuto._workflow import instance
+
+_FIRE = "__tenuto_fire_timer:"
+
+
+async def fire_next_timer(scene: Scene, client: Client, final_offset: int) -> bool:
+    """Move the clock to the earliest timer within reach and fire it. False if there is none."""
+    timers = [
+        (due, run_id, seq)
+        for run_id, run in list(scene.runs.items())
+        for seq, due in list(run.timers.items())
+    ]
+    if not timers or min(timers)[0] > time.time_ns() + final_offset:
+        scene.clock.raise_offset(final_offset)
+        return False
+    due, run_id, seq = min(timers)
+    run = scene.runs[run_id]
+    scene.clock.raise_offset(due - time.time_ns())
+    try:
+        await client.get_workflow_handle(run.workflow_id, run_id=run_id).signal(f"{_FIRE}{seq}")
+    except RPCError as error:
+        if error.status is not RPCStatusCode.NOT_FOUND:
+            raise
+        run.timers.clear()  # It has closed.
+    return True
+
+
+class Runner(instance.Runner):
+    def create_instance(self, det: WorkflowInstanceDetails) -> WorkflowInstance:
+        return _Instance(det)  # type: ignore[abstract]
+
+
+class _Instance(instance.Instance):
+    def __init__(self, details: WorkflowInstanceDetails) -> None:
+        super().__init__(details)
+        self.scene = Scene.current
+        self.notes = Run(details.info.workflow_id)
+
+    def report(self, error: BaseException) -> None:
+        self.scene.fail(error)
+
+    def activate(self, act: WorkflowActivation) -> WorkflowActivationCompletion:
+        if any(job.HasField("remove_from_cache") for job in act.jobs):
+            return super().activate(act)
+        now = self.scene.clock.at(act.timestamp.ToNanoseconds())
+        act.timestamp.FromNanoseconds(now)
+        for job in act.jobs:
+            self.receive(job)
+        completion = super().activate(act)
+        for command in completion.successful.commands:
+            self.send(command, now)
+        if not act.is_replaying:
+            self.scene.runs[act.run_id] = self.notes
+            self.scene.workflow_ids[self.notes.workflow_id] = None
+        return completion
+
+    def receive(self, job: Any) -> None:
+        if (signal := job.signal_workflow.signal_name).startswith(_FIRE):
+            job.fire_timer.seq = int(signal.removeprefix(_FIRE))
+        kind = job.WhichOneof("variant")
+        body = getattr(job, kind)
+        if kind == "fire_timer":
+            self.notes.timers.pop(body.seq, None)
+        elif kind.endswith("_external_workflow"):
+            self.notes.in_transit.discard((kind.removeprefix("resolve_"), body.seq))
+        elif kind == "resolve_activity" and body.result.HasField("failed"):
+            failure = body.result.failed.failure
+            cause = failure.cause if failure.HasField("cause") else failure
+            if cause.application_failure_info.type == ActivityTimeout.__name__:
+                cause.timeout_failure_info.timeout_type = TimeoutType.TIMEOUT_TYPE_START_TO_CLOSE
+
+    def send(self, command: Any, now: int) -> None:
+        kind = command.WhichOneof("variant")
+        body = getattr(command, kind)
+        if kind == "start_timer":
+            self.notes.timers[body.seq] = now + body.start_to_fire_timeout.ToNanoseconds()
+        elif kind == "cancel_timer":
+            self.notes.timers.pop(body.seq, None)
+        elif kind.endswith("_external_workflow_execution"):
+            self.notes.in_transit.add((kind.removesuffix("_execution"), body.seq))
+        elif kind == "start_child_workflow_execution":
+            self.scene.workflow_ids[body.workflow_id] = None
+            self.require_worker(body.workflow_type, body.task_queue)
+        elif kind in ("schedule_activity", "schedule_local_activity"):
+            hurry(body.retry_policy)
+        if kind == "schedule_activity":
+            if body.activity_type in {*self.scene.remote_activities, *self.scene.mocks}:
+                body.task_queue = self.scene.queues[0]
+            self.require_worker(body.activity_type, body.task_queue)
+
+    def require_worker(self, name: str, queue: str) -> None:
+        if queue and queue not in self.scene.queues and PRIVATE_MARK not in queue:
+            self.scene.fail(
+                ConfigurationError(
+                    f"{name} was sent to the queue {queue!r}, which this app doesn't serve. List "
+                    "it in the queues setting or, for another service's activity, mock its stub."
+                )
+            )

@@ -1,0 +1,59 @@
+"""The worker's half of `same_worker`: a queue that only this process polls, opened on first use."""
+
+import asyncio
+import socket
+import uuid
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+
+from tenuto._workflow.pinning import FIND, HOLD, RELEASE
+
+PRIVATE_MARK = "@tenuto-"
+
+
+def finder(queue: str, open_queue: Callable[[str], Awaitable[None]]) -> Callable[..., Any]:
+    name = f"{queue}{PRIVATE_MARK}{socket.gethostname()}-{uuid.uuid4().hex[:12]}"
+    opening: list[asyncio.Future[None]] = []
+
+    @activity.defn(name=FIND)
+    async def find() -> str:
+        if not opening:
+            opening.append(asyncio.ensure_future(open_queue(name)))
+        await asyncio.shield(opening[0])
+        return name
+
+    return find
+
+
+class Holds:
+    """A hold heartbeats for as long as a block is open, so that its workflow learns of a death."""
+
+    def __init__(self) -> None:
+        self._released: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
+
+    @activity.defn(name=HOLD)
+    async def hold(self, token: str) -> None:
+        timeout = activity.info().heartbeat_timeout
+        released = self._released[token]
+        # It is cancelled when its run closes with the block open.
+        with suppress(asyncio.CancelledError):
+            while not (released.is_set() or activity.is_worker_shutdown()):
+                activity.heartbeat()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(
+                        released.wait(), min(timeout.total_seconds() / 4, 1) if timeout else 1
+                    )
+        del self._released[token]
+        if not released.is_set() and activity.is_worker_shutdown():
+            raise ApplicationError(
+                "Its worker is stopping.", category=ApplicationErrorCategory.BENIGN
+            )
+
+    @activity.defn(name=RELEASE)
+    async def release(self, token: str) -> None:
+        self._released[token].set()

@@ -1,0 +1,101 @@
+"""`tenuto.same_worker`. The worker's half is in _worker/private_queues.py."""
+
+import asyncio
+from contextlib import AbstractAsyncContextManager
+from datetime import timedelta
+from typing import Any
+
+from temporalio import worker, workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ApplicationError
+
+from tenuto._durations import Duration, as_timedelta
+from tenuto._errors import TenutoError
+from tenuto._workflow.blocks import Block, ends_the_workflow, no_blocks
+
+# Histories hold these names.
+FIND = "tenuto.same_worker.find.v1"
+HOLD = "tenuto.same_worker.hold.v1"
+RELEASE = "tenuto.same_worker.release.v1"
+
+
+def hold_queue(private_queue: str) -> str:
+    return f"{private_queue}-hold"
+
+
+class WorkerLostError(ApplicationError, TenutoError):
+    """The worker of a `same_worker` block has stopped, and its local files are out of reach."""
+
+    def __init__(self, queue: str) -> None:
+        super().__init__(f"The worker of {queue} has stopped.", type="WorkerLostError")
+
+
+def same_worker(
+    task_queue: str | None = None, *, lost_after: Duration = 10
+) -> AbstractAsyncContextManager[None]:
+    """The activities inside run in one worker process, of those that serve `task_queue`.
+
+    If that process is silent for `lost_after`, the block raises WorkerLostError.
+    """
+    return _SameWorker(task_queue, as_timedelta(lost_after, "lost_after"))
+
+
+class _SameWorker(Block):
+    def __init__(self, task_queue: str | None, lost_after: timedelta) -> None:
+        super().__init__()
+        self._task_queue = task_queue
+        self._lost_after = lost_after
+        self._is_lost = False
+        self._token = str(workflow.uuid4())
+
+    async def __aenter__(self) -> None:
+        with no_blocks():
+            self._queue: str = await workflow.execute_activity(
+                FIND, task_queue=self._task_queue, start_to_close_timeout=self._lost_after
+            )
+            self._hold = workflow.start_activity(
+                HOLD,
+                self._token,
+                task_queue=hold_queue(self._queue),
+                schedule_to_start_timeout=self._lost_after,
+                start_to_close_timeout=timedelta(days=3650),
+                heartbeat_timeout=self._lost_after,
+                retry_policy=RetryPolicy(maximum_attempts=1),
+            )
+        self._body = asyncio.current_task()
+        self._hold.add_done_callback(self._lose)
+        self._open()
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._close()
+        body, self._body = self._body, None
+        if error is not None and not ends_the_workflow(error):
+            return  # After a bug, a command here would keep the fixed code from replaying.
+        if self._is_lost and body:
+            self._cancel_steps()
+            # If the workflow was cancelled as well, that stands.
+            if body.uncancel() == 0 or not isinstance(error, asyncio.CancelledError):
+                raise WorkerLostError(self._queue) from None
+            return
+        # Cancelling would reach it only with a heartbeat, which fails once the run has closed.
+        with no_blocks():
+            release = workflow.start_activity(
+                RELEASE,
+                self._token,
+                task_queue=hold_queue(self._queue),
+                schedule_to_close_timeout=self._lost_after,
+            )
+        await asyncio.gather(release, self._hold, return_exceptions=True)
+
+    def _adjust(
+        self, input: worker.StartActivityInput | worker.StartLocalActivityInput, *, is_own: bool
+    ) -> None:
+        if is_own and isinstance(input, worker.StartActivityInput):
+            if self._is_lost:
+                raise WorkerLostError(self._queue)
+            input.task_queue = self._queue
+
+    def _lose(self, hold: asyncio.Future[Any]) -> None:
+        if not hold.cancelled() and hold.exception() and self._body:
+            self._is_lost = True
+            self._body.cancel()

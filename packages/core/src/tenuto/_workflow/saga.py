@@ -1,0 +1,102 @@
+"""`tenuto.Saga`."""
+
+import asyncio
+import functools
+from collections.abc import Awaitable, Callable
+from typing import Any, ParamSpec, Self, overload
+
+from temporalio import worker, workflow
+
+from tenuto import _sdk
+from tenuto._client.chains import failure_chain
+from tenuto._definitions.activities import Activity
+from tenuto._workflow.blocks import Block, ends_the_workflow
+
+P = ParamSpec("P")
+
+MEMO_KEY = "tenuto-failed-compensations-v1"
+_Cancellation = workflow.ActivityCancellationType
+
+
+class Saga(Block):
+    """Undoes the steps of its block if the block is cancelled, or raises what fails a workflow.
+
+    A bug undoes nothing: the workflow waits for the fix, and then goes on.
+    """
+
+    def __init__(self, *, parallel: bool = False) -> None:
+        super().__init__()
+        self._parallel = parallel
+        self._compensations: list[tuple[str, Callable[[], Awaitable[Any]]]] = []
+        self.failed_compensations: list[BaseException] = []
+        self._reports: list[str] = []
+
+    @overload
+    def add_compensation(
+        self, undo: Activity[P, Any, Any], /, *args: P.args, **kwargs: P.kwargs
+    ) -> None: ...
+    @overload
+    def add_compensation(
+        self, undo: Callable[P, Awaitable[Any]], /, *args: P.args, **kwargs: P.kwargs
+    ) -> None: ...
+    def add_compensation(self, undo: Any, /, *args: Any, **kwargs: Any) -> None:
+        """Add it before its step, which may take effect and still fail."""
+        name = getattr(undo, "__name__", repr(undo))
+        if isinstance(undo, Activity):
+            undo._signature.positions(args, kwargs)  # Fail now, not while undoing.
+            undo = undo.execute
+        elif _sdk.declared_activity(undo):
+            raise TypeError(
+                f"{name} has no timeouts of its own. Use @tenuto.activity, or "
+                f"add_compensation(workflow.execute_activity, {name}, ...)."
+            )
+        self._compensations.append((name, functools.partial(undo, *args, **kwargs)))
+
+    async def __aenter__(self) -> Self:
+        self._open()
+        return self
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._close()
+        if error is None or not ends_the_workflow(error):
+            return
+        undoing = asyncio.create_task(self._undo())
+        while not undoing.done():
+            try:
+                await asyncio.shield(undoing)
+            except asyncio.CancelledError:
+                if _sdk.is_being_evicted():
+                    raise
+        undoing.result()
+        if self._reports:
+            for report in self._reports:
+                error.add_note(report)
+            workflow.upsert_memo({MEMO_KEY: [*workflow.memo_value(MEMO_KEY, []), *self._reports]})
+
+    def _adjust(
+        self, input: worker.StartActivityInput | worker.StartLocalActivityInput, *, is_own: bool
+    ) -> None:
+        if input.cancellation_type is _Cancellation.TRY_CANCEL:
+            input.cancellation_type = _Cancellation.WAIT_CANCELLATION_COMPLETED
+
+    async def _undo(self) -> None:
+        # A refund must not overtake its charge.
+        await asyncio.gather(*self._cancel_steps(), return_exceptions=True)
+        last_first = self._compensations[::-1]
+        if self._parallel:
+            await asyncio.gather(*(self._compensate(*each) for each in last_first))
+        else:
+            for each in last_first:
+                await self._compensate(*each)
+
+    async def _compensate(self, name: str, undo: Callable[[], Awaitable[Any]]) -> None:
+        try:
+            await undo()
+        except Exception as error:
+            if not workflow.is_failure_exception(error):
+                raise
+            self.failed_compensations.append(error)
+            self._reports.append(
+                f"The compensation {name} failed: {failure_chain(error)[-1].strip()}"
+            )
+            workflow.logger.error("%s", self._reports[-1])

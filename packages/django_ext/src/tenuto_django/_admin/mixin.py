@@ -1,0 +1,64 @@
+"""A row's workflows on its own page."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from django.contrib import admin
+from django.contrib.admin.utils import flatten_fieldsets
+from django.http import HttpRequest
+from django.template.loader import render_to_string
+
+from tenuto import TenutoError, WorkflowNotFoundError
+from tenuto._inspection.reports import Summary
+from tenuto_django import temporal
+from tenuto_django._admin.pages import RPC_SECONDS, ModelAdmin
+from tenuto_django._admin.workflows import detail_url
+
+_FIELD = "temporal_workflows"
+_Base: Any = ModelAdmin if TYPE_CHECKING else object
+
+
+class WorkflowsMixin(_Base):  # type: ignore[misc]
+    """List it before `ModelAdmin`, and define `get_workflow_ids`."""
+
+    def get_workflow_ids(self, obj: Any) -> Iterable[str]:
+        """The ids that the row's workflows have, or would have."""
+        raise NotImplementedError(f"{type(self).__name__} must define get_workflow_ids(self, obj).")
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        return [
+            *super().get_readonly_fields(request, obj),
+            *([_FIELD] if _may_see(request, obj) else []),
+        ]
+
+    def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
+        fieldsets = super().get_fieldsets(request, obj)
+        is_placed = _FIELD in flatten_fieldsets(fieldsets)
+        return (
+            [*fieldsets, (None, {"fields": [_FIELD]})]
+            if _may_see(request, obj) and not is_placed
+            else fieldsets
+        )
+
+    @admin.display(description="Workflows")
+    def temporal_workflows(self, obj: Any) -> str:
+        runs, problem = [], None
+        for id in self.get_workflow_ids(obj):
+            try:
+                described = temporal.client.get_workflow_handle(id).describe(
+                    rpc_timeout=RPC_SECONDS
+                )
+            except WorkflowNotFoundError:
+                continue
+            except TenutoError as error:
+                problem = str(error)
+                break
+            runs.append((Summary.of(described), detail_url(self.admin_site.name, id)))
+        return render_to_string("tenuto/row.html", {"runs": runs, "problem": problem})
+
+
+def _may_see(request: HttpRequest, obj: Any) -> bool:
+    user: Any = request.user
+    return obj is not None and any(
+        user.has_perm(f"tenuto.{verb}_workflow") for verb in ("view", "change")
+    )

@@ -1,0 +1,54 @@
+"""Running a task as Django's own backends do."""
+
+import dataclasses
+from typing import Any
+
+from django.tasks import TaskContext, TaskResultStatus
+from django.tasks.exceptions import InvalidTask
+from django.tasks.signals import task_finished, task_started
+from django.utils import timezone
+from django.utils.json import normalize_json
+from temporalio import activity
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+
+import tenuto
+from tenuto_django import temporal
+from tenuto_django._tasks.records import Enqueued, Outcome
+from tenuto_django._tasks.results import result_of
+
+
+@tenuto.activity(
+    name="django.tasks.run.v1",
+    start_to_close_timeout=3600,
+    auto_heartbeat=True,
+    non_retryable=InvalidTask,
+)
+def run_task(enqueued: Enqueued) -> Outcome:
+    """A task that raises has failed, as in Django. It runs again only if its worker is lost."""
+    info = activity.info()
+    id, workers = str(info.workflow_id), [temporal.client.sdk.identity] * info.attempt
+    outcome = Outcome(TaskResultStatus.RUNNING, timezone.now(), None, workers)
+    running = result_of(id, enqueued, outcome)
+    task, sender = running.task, type(running.task.get_backend())
+    task_started.send(sender, task_result=running)
+    context: list[Any] = [TaskContext(task_result=running)] if task.takes_context else []
+    try:
+        value = normalize_json(task.call(*context, *enqueued.args, **enqueued.kwargs))
+    except Exception as error:
+        outcome = dataclasses.replace(
+            outcome.with_error(error), status=TaskResultStatus.FAILED, finished_at=timezone.now()
+        )
+        task_finished.send(sender, task_result=result_of(id, enqueued, outcome))
+        # Benign, since Django logs the failure on that signal.
+        raise ApplicationError(
+            str(error),
+            outcome,
+            type=type(error).__name__,
+            non_retryable=True,
+            category=ApplicationErrorCategory.BENIGN,
+        ).with_traceback(error.__traceback__) from None
+    outcome = dataclasses.replace(
+        outcome, status=TaskResultStatus.SUCCESSFUL, finished_at=timezone.now(), value=value
+    )
+    task_finished.send(sender, task_result=result_of(id, enqueued, outcome))
+    return outcome

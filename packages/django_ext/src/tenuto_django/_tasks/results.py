@@ -1,0 +1,56 @@
+"""Django's objects for a task and its result."""
+
+import importlib
+import sys
+from contextlib import suppress
+from typing import Any
+
+from django.apps import apps
+from django.conf import settings
+from django.tasks.base import Task, TaskError, TaskResult, TaskResultStatus
+from django.tasks.exceptions import InvalidTask
+
+from tenuto_django._private import set_return_value
+from tenuto_django._tasks.records import Enqueued, Outcome
+
+
+def declared_task(enqueued: Enqueued) -> Any:
+    """The path comes from the server, so only the project's own modules are imported for it."""
+    module_name, _, name = enqueued.path.rpartition(".")
+    own = [config.name for config in apps.get_app_configs()] + [
+        getattr(settings, "ROOT_URLCONF", "")
+    ]
+    is_own = module_name.partition(".")[0] in {each.partition(".")[0] for each in own}
+    if is_own and module_name and not module_name.endswith("__main__"):
+        with suppress(ModuleNotFoundError):
+            importlib.import_module(module_name)
+    task: Any = getattr(sys.modules.get(module_name), "__dict__", {}).get(name)
+    if not issubclass(type(task), Task):
+        raise InvalidTask(f"{enqueued.path} is not a declared task.")
+    return task.using(
+        priority=enqueued.priority,
+        queue_name=enqueued.queue_name,
+        run_after=enqueued.run_after,
+        backend=enqueued.backend,
+    )
+
+
+def result_of(id: str, enqueued: Enqueued, outcome: Outcome, task: Any = None) -> Any:
+    result: Any = TaskResult(
+        task=task or declared_task(enqueued),
+        id=id,
+        status=TaskResultStatus(outcome.status),
+        enqueued_at=enqueued.enqueued_at,
+        started_at=outcome.started_at,
+        last_attempted_at=outcome.started_at,
+        finished_at=outcome.finished_at,
+        args=enqueued.args,
+        kwargs=enqueued.kwargs,
+        backend=enqueued.backend,
+        errors=[
+            TaskError(exception_class_path=path, traceback=text) for path, text in outcome.errors
+        ],
+        worker_ids=outcome.worker_ids,
+    )
+    set_return_value(result, outcome.value)
+    return result

@@ -1,0 +1,116 @@
+"""A backend for Django 6's `django.tasks`."""
+
+import uuid
+from datetime import UTC
+from typing import Any
+
+import django
+
+if django.VERSION < (6, 0):
+    raise ImportError("tenuto_django.tasks needs Django 6, which has django.tasks.")
+
+from django.tasks import TaskResultStatus
+from django.tasks.backends.base import BaseTaskBackend
+from django.tasks.exceptions import TaskResultDoesNotExist
+from django.tasks.signals import task_enqueued
+from django.utils import timezone
+from django.utils.json import normalize_json
+from pydantic import TypeAdapter
+from temporalio.api.enums.v1 import PendingActivityState
+from temporalio.client import WorkflowFailureError
+from temporalio.common import Priority
+from temporalio.exceptions import ApplicationError
+
+from tenuto import WorkflowNotFoundError
+from tenuto._durations import as_timedelta
+from tenuto_django import temporal
+from tenuto_django._tasks.records import Enqueued, Outcome
+from tenuto_django._tasks.results import result_of
+from tenuto_django._tasks.workflows import NAME, DjangoTask
+
+__all__ = ["TemporalBackend"]
+
+
+class TemporalBackend(BaseTaskBackend):  # type: ignore[misc,unused-ignore]
+    """Each task is a small workflow, which `runworker` runs."""
+
+    supports_defer = True
+    supports_async_task = True
+    supports_get_result = True
+    supports_priority = True
+
+    def task_queues(self) -> dict[str, str]:
+        """Temporal's queue for each of Django's."""
+        default = temporal._application.settings.task_queue
+        return {name: default if name == "default" else name for name in self.queues or ["default"]}
+
+    def enqueue(self, task: Any, args: Any, kwargs: Any) -> Any:
+        self.validate_task(task)
+        plain: Any = normalize_json([args, kwargs])
+        run_after = task.run_after and task.run_after.astimezone()
+        enqueued = Enqueued(
+            path=task.module_path,
+            args=plain[0],
+            kwargs=plain[1],
+            backend=self.alias,
+            queue_name=task.queue_name,
+            priority=task.priority,
+            run_after=run_after,
+            enqueued_at=timezone.now(),
+            timeout=as_timedelta(self.options.get("TIMEOUT", 3600), "TIMEOUT"),
+        )
+        handle = temporal.client.start_workflow(
+            DjangoTask.run,
+            enqueued,
+            id=f"task-{uuid.uuid4().hex}",
+            task_queue=self.task_queues().get(task.queue_name, task.queue_name),
+            # Django's run from 100 down to -100, and Temporal's from 1 up to 5.
+            priority=Priority(1 + sum(task.priority < step for step in (51, 1, 0, -50))),
+            static_summary=task.module_path,
+        )
+        result = result_of(handle.id, enqueued, Outcome(TaskResultStatus.READY), task)
+        task_enqueued.send(type(self), task_result=result)
+        return result
+
+    def get_result(self, result_id: str) -> Any:
+        try:
+            handle = temporal.client.get_workflow_handle_for(DjangoTask.run, result_id)
+            described = handle.describe()
+        except (WorkflowNotFoundError, TypeError, ValueError):
+            raise TaskResultDoesNotExist(result_id) from None
+        if described.workflow_type != NAME:
+            raise TaskResultDoesNotExist(result_id)
+        payloads = (
+            handle.fetch_history()
+            .events[0]
+            .workflow_execution_started_event_attributes.input.payloads
+        )
+        [enqueued] = temporal.client.run(
+            temporal._application.converter.decode(payloads, [Enqueued])
+        )
+        outcome = _closed(handle, described) if described.close_time else _open(described)
+        return result_of(result_id, enqueued, outcome)
+
+
+def _open(described: Any) -> Outcome:
+    for pending in described.raw_description.pending_activities:
+        if pending.state == PendingActivityState.PENDING_ACTIVITY_STATE_STARTED:
+            started = pending.last_started_time.ToDatetime(UTC)
+            return Outcome(
+                TaskResultStatus.RUNNING,
+                started,
+                None,
+                [pending.last_worker_identity] * pending.attempt,
+            )
+    return Outcome(TaskResultStatus.READY)
+
+
+def _closed(handle: Any, described: Any) -> Outcome:
+    try:
+        outcome: Outcome = handle.result()
+        return outcome
+    except WorkflowFailureError as error:
+        cause = error.cause.__cause__ or error.cause
+        if isinstance(cause, ApplicationError) and cause.details:
+            return TypeAdapter(Outcome).validate_python(cause.details[0])
+        return Outcome(TaskResultStatus.FAILED, finished_at=described.close_time).with_error(cause)

@@ -1,0 +1,64 @@
+from scripts.processes import wait_until
+
+APP = """
+    import asyncio, os, time, tenuto
+    from temporalio import activity, workflow
+    temporal = tenuto.Temporal(modules="main", concurrency=2)
+
+    @tenuto.activity(start_to_close_timeout=3600)
+    def pid(hang: bool = False) -> int:
+        if hang:
+            print("hanging")
+            activity.wait_for_cancelled_sync()
+        return os.getpid()
+
+    @workflow.defn
+    class Job:
+        @workflow.run
+        async def run(self, hang: bool) -> list[int]:
+            seen = []
+            while True:
+                try:
+                    async with tenuto.same_worker(lost_after=4):
+                        seen += await asyncio.gather(*(pid.execute() for _ in range(4)))
+                        return [*seen, await pid.execute(hang)]
+                except tenuto.WorkerLostError:
+                    hang = False
+
+        @workflow.query
+        def ping(self) -> None: ...
+"""
+TENUTO = ("tenuto", "--app", "main:temporal")
+
+
+def test_three_workers_one_killed(project, id):
+    project.write({"main.py": APP})
+    workers = {
+        worker.pid: worker for worker in [project.start(*TENUTO, "worker") for _ in range(3)]
+    }
+    for worker in workers.values():
+        worker.wait_for("is ready")
+
+    def start(name, hang):
+        return project.client.start_workflow(
+            "Job", hang, id=f"{id}-{name}", task_queue=project.queue
+        )
+
+    results = [handle.result(timeout=60) for handle in [start(n, False) for n in range(20)]]
+    assert all(len(set(pids)) == 1 for pids in results)
+    assert len({pids[0] for pids in results}) > 1
+
+    handle = start("lost", True)
+    victim = wait_until(lambda: next((w for w in workers.values() if "hanging" in w.output), None))
+    victim.kill()
+    pids = handle.result(timeout=60)
+    assert pids[:4] == [victim.pid] * 4
+    assert len(set(pids[4:])) == 1
+    assert pids[4] in workers.keys() - {victim.pid}
+
+    for worker in workers.values():
+        if worker is not victim:
+            assert worker.stop() == 0
+            assert "Traceback" not in worker.output
+    said = project.run(*TENUTO, "replay", "--query", "WorkflowType = 'Job'")
+    assert said.endswith("21 replayed, 0 failed\n")

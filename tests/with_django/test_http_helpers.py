@@ -1,0 +1,209 @@
+"""One behaviour, in all three frameworks."""
+
+import json
+import uuid
+
+import pytest
+from django.test import Client, override_settings
+from django.urls import path
+from fastapi import FastAPI, Request
+from fastapi.testclient import TestClient
+from flask import Flask, request
+from temporalio import workflow
+from temporalio.exceptions import ApplicationError
+
+import tenuto_django
+import tenuto_fastapi
+import tenuto_flask
+from scripts.processes import free_port
+from tenuto_django import http as django_http
+from tenuto_fastapi import http as fastapi_http
+from tenuto_flask import http as flask_http
+
+urlpatterns = []
+
+
+@workflow.defn
+class Book:
+    def __init__(self):
+        self.released = False
+
+    @workflow.run
+    async def run(self, how: str) -> str:
+        if how == "fail":
+            raise ApplicationError("SECRET")
+        await workflow.wait_condition(lambda: how != "slow" or self.released)
+        return workflow.info().run_id
+
+    @workflow.signal
+    def release(self) -> None:
+        self.released = True
+
+    @workflow.update
+    def change(self) -> None:
+        raise ApplicationError("SECRET")
+
+
+def arguments(query):
+    how = "SECRET" * 400_000 if query["how"] == "large" else query["how"]
+    options = {name: query[name] for name in ("id", "user") if name in query}
+    return (Book.run, how), {
+        "wait": 0.2 if how == "slow" else 20,
+        "status_url": "/status/{}".format,
+        **options,
+    }
+
+
+def poke(client, action, id):
+    handle = client.get_workflow_handle(id)
+    handle.execute_update(Book.change) if action == "change" else handle.result(timeout=0.1)
+
+
+def with_django(settings, configure):
+    def start(request):
+        args, options = arguments(request.GET)
+        return django_http.start_response(request, *args, **options)
+
+    configure(**settings)
+    urlpatterns[:] = [
+        path("start", start),
+        path("status/<id>", lambda request, id: django_http.status_response(id)),
+        path(
+            "poke/<action>/<id>",
+            lambda request, **where: poke(tenuto_django.temporal.client, **where),
+        ),
+    ]
+    return tenuto_django.temporal, Client()
+
+
+def with_async_django(settings, configure):
+    async def start(request):
+        args, options = arguments(request.GET)
+        return await django_http.astart_response(request, *args, **options)
+
+    async def status(request, id):
+        return await django_http.astatus_response(id)
+
+    pair = with_django(settings, configure)
+    urlpatterns[:2] = [path("start", start), path("status/<id>", status)]
+    return pair
+
+
+def with_flask(settings, configure):
+    app = Flask(__name__)
+    temporal = tenuto_flask.Temporal(app, **settings)
+    flask_http.add_error_handlers(app)
+
+    @app.get("/start")
+    def start():
+        args, options = arguments(request.args)
+        return flask_http.start_response(*args, **options)
+
+    app.get("/status/<workflow_id>")(flask_http.status_response)
+    app.get("/poke/<action>/<id>")(lambda **where: poke(temporal.client, **where))
+    return temporal, app.test_client()
+
+
+def with_fastapi(settings, configure):
+    app = FastAPI()
+    temporal = tenuto_fastapi.Temporal(app, **settings)
+    fastapi_http.add_error_handlers(app)
+
+    @app.get("/start", **fastapi_http.start_schema(str))
+    async def start(request: Request):
+        args, options = arguments(request.query_params)
+        return await fastapi_http.start_response(request, *args, **options)
+
+    app.get("/status/{workflow_id}", **fastapi_http.status_schema(str))(
+        fastapi_http.status_response
+    )
+    app.get("/poke/{action}/{id}")(lambda action, id: poke(temporal.client, action, id))
+    return temporal, TestClient(app)
+
+
+@pytest.fixture(params=[with_django, with_async_django, with_flask, with_fastapi])
+def create(request, server, configure):
+    def create(**more):
+        settings = {
+            "address": server.address,
+            "task_queue": uuid.uuid4().hex,
+            "modules": __name__,
+        } | more
+        temporal, http = request.param(settings, configure)
+
+        def get(url, key=None):
+            response = http.get(url, headers={"Idempotency-Key": key} if key else {})
+            assert "SECRET" not in response.text
+            assert "Traceback" not in response.text
+            return response.status_code, json.loads(response.text), response.headers
+
+        return temporal, get
+
+    with override_settings(
+        ROOT_URLCONF=__name__, MIDDLEWARE=["tenuto_django.http.ErrorMiddleware"]
+    ):
+        yield create
+
+
+@pytest.fixture
+def app(create):
+    temporal, get = create()
+    with temporal.worker():
+        yield temporal, get
+
+
+def test_the_result_if_it_comes_in_time_and_else_a_status_url(app):
+    temporal, get = app
+    status, body, _ = get("/start?how=quick")
+    assert (status, body["status"], set(body)) == (200, "completed", {"id", "status", "result"})
+    status, body, headers = get("/start?how=slow")
+    assert (status, body["status"], headers["Location"]) == (202, "running", body["status_url"])
+    assert get(body["status_url"])[:2] == (200, {"id": body["id"], "status": "running"})
+    handle = temporal.client.get_workflow_handle(body["id"])
+    handle.signal(Book.release)
+    assert handle.result() == get(body["status_url"])[1]["result"]
+    status, body, _ = get("/start?how=fail")
+    assert (status, body["status"], get(f"/status/{body['id']}")[0]) == (500, "failed", 200)
+
+
+def test_errors_become_statuses(app, id):
+    _, get = app
+    urls = [
+        "/status/absent",
+        *[f"/start?how=slow&id={id}"] * 2,
+        "/start?how=large",
+        f"/poke/change/{id}",
+        f"/poke/wait/{id}",
+        "/status/" + "x" * 2000,
+    ]
+    assert [get(url)[0] for url in urls] == [404, 202, 409, 413, 422, 504, 404]
+
+
+def test_an_outage_is_503_with_retry_after(create):
+    status, body, headers = create(address=f"127.0.0.1:{free_port()}")[1]("/start?how=quick")
+    assert (status, headers["Retry-After"]) == (503, "5")
+    assert "127.0.0.1" not in body["detail"]
+
+
+def test_a_repeated_key_gets_the_first_run_and_users_never_collide(app, id):
+    _, get = app
+    first, again = (get("/start?how=quick&user=a", f"b{id}")[:2] for _ in range(2))
+    assert first == again
+    assert first[0] == 200
+    others = [
+        get(f"/start?how=quick&user={user}", key)[1]
+        for user, key in (("ab", id), ("b", f"b{id}"), ("a", id))
+    ]
+    assert len({first[1]["result"], *(other["result"] for other in others)}) == 4
+    assert [get("/start?how=quick", id)[0], get("/start?how=quick&user=a", "k" * 256)[0]] == [
+        400,
+        400,
+    ]
+
+
+def test_fastapi_shows_them_in_its_schema():
+    _, http = with_fastapi({}, None)
+    paths = http.get("/openapi.json").json()["paths"]
+    assert set(paths["/start"]["get"]["responses"]) == {"200", "202", "409", "413", "500", "503"}
+    assert paths["/start"]["get"]["parameters"][0]["name"] == "Idempotency-Key"
+    assert "WorkflowStatus_str_" in str(paths["/status/{workflow_id}"]["get"]["responses"]["200"])
