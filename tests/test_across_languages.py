@@ -37,10 +37,9 @@ class Quote:
         return await convert.execute(price)
 
 
-@pytest.mark.skipif(
-    not (shutil.which("npm") or os.environ.get("CI")), reason="Node is not installed"
-)
 def test_a_typescript_activity_and_its_failure(project, temporal, server, id):
+    if not (shutil.which("npm") or os.environ.get("CI")):
+        pytest.skip("Node is not installed")
     shutil.copytree(SOURCE, project.root, dirs_exist_ok=True)
     project.run("npm", "install", "--no-audit", "--no-fund", "--no-package-lock")
     project.start("node", "--import=tsx", "worker.ts", server.address, "rates").wait_for("RUNNING")

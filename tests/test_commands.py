@@ -88,7 +88,7 @@ def test_signal_query_describe_and_cancel(temporal, id):
         line for line in command(temporal, "describe", id).splitlines() if "retrying" in line
     ]
     assert stuck.startswith("|")
-    assert f"ConnectionError: the gateway\\nis \\x1b[2Jaway (at {__file__}:" in stuck
+    assert "ConnectionError: the gateway\\nis \\x1b[2Jaway (at tests/test_commands.py:" in stuck
     assert command(temporal, "cancel", id) == f"Asked {id} to stop.\n"
     wait_until(lambda: "status     canceled" in command(temporal, "describe", id))
     assert "has already closed" in command(temporal, "cancel", id, status=1)
@@ -97,7 +97,9 @@ def test_signal_query_describe_and_cancel(temporal, id):
 def test_a_failure_in_describe(temporal, id):
     said = command(temporal, "start", "Total", '{"price": -1}', "--id", id, "--wait=20", status=1)
     assert said.startswith("error: The workflow failed: BadPrice: negative (at ")
-    assert f"failure    BadPrice: negative (at {__file__}:" in command(temporal, "describe", id)
+    assert "failure    BadPrice: negative (at tests/test_commands.py:" in command(
+        temporal, "describe", id
+    )
 
 
 @pytest.mark.parametrize(

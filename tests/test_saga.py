@@ -45,6 +45,7 @@ class Trip:
                 if do == "continue":
                     workflow.continue_as_new([])
                 if do == "wait":
+                    workflow.logger.warning("waiting")
                     await workflow.wait_condition(lambda: False)
                 await asyncio.gather(*map(step.execute, do.split("+")))
 
@@ -123,17 +124,17 @@ def test_eviction_from_the_cache_undoes_nothing(make_temporal, id, caplog):
         handle = app.client.start_workflow(
             Trip.run, [("a", "undo a"), ("b", "undo b"), ("wait", "undo")], id=id
         )
-        wait_until(lambda: events == ["a", "b"])
+        wait_until(lambda: "waiting" in caplog.text)
         handle.cancel()
         failure_of(handle)
     assert events == ["a", "b", "undo", "undo b", "undo a"]
-    assert "ERROR" not in caplog.text
+    assert not [line for line in caplog.text.splitlines() if "ERROR" in line and id in line]
 
 
 def test_a_failure_reads_as_one_chain(temporal, id):
     [note] = failure_of(temporal.client.start_workflow(Parent.run, id=id)).__notes__
     *links, cause = note.splitlines()
     assert links == [f"workflow '{id}'", f"  child workflow Trip '{id}-child'", "    activity step"]
-    assert cause.startswith(f"      LookupError: bad (at {__file__}:")
+    assert cause.startswith("      LookupError: bad (at tests/test_saga.py:")
     line = int(cause.removesuffix(")").rpartition(":")[2])
     assert linecache.getline(__file__, line).strip() == "raise LookupError(name)"

@@ -43,6 +43,8 @@ if TYPE_CHECKING:
 class AsyncClient:
     """A cheap view of the process's one connection. Get it from `Temporal.aclient`."""
 
+    _may_start_eagerly = True
+
     def __init__(self, app: "Application") -> None:
         refuse_in_workflow()
         self._app = app
@@ -73,6 +75,8 @@ class AsyncClient:
     async def start_workflow(self, workflow: Any, /, *args: Any, **options: Any) -> Any:  # type: ignore[misc]
         """Start a workflow and return its handle. With `start_signal`, signal it too."""
         call = start_call(self._app, workflow, args, options)
+        if (worker := self._app.latest_worker) and worker.takes_eagerly(call.options):
+            call.options.setdefault("request_eager_start", self._may_start_eagerly)
         with self._translated(call.options["id"]):
             started = await self.sdk.start_workflow(call.name, **call.options)
         return AsyncWorkflowHandle(self._app, started, call.workflow)

@@ -1,6 +1,7 @@
 """A failure as one chain, from the workflow through its children to a file and line."""
 
 import re
+from pathlib import Path
 
 from temporalio import exceptions
 
@@ -33,4 +34,5 @@ def _link(error: BaseException) -> str:
 def _place(stack_trace: str) -> str | None:
     frames = _PYTHON_FRAME.findall(stack_trace)[::-1] or _OTHER_FRAME.findall(stack_trace)
     own = [frame for frame in frames if not _NOT_THE_APPS.search(frame[0])]
-    return next((f"{file}:{line}" for file, line in own or frames), None)
+    places = [f"{file}:{line}" for file, line in own or frames]
+    return places[0].removeprefix(f"{Path.cwd()}/") if places else None

@@ -45,6 +45,8 @@ class Recorded(NamedTuple):
 
 
 class RecordingClient(AsyncClient):
+    _may_start_eagerly = False
+
     @property
     def sdk(self) -> client.Client:
         connection = self._app.connection

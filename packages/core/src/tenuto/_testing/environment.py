@@ -116,7 +116,8 @@ class TemporalEnv:
             Application.stand_in = _StandIn(self._own, self._scene, self._relay)
             stack.callback(setattr, Application, "stand_in", None)
             _wait(create_search_attributes(app))
-            stack.enter_context(Worker(app, (), assembly=TestAssembly))
+            self._worker = stack.enter_context(ExitStack())
+            self._worker.enter_context(Worker(app, (), assembly=TestAssembly))
             self._stack = stack.pop_all()
         return self
 
@@ -128,8 +129,13 @@ class TemporalEnv:
         """Raise a bug in the work that the test set going, even if the test never waited for it."""
         if not self._is_finished:
             self._is_finished = True
-            with suppress(WaitTimeoutError):
-                _wait(self._quiet(_LAST_LOOK_SECONDS))
+            try:
+                with suppress(WaitTimeoutError):
+                    _wait(self._quiet(_LAST_LOOK_SECONDS))
+            finally:
+                # Python 3.11 can crash if the worker formats a traceback while pytest does.
+                if self._scene.bug:
+                    self._worker.close()
 
     async def _quiet(self, seconds: float) -> None:
         await wait_for_quiet(self._scene, self._own.client, self._relay.flush, seconds)

@@ -4,9 +4,10 @@ import asyncio
 import contextvars
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack, suppress
 from datetime import timedelta
+from typing import Any
 
 from temporalio import worker
 
@@ -67,6 +68,15 @@ class WorkerGroup:
         is_live = not self._has_ended and time.monotonic() - self._last_turn < _STALLED_SECONDS
         is_polling = self.polling.is_set() and not self.stopping.is_set()
         return Health(is_live, is_live and is_polling and self._is_reachable)
+
+    def takes_eagerly(self, start: Mapping[str, Any]) -> bool:
+        """Whether the reply to this start may bring its first task along, which saves a poll."""
+        queue = start["task_queue"]
+        if queue not in self.queues or not self.health.ready:
+            return False
+        # An eager task skips the queue, and with it priorities and the routing of versions.
+        is_versioned = "deployment_config" in self.app.settings.for_queue(queue).worker_options
+        return not (is_versioned or start.get("priority") or start.get("versioning_override"))
 
     async def run(self) -> None:
         """Serve until `stopping` is set, or a worker fails."""

@@ -126,7 +126,7 @@ def _detail(id: str, run_id: str | None) -> dict[str, Any]:
         "took": span(found.seconds),
         "input": _pretty(found.input),
         "result": _pretty(found.result),
-        "waiting_on": [step for step in steps if step.status == "retrying"] + _failing_task(found),
+        "waiting_on": [step for step in steps if step.status == "retrying"] + _last_failure(found),
         "steps": [_drawn(step, found) for step in steps],
         "steps_left_out": len(found.timeline) - len(steps),
         "handlers": {
@@ -142,11 +142,11 @@ def _detail(id: str, run_id: str | None) -> dict[str, Any]:
     }
 
 
-def _failing_task(found: Report) -> list[Step]:
+def _last_failure(found: Report) -> list[Step]:
+    """An open workflow whose latest step failed is waiting for a fix, or for a person."""
+    is_open = not found.summary.closed
     return [
-        step
-        for step in found.timeline[-1:]
-        if step.kind == "workflow task" and not found.summary.closed
+        step for step in found.timeline[-1:] if is_open and step.status in ("failed", "timed out")
     ]
 
 

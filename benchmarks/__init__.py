@@ -1,0 +1,1 @@
+"""`./dev bench`. docs/benchmarks.md has the method and the figures."""

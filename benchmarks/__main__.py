@@ -1,0 +1,47 @@
+import importlib
+import os
+import signal
+import sys
+
+import django
+from django.core.management import call_command
+from django.db import connections
+
+from scripts.processes import free_port
+from scripts.servers import PostgresServer, TemporalServer
+
+ROWS = {
+    "start": "starts",
+    "outbox": "starts",
+    "inside": "starts",
+    "throughput": "workers",
+    "orm": "workers",
+    "open_workflows": "workers",
+    "growth": "workers",
+    "kit": "others",
+    "dbos": "others",
+    "backlog": "others",
+}
+
+
+def main(rows):
+    if not set(rows) <= ROWS.keys():
+        sys.exit(f"The rows are: {' '.join(ROWS)}")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.path.append(os.environ["BENCH_PEERS"])
+    with PostgresServer() as postgres:
+        os.environ["DJANGO_SETTINGS_MODULE"] = "benchmarks.app.settings"
+        os.environ["BENCH_POSTGRES_PORT"] = str(postgres.port)
+        port = free_port()
+        os.environ["TEMPORAL_ADDRESS"] = f"127.0.0.1:{port}"
+        django.setup()
+        call_command("migrate", verbosity=0)
+        for row in rows or ROWS:
+            module = importlib.import_module(f"benchmarks.{ROWS[row]}")
+            module.temporal._application.reset()
+            with TemporalServer(port=port):  # A new one, so that no row inherits another's load.
+                getattr(module, row)()
+        connections.close_all()
+
+
+main(sys.argv[1:])

@@ -1,0 +1,48 @@
+"""Plain SDK code, which every contender runs."""
+
+import asyncio
+from datetime import timedelta
+
+from temporalio import workflow
+
+TIMEOUT = {"start_to_close_timeout": timedelta(seconds=120)}
+
+
+@workflow.defn
+class Steps:
+    @workflow.run
+    async def run(self, count: int) -> int:
+        for number in range(count):
+            await workflow.execute_activity("step", number, **TIMEOUT)
+        return count
+
+
+@workflow.defn
+class Fan:
+    @workflow.run
+    async def run(self, name: str, count: int) -> None:
+        await asyncio.gather(*(workflow.execute_activity(name, n, **TIMEOUT) for n in range(count)))
+
+
+@workflow.defn
+class Waiting:
+    def __init__(self):
+        self.is_released = False
+
+    @workflow.run
+    async def run(self, number: int) -> int:
+        await workflow.wait_condition(lambda: self.is_released)
+        return number
+
+    @workflow.signal
+    def release(self) -> None:
+        self.is_released = True
+
+
+@workflow.defn
+class Renewals:
+    @workflow.run
+    async def run(self) -> None:
+        for month in range(12):
+            await workflow.sleep(timedelta(days=30))
+            await workflow.execute_activity("step", month, **TIMEOUT)

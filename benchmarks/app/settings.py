@@ -1,0 +1,21 @@
+import os
+
+SECRET_KEY = "only-for-benchmarks"
+INSTALLED_APPS = ["tenuto_django"]
+DATABASES = {
+    "default": {
+        "ENGINE": "django.db.backends.postgresql",
+        "HOST": "127.0.0.1",
+        "PORT": os.environ["BENCH_POSTGRES_PORT"],
+        "USER": "tenuto",
+        "NAME": "postgres",
+        "CONN_MAX_AGE": None,
+    }
+}
+TEMPORAL = {
+    "MODULES": ["benchmarks.app.flows", "benchmarks.app.injected"],
+    "CONTAINER": "benchmarks.app.injected.container",
+    "CONCURRENCY": 32,
+    "WORKER_OPTIONS": {"max_cached_workflows": int(os.environ.get("BENCH_CACHE", 1000))},
+}
+DJANGO_TEMPORALIO = {"CLIENT_CONFIG": {"target_host": os.environ["TEMPORAL_ADDRESS"]}}

@@ -1,0 +1,28 @@
+import os
+
+import tenuto
+from trips import suppliers
+from trips.models import Kind, Quote
+from trips.suppliers import SoldOutError, SuppliersDependency
+
+
+@tenuto.activity(start_to_close_timeout=5)
+def most_travellers() -> int:
+    return int(os.environ.get("TRIPS_MOST_TRAVELLERS", 6))
+
+
+@tenuto.activity(start_to_close_timeout=30, auto_heartbeat=True, heartbeat_timeout=2)
+async def quote(kind: Kind, supplier: str) -> Quote:
+    return await suppliers.ask(kind, supplier)
+
+
+@tenuto.activity(start_to_close_timeout=30, non_retryable=SoldOutError)
+def book(
+    trip_id: str, chosen: Quote, city: str, systems: SuppliersDependency = tenuto.INJECTED
+) -> None:
+    systems.book(trip_id, chosen, city)
+
+
+@tenuto.activity(start_to_close_timeout=30)
+def cancel(trip_id: str, kind: Kind, systems: SuppliersDependency = tenuto.INJECTED) -> None:
+    systems.cancel(trip_id, kind)

@@ -1,0 +1,56 @@
+"""A travel agency for trying Tenuto on one machine. It has no users, so it authorises nothing."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from fastapi import Body, FastAPI, Request, Response
+from fastapi.responses import FileResponse
+
+from tenuto_fastapi import SyncTemporalClient, Temporal, TemporalClient
+from tenuto_fastapi.http import (
+    add_error_handlers,
+    start_response,
+    start_schema,
+    status_response,
+    status_schema,
+)
+from trips.models import Itinerary, Trip
+from trips.suppliers import SuppliersDependency
+from trips.workflows import BookTrip
+
+app = FastAPI(title="Trips")
+temporal = Temporal(app, modules=["trips"], task_queue="trips", worker=True)
+add_error_handlers(app)
+
+
+@app.get("/", include_in_schema=False)
+def home() -> FileResponse:
+    return FileResponse(Path(__file__).with_name("home.html"))
+
+
+@app.post("/trips", **start_schema(Itinerary))
+async def plan(request: Request, trip: Trip) -> Response:
+    return await start_response(
+        request, BookTrip.run, trip, wait=0, status_url="/trips/{}/status".format
+    )
+
+
+@app.get("/trips/{id}/status", **status_schema(Itinerary))
+async def status(request: Request, id: str) -> Response:
+    return await status_response(request, id)
+
+
+@app.get("/trips/{id}")
+def show(id: str, client: SyncTemporalClient, suppliers: SuppliersDependency) -> dict[str, Any]:
+    itinerary = client.get_workflow_handle(id).query(BookTrip.itinerary)
+    return itinerary.model_dump(mode="json") | {"records": suppliers.records(id)}
+
+
+@app.post("/trips/{id}/travellers")
+async def change(id: str, count: Annotated[int, Body()], client: TemporalClient) -> Itinerary:
+    return await client.get_workflow_handle(id).execute_update(BookTrip.set_travellers, count)
+
+
+@app.post("/trips/{id}/confirm")
+async def confirm(id: str, client: TemporalClient) -> None:
+    await client.get_workflow_handle(id).signal(BookTrip.confirm)

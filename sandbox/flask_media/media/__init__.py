@@ -1,0 +1,35 @@
+"""A picture service for trying Tenuto on one machine. It has no users, so it authorises nothing."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from flask import Flask
+
+from media.extensions import db, temporal
+from media.storage import Container
+from media.views import pages
+from tenuto_flask.http import add_error_handlers
+
+
+def create_app(**config: Any) -> Flask:
+    app = Flask(__name__)
+    data = Path(config.get("DATA") or os.environ.get("SANDBOX_DATA") or app.instance_path)
+    data.mkdir(exist_ok=True)
+    app.config.update(
+        SQLALCHEMY_DATABASE_URI=f"sqlite:///{data / 'media.sqlite3'}",
+        MAX_CONTENT_LENGTH=50_000_000,
+        LARGE_BYTES=1_000_000,
+        TEMPORAL_MODULES="media",
+        TEMPORAL_TASK_QUEUE="media",
+        TEMPORAL_QUEUES={"media-large": {"concurrency": 2}},
+        TEMPORAL_CONTAINER=Container(root=data / "pictures"),
+    )
+    app.config.update(config)
+    db.init_app(app)
+    temporal.init_app(app)
+    add_error_handlers(app)
+    app.register_blueprint(pages)
+    with app.app_context():
+        db.create_all()
+    return app

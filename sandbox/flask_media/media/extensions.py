@@ -1,0 +1,6 @@
+from flask_sqlalchemy import SQLAlchemy
+
+from tenuto_flask import Temporal
+
+db = SQLAlchemy()
+temporal = Temporal()

@@ -1,0 +1,1 @@
+"""`./dev soak`. docs/guarantees.md says what it does."""
