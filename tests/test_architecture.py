@@ -1,5 +1,4 @@
 import ast
-import importlib
 import os
 import pkgutil
 import subprocess
@@ -51,7 +50,9 @@ def imports_of(package):
 
 @pytest.mark.parametrize("package", FRAMEWORKS)
 def test_imports_point_one_way(package):
-    others = {name for other, names in FRAMEWORKS.items() if other != package for name in (other, *names)}
+    others = {
+        name for other, names in FRAMEWORKS.items() if other != package for name in (other, *names)
+    }
     used = {name.partition(".")[0] for _, name in imports_of(package)}
     assert used & others <= {"tenuto"}
 
@@ -80,10 +81,21 @@ def test_the_public_modules():
 def test_the_exported_names_are_these_and_are_in_the_reference(module):
     package, _, name = module.partition(".")
     file = PACKAGES[package] / f"{name or ('_exports' if package == 'tenuto' else '__init__')}.py"
-    assignments = [node for node in ast.parse(file.read_text()).body if isinstance(node, ast.Assign)]
-    [names] = [ast.literal_eval(node.value) for node in assignments if ast.unparse(node.targets[0]) == "__all__"]
+    assignments = [
+        node for node in ast.parse(file.read_text()).body if isinstance(node, ast.Assign)
+    ]
+    [names] = [
+        ast.literal_eval(node.value)
+        for node in assignments
+        if ast.unparse(node.targets[0]) == "__all__"
+    ]
     assert sorted(names) == sorted(EXPORTS[module].split())
-    reference = (ROOT / "docs/reference.md").read_text().partition(f"## `{module}`")[2].partition("\n## `")[0]
+    reference = (
+        (ROOT / "docs/reference.md")
+        .read_text()
+        .partition(f"## `{module}`")[2]
+        .partition("\n## `")[0]
+    )
     assert [name for name in names if f"`{name}" not in reference] == []
 
 
@@ -91,7 +103,14 @@ def test_the_core_loads_no_framework_and_no_extra():
     code = "import sys; from tenuto import *; print(Temporal.__name__, *sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert loaded[0] == "Temporal"
-    assert not {"django", "fastapi", "flask", "sqlalchemy", "dependency_injector", "cryptography"} & set(loaded)
+    assert not {
+        "django",
+        "fastapi",
+        "flask",
+        "sqlalchemy",
+        "dependency_injector",
+        "cryptography",
+    } & set(loaded)
 
 
 def test_ci_runs_the_django_that_it_means_to():

@@ -27,7 +27,9 @@ CONFTEST = """
 
 
 def blocks(page):
-    return re.findall(r"^```(python|console)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+    return re.findall(
+        r"^```(python|console)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE
+    )
 
 
 def add_file(project, text):
@@ -45,27 +47,37 @@ def run_session(project, text, port):
             process = project.start(*words)
             process.wait_for_port(port) if str(port) in line else process.wait_for("is ready")
         elif words[0] == "curl":  # A query may come before the workflow has got that far.
-            wait_until(lambda w=words, e=expected: all(each in project.run(*w) for each in e), line, 30)
+            wait_until(
+                lambda w=words, e=expected: all(each in project.run(*w) for each in e), line, 30
+            )
         else:
             said = project.run(*words)
             assert all(each in said for each in expected), said
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.stem)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page)], ids=lambda page: page.stem
+)
 def test_the_examples_run(project, page):
     steps, port = blocks(page), free_port()
     if page.stem == "django-tasks" and django.VERSION < (6, 0):
         pytest.skip("django.tasks is new in Django 6")
     if page.stem != "django" and any(re.match("# (shop|mysite)/", text) for _, text in steps):
         tutorial = blocks(ROOT / "docs/django.md")
-        steps = [(kind, text) for kind, text in tutorial if kind == "python" or re.search("startproject|makemigrations", text)] + steps
+        steps = [
+            (kind, text)
+            for kind, text in tutorial
+            if kind == "python" or re.search("startproject|makemigrations", text)
+        ] + steps
     project.env["no_proxy"] = "127.0.0.1"
     for kind, text in steps:
         add_file(project, text) if kind == "python" else run_session(project, text, port)
     if (project.root / "manage.py").exists():
         assert "OK" in project.run("python", "manage.py", "test")
     elif (project.root / "test_app.py").exists():
-        assert " passed" in project.write({"conftest.py": CONFTEST}).run("pytest", "-q", "--tb=short")
+        assert " passed" in project.write({"conftest.py": CONFTEST}).run(
+            "pytest", "-q", "--tb=short"
+        )
     else:
         assert any(kind == "console" for kind, _ in steps), "nothing ran these examples"
 
@@ -78,7 +90,9 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_setting_and_every_code_of_check_is_explained():
-    settings, commands = ((ROOT / f"docs/{name}.md").read_text() for name in ("settings", "commands"))
+    settings, commands = (
+        (ROOT / f"docs/{name}.md").read_text() for name in ("settings", "commands")
+    )
     assert [name for name in Settings.model_fields if f"`{name}`" not in settings] == []
     source = "".join(path.read_text() for path in ROOT.glob("packages/**/*.py"))
     assert [code for code in re.findall(r'[".]([EW]\d{3})"', source) if code not in commands] == []

@@ -23,8 +23,9 @@ FLOW = """
 """
 SET_UP = {
     "django": """
-        import django, django.conf
-        django.conf.settings.configure(INSTALLED_APPS=["tenuto_django"], TEMPORAL={"MODULES": "flow"})
+        import django
+        from django.conf import settings
+        settings.configure(INSTALLED_APPS=["tenuto_django"], TEMPORAL={"MODULES": "flow"})
         django.setup()
         from tenuto_django import temporal
     """,
@@ -58,7 +59,9 @@ RUN = """
 def repository(tmp_path_factory):
     """The working tree, committed somewhere else."""
     copy = tmp_path_factory.mktemp("repository")
-    shutil.copytree(ROOT / "packages", copy / "packages", ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(
+        ROOT / "packages", copy / "packages", ignore=shutil.ignore_patterns("__pycache__")
+    )
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, copy)
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com"]
@@ -69,7 +72,11 @@ def repository(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def wheel(repository):
-    subprocess.run([sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", "dist", "."], cwd=repository, check=True)
+    subprocess.run(
+        [sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", "dist", "."],
+        cwd=repository,
+        check=True,
+    )
     return next(repository.glob("dist/*.whl"))
 
 
@@ -79,22 +86,39 @@ def test_the_wheel_holds_the_four_typed_packages_and_the_admins_files(wheel):
     packages = ["tenuto", *(f"tenuto_{extra}" for extra in SET_UP)]
     assert {name.partition("/")[0] for name in names if ".dist-info" not in name} == set(packages)
     assert {f"{package}/py.typed" for package in packages} <= names
-    assert {"tenuto_django/templates/tenuto/workflow.html", "tenuto_django/static/tenuto/admin.css"} <= names
+    assert {
+        "tenuto_django/templates/tenuto/workflow.html",
+        "tenuto_django/static/tenuto/admin.css",
+    } <= names
 
 
 @pytest.mark.parametrize(
     ("extra", "source", "installer"),
-    [*((extra, source, "uv") for extra in SET_UP for source in ("wheel", "git")), ("flask", "git", "pip")],
+    [
+        *((extra, source, "uv") for extra in SET_UP for source in ("wheel", "git")),
+        ("flask", "git", "pip"),
+    ],
 )
 def test_one_extra_alone_runs_a_workflow(project, repository, wheel, id, extra, source, installer):
     project.write({"flow.py": FLOW, "run.py": SET_UP[extra] + RUN})
     python = project.root / "env/bin/python"
-    wanted = f"tenuto[{extra}] @ {wheel.as_uri() if source == 'wheel' else f'git+{repository.as_uri()}'}"
+    wanted = (
+        f"tenuto[{extra}] @ {wheel.as_uri() if source == 'wheel' else f'git+{repository.as_uri()}'}"
+    )
     project.run("python", "-m", "venv", "--without-pip", "env")
     if installer == "uv":
         project.run("uv", "pip", "install", "--quiet", f"--python={python}", wanted)
     else:
-        project.run("python", "-m", "pip", f"--python={python}", "install", "--quiet", "--no-compile", wanted)
+        project.run(
+            "python",
+            "-m",
+            "pip",
+            f"--python={python}",
+            "install",
+            "--quiet",
+            "--no-compile",
+            wanted,
+        )
     said = project.run(python, "run.py", id)
     assert f"{project.root}/env/lib/" in said
     for missing in {*SET_UP, "sqlalchemy", "encryption"} - {extra}:

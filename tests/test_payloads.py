@@ -270,3 +270,14 @@ def test_the_limit_is_the_servers_own(make_temporal, id):
         with pytest.raises(tenuto.PayloadTooLargeError) as caught:
             client.start_workflow(Blob.run, 0, 0, bytes(MIB), id=id)
     assert caught.value.limit == MIB
+
+
+class Priced(BaseModel):
+    cents: int = Field(0, serialization_alias="priceCents")
+    seal: bytes = b""
+
+
+@pytest.mark.parametrize("seal", [b"text", b"\xff"])
+def test_a_field_whose_alias_is_only_for_writing_arrives(seal):
+    converter, sent = Converter(), [Priced(cents=7, seal=seal)]
+    assert converter.from_payload(converter.to_payload(sent), list[Priced]) == sent

@@ -1,6 +1,5 @@
 """When a library renames one of these, this says which. Other tests cover what each one does."""
 
-import asyncio
 import inspect
 
 import pytest
@@ -26,7 +25,10 @@ INSTANCE = _workflow_instance._WorkflowInstanceImpl
         (service.ServiceClient._rpc_call, "self rpc req resp_type service retry metadata timeout"),
         (INSTANCE._run_once, "self check_conditions jobs"),
         (INSTANCE._convert_payloads, "self payloads types payload_converter"),
-        (_activity._RunningActivity.cancel, "self cancelled_by_request cancelled_due_to_heartbeat_error"),
+        (
+            _activity._RunningActivity.cancel,
+            "self cancelled_by_request cancelled_due_to_heartbeat_error",
+        ),
         (_runner._Instance, "instance_details runner_class restrictions"),
         (_runner._Instance._run_code, "self code extra_globals"),
         (wiring.ProvidersMap.resolve_provider, "self provider modifier"),

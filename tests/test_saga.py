@@ -1,11 +1,13 @@
 import asyncio
 import linecache
 import threading
+from contextlib import suppress
 
 import pytest
 from temporalio import activity, workflow
 from temporalio.client import WorkflowFailureError
 from temporalio.exceptions import ActivityError, CancelledError
+from temporalio.worker import UnsandboxedWorkflowRunner
 
 import tenuto
 from scripts.processes import wait_until
@@ -138,3 +140,113 @@ def test_a_failure_reads_as_one_chain(temporal, id):
     assert cause.startswith("      LookupError: bad (at tests/test_saga.py:")
     line = int(cause.removesuffix(")").rpartition(":")[2])
     assert linecache.getline(__file__, line).strip() == "raise LookupError(name)"
+
+
+@workflow.defn
+class Shapes:
+    """Sagas with branches, with sagas inside, and with code after them."""
+
+    @workflow.run
+    async def run(self, shape: str) -> object:
+        return await getattr(self, shape)()
+
+    async def branches(self):
+        async def two_steps():
+            try:
+                with suppress(ActivityError):
+                    await step.execute("slow")
+                await step.execute("second step")
+            finally:
+                await step.execute("tidy")
+
+        async def sleeper():
+            await workflow.wait_condition(lambda: self.is_undoing)
+            await step.execute("late step")
+
+        async def undo():
+            self.is_undoing = True
+            await step.execute("undo")
+
+        self.is_undoing = False
+        async with tenuto.Saga() as saga:
+            saga.add_compensation(undo)
+            await asyncio.gather(two_steps(), sleeper(), step.execute("gated bad"))
+
+    async def nested(self):
+        async def leg(last):
+            async with tenuto.Saga() as saga:
+                saga.add_compensation(step, "undo inner")
+                await step.execute(last)
+
+        async with tenuto.Saga() as saga:
+            saga.add_compensation(step, "undo outer")
+            await asyncio.gather(leg("slow"), step.execute("gated bad"))
+
+    async def child(self):
+        async with tenuto.Saga() as saga:
+            saga.add_compensation(step, "undo outer")
+            await asyncio.gather(
+                workflow.execute_child_workflow(Trip.run, [("slow", "undo inner")]),
+                step.execute("gated"),
+            )
+
+    async def caught(self):
+        with suppress(ActivityError):
+            await Trip().run([("bad", "gated undo")])
+        await workflow.wait_condition(lambda: False)
+
+    async def patient(self):
+        waits = workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED
+        async with tenuto.Saga():
+            slow = step.with_options(cancellation_type=waits).start("slow")
+            await step.execute("gated")
+            slow.cancel()
+            await slow
+            await step.execute("after")
+
+
+def start_shape(temporal, id, shape, began):
+    handle = temporal.client.start_workflow(Shapes.run, shape, id=id)
+    wait_until(lambda: len(events) == began)
+    return handle
+
+
+@pytest.mark.parametrize("runner", [None, UnsandboxedWorkflowRunner()], ids=["ours", "the app's"])
+def test_other_branches_stop_and_tidy_up_before_anything_is_undone(make_temporal, id, runner):
+    app = make_temporal(worker_options={"workflow_runner": runner} if runner else {})
+    with app.worker():
+        handle = start_shape(app, id, "branches", 2)
+        gate.set()
+        assert failure_of(handle).cause.cause.message == "gated bad"
+    assert (sorted(events[2:4]), events[4:]) == (["slow", "tidy"], ["undo"])
+
+
+def test_an_inner_saga_is_undone_whole_before_the_outer(temporal, id):
+    handle = start_shape(temporal, id, "nested", 2)
+    gate.set()
+    failure_of(handle)
+    assert events[2:] == ["slow", "undo inner", "undo outer"]
+
+
+def test_a_cancelled_child_has_ended_before_its_parent_undoes(temporal, id):
+    handle = start_shape(temporal, id, "child", 2)
+    gate.set()
+    wait_until(lambda: "gated" in events)
+    handle.cancel()
+    assert isinstance(failure_of(handle).cause, CancelledError)
+    assert events[3:] == ["slow", "undo inner", "undo outer"]
+
+
+def test_a_cancellation_that_comes_while_undoing_is_not_lost(temporal, id):
+    handle = start_shape(temporal, id, "caught", 1)
+    handle.cancel()
+    gate.set()
+    assert isinstance(failure_of(handle).cause, CancelledError)
+    assert events == ["gated undo began", "gated undo"]
+
+
+def test_a_caller_that_asked_to_wait_for_a_cancelled_step_does(temporal, id):
+    handle = start_shape(temporal, id, "patient", 2)
+    gate.set()
+    handle.result()
+    assert events[2:] == ["gated", "slow", "after"]

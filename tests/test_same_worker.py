@@ -27,6 +27,23 @@ APP = """
 
         @workflow.query
         def ping(self) -> None: ...
+
+    @workflow.defn
+    class Paid:
+        @workflow.run
+        async def run(self, is_saga_outside: bool) -> int:
+            saga, pinned = tenuto.Saga(), tenuto.same_worker(lost_after=4)
+            outer, inner = (saga, pinned) if is_saga_outside else (pinned, saga)
+            saga.add_compensation(self.refund)
+            try:
+                async with outer, inner:
+                    await pid.execute(True)
+            except tenuto.WorkerLostError:
+                await workflow.sleep(0.01)
+            return self.refunded_by
+
+        async def refund(self) -> None:
+            self.refunded_by = await pid.execute()
 """
 TENUTO = ("tenuto", "--app", "main:temporal")
 
@@ -62,3 +79,17 @@ def test_three_workers_one_killed(project, id):
             assert "Traceback" not in worker.output
     said = project.run(*TENUTO, "replay", "--query", "WorkflowType = 'Job'")
     assert said.endswith("21 replayed, 0 failed\n")
+
+
+def test_a_saga_is_undone_elsewhere_when_its_worker_dies(project, id):
+    victim = project.write({"main.py": APP}).start(*TENUTO, "worker")
+    handles = [
+        project.client.start_workflow(
+            "Paid", outside, id=f"{id}-{outside}", task_queue=project.queue
+        )
+        for outside in (True, False)
+    ]
+    wait_until(lambda: victim.output.count("hanging") == 2)
+    victim.kill()
+    heir = project.start(*TENUTO, "worker")
+    assert [handle.result(timeout=60) for handle in handles] == [heir.pid] * 2

@@ -6,8 +6,10 @@ SOURCE = """
     from temporalio import workflow
     import tenuto
 
+    Key = Annotated[str, Depends(str)]
+
     @tenuto.activity(start_to_close_timeout=5)
-    def charge(amount: int, note: str = "", key: Annotated[str, Depends(str)] = tenuto.INJECTED) -> str:
+    def charge(amount: int, note: str = "", key: Key = tenuto.INJECTED) -> str:
         return key
 
     @tenuto.on_queue("mail")

@@ -135,7 +135,7 @@ def main():
     for mode in [arguments.mode] if arguments.mode else ["outbox", "plain"]:
         for store in [arguments.store] if arguments.store else ["django", "sqlalchemy"]:
             print(
-                f"{store}, {mode}: {arguments.orders:,} orders, {arguments.kills} kills, two restarts",
+                f"{store}, {mode}: {arguments.orders:,} orders, {arguments.kills} kills",
                 flush=True,
             )
             with ExitStack() as stack:

@@ -1,6 +1,7 @@
 import base64
 import json
 import threading
+import uuid
 import zlib
 from contextlib import suppress
 
@@ -10,6 +11,8 @@ from django.db import connections, transaction
 from django.test import Client
 from sqlalchemy import create_engine
 from sqlalchemy.orm import Session
+from temporalio.api.enums.v1 import NamespaceState
+from temporalio.api.workflowservice.v1 import UpdateNamespaceRequest
 from temporalio.client import WorkflowExecutionStatus, WorkflowFailureError
 
 import tenuto
@@ -221,6 +224,56 @@ def test_a_signal_sent_again_after_continue_as_new_arrives_once(store, served, i
     roll(store, id)
     drain(store)
     assert (rows(store), heard(store, id)) == ([], ["once"])
+
+
+@pytest.mark.parametrize("store", ["sync-sqlite"], indirect=True)
+@pytest.mark.parametrize("had_arrived", [False, True])
+def test_a_signal_with_start_is_looked_for_in_every_run_since_its_pin(
+    store, served, id, had_arrived
+):
+    first = served.start_workflow(Inbox.run, [], id=id)
+    roll(store, id)
+    with store.transaction() as outbox:
+        outbox.start_workflow(Inbox.run, [], id=id, start_signal="hear", start_signal_args=["once"])
+    if had_arrived:
+        send_but_die_before_deleting(store)
+    store.sql("UPDATE tenuto_outbox SET run_id = :run", run=first.run_id)
+    roll(store, id)
+    drain(store)
+    assert (rows(store), heard(store, id)) == ([], ["once"])
+
+
+def test_what_the_servers_own_limit_refuses_has_failed_and_is_no_outage(
+    make_store, no_quick_send, id
+):
+    with TemporalServer("--dynamic-config-value=limit.blobSize.error=100000") as strict:
+        store = make_store("sync-sqlite", address=strict.address)
+        with store.transaction() as outbox:
+            outbox.start_workflow(Inbox.run, ["x" * 200_000], id=id)
+        sweep(store)
+    assert rows(store) == [("start", "failed")]
+
+
+def test_a_namespace_that_takes_no_starts_is_an_outage(make_store, no_quick_send, id):
+    with TemporalServer("--namespace=retired") as own:
+        store = make_store("sync-sqlite", address=own.address, namespace="retired")
+        client = store.temporal.client
+        request = UpdateNamespaceRequest(
+            namespace="retired", update_info={"state": NamespaceState.NAMESPACE_STATE_DELETED}
+        )
+        client.run(client.sdk.workflow_service.update_namespace(request))
+
+        def is_refused():
+            try:
+                client.start_workflow(Inbox.run, [], id=uuid.uuid4().hex)
+            except tenuto.TenutoError:
+                return True
+
+        wait_until(is_refused)
+        with store.transaction() as outbox:
+            outbox.start_workflow(Inbox.run, [], id=id)
+        command(store, "relay", "--once", status=1)
+    assert rows(store) == [("start", "waiting")]
 
 
 @EACH_DATABASE

@@ -184,3 +184,12 @@ def test_a_mismatch_is_found_at_start_up(create):
         create("sync-sqlite", True).temporal.worker().__enter__()
     with pytest.raises(tenuto.TenutoError, match="only in a transactional"):
         current_session()
+
+
+@pytest.mark.parametrize("kind", ["sync-postgres", "sync-sqlite"])
+def test_an_engine_in_autocommit_is_refused(create, id, kind):
+    store = create(kind)
+    store.sessions.kw["bind"].update_execution_options(isolation_level="AUTOCOMMIT")
+    with pytest.raises(WorkflowFailureError, match="in AUTOCOMMIT"):
+        post(store, "", id)
+    assert state["runs"] == []

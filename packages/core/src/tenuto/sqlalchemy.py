@@ -48,6 +48,7 @@ sa.Table(
     sa.Column("run_id", sa.String(64), nullable=False),
     sa.Column("payload", sa.LargeBinary),
     sa.Column("created_ms", sa.BigInteger, nullable=False),
+    sa.Index("tenuto_result_run", "run_id"),
 )
 
 

@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import ExitStack, asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -29,6 +29,7 @@ from tenuto._database.stores import (
     explain,
     require_dialect,
 )
+from tenuto._worker.threads import off_the_loop
 
 _activity_alias: ContextVar[str] = ContextVar("tenuto_alias", default=DEFAULT_DB_ALIAS)
 
@@ -67,14 +68,8 @@ class DjangoDatabases(Databases):
     @asynccontextmanager
     async def abegin(self, using: str | None) -> AsyncIterator[Within]:
         # The attempt has a thread of its own, so all its queries run in this transaction.
-        stack = ExitStack()
-        await sync_to_async(stack.enter_context)(self.begin(using))
-        try:
+        async with off_the_loop(self.begin(using), lambda call, *args: sync_to_async(call)(*args)):
             yield self.ajoin(None, using)
-        except BaseException as error:
-            await sync_to_async(stack.__exit__)(type(error), error, error.__traceback__)
-            raise
-        await sync_to_async(stack.close)()
 
 
 class _Alias(Store, Transaction):

@@ -46,6 +46,7 @@ class ActivityResult(models.Model):
 
     class Meta:
         db_table = "tenuto_result"
+        indexes = [models.Index(fields=["run_id"], name="tenuto_result_run")]
         default_permissions = ()
 
 

@@ -11,14 +11,15 @@ from contextlib import asynccontextmanager, contextmanager
 from inspect import Parameter
 from typing import Any, TypeAlias
 
+from anyio import CapacityLimiter, to_thread
 from fastapi import params
-from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
 
 from tenuto import ConfigurationError
 from tenuto._definitions.problems import Problem
 from tenuto._definitions.signatures import annotation_parts, is_marker, marker_of
 from tenuto._injection.dependencies import Dependency, Resolver, Source
 from tenuto._injection.lifetime import Lifetime
+from tenuto._worker.threads import off_the_loop
 
 Call: TypeAlias = Callable[..., Any]
 
@@ -75,12 +76,12 @@ class _Depends(Dependency):
             value = await lifetime.aenter(asynccontextmanager(call)(**arguments))
         elif _is(inspect.isgeneratorfunction, call):
             value = await lifetime.aenter(
-                contextmanager_in_threadpool(contextmanager(call)(**arguments))
+                off_the_loop(contextmanager(call)(**arguments), _on_a_thread)
             )
         elif _is(inspect.iscoroutinefunction, call):
             value = await call(**arguments)
         else:
-            value = await run_in_threadpool(functools.partial(call, **arguments))
+            value = await _on_a_thread(functools.partial(call, **arguments))
         return self._keep(lifetime, value)
 
     def problems(self, *, threaded: bool) -> Iterator[Problem]:
@@ -116,6 +117,11 @@ class _Depends(Dependency):
                     f"the dependency {label} takes {name!r} from the HTTP request, and an activity "
                     "has none. Pass the value as an argument, or with tenuto.bind_context."
                 )
+
+
+async def _on_a_thread(call: Call, *args: Any) -> Any:
+    # Not in the routes' pool, where those that wait for a connection could starve one that closes.
+    return await to_thread.run_sync(call, *args, limiter=CapacityLimiter(1))
 
 
 def _comes_from_the_request(parameter: Parameter) -> bool:

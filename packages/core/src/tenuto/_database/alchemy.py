@@ -73,6 +73,7 @@ class AlchemyDatabases(Databases):
     @contextmanager
     def begin(self, using: str | None) -> Iterator[Transaction]:
         with self._new_session() as session:
+            _refuse_autocommit(session)
             with _as_the_activitys(session):
                 yield self.join(session, None)
             session.commit()
@@ -80,6 +81,7 @@ class AlchemyDatabases(Databases):
     @asynccontextmanager
     async def abegin(self, using: str | None) -> AsyncIterator[Within]:
         async with self._new_session() as session:
+            await session.run_sync(_refuse_autocommit)
             with _as_the_activitys(session):
                 yield self.ajoin(session, None)
             await session.commit()
@@ -160,6 +162,18 @@ def _execute(connection: Connection, store: Store, sql: str, parameters: Mapping
         explain(error, store)
         raise
     return result.all() if result.returns_rows else []
+
+
+def _refuse_autocommit(session: Session) -> None:
+    connection = session.connection()
+    driver: Any = connection.connection
+    # SQLAlchemy's recipe for savepoints on SQLite sets autocommit, and then sends its own BEGIN.
+    has_begun = getattr(driver.driver_connection, "in_transaction", False)
+    if not has_begun and connection.dialect.detect_autocommit_setting(driver.dbapi_connection):
+        raise ConfigurationError(
+            "A transactional activity needs a transaction, and the database setting's engine is "
+            "in AUTOCOMMIT. Give it one with another isolation_level."
+        )
 
 
 @contextmanager

@@ -49,24 +49,22 @@ def store(execute: Execute, key: str, payload: Payload) -> None:
         )
 
 
-class Stored(NamedTuple):
-    id: str
+class Run(NamedTuple):
+    run_id: str
     workflow_id: str
     """Empty for a single job."""
     activity_id: str
-    run_id: str
 
 
-def older_than(execute: Execute, namespace: str, seconds: float, *, after: str) -> list[Stored]:
-    sql = f"""SELECT {", ".join(Stored._fields)} FROM tenuto_result
-              WHERE id > :after AND namespace = :namespace AND created_ms <= :before
-              ORDER BY id LIMIT 50"""
+def runs_older_than(execute: Execute, namespace: str, seconds: float, *, after: str) -> list[Run]:
+    sql = """SELECT run_id, min(workflow_id), min(activity_id) FROM tenuto_result
+             WHERE run_id > :after AND namespace = :namespace AND created_ms <= :before
+             GROUP BY run_id ORDER BY run_id LIMIT 50"""
     before = now_ms() - int(seconds * 1000)
-    return [
-        Stored(*row)
-        for row in execute(sql, {"after": after, "namespace": namespace, "before": before})
-    ]
+    rows = execute(sql, {"after": after, "namespace": namespace, "before": before})
+    return [Run(*row) for row in rows]
 
 
-def delete(execute: Execute, key: str) -> None:
-    execute("DELETE FROM tenuto_result WHERE id = :key", {"key": key})
+def delete_run(execute: Execute, namespace: str, run_id: str) -> None:
+    sql = "DELETE FROM tenuto_result WHERE run_id = :run AND namespace = :namespace"
+    execute(sql, {"run": run_id, "namespace": namespace})

@@ -82,11 +82,9 @@ def _relay(connection: Connection, store: Store, stop: threading.Event) -> None:
             pause = POLL_SECONDS
             try:
                 relay.sweep(lambda: not stop.is_set())
-                if time.monotonic() >= prune_at:
+                if time.monotonic() >= prune_at:  # A page each turn, to spare the server.
                     pruned_to = prune_page(connection, execute, pruned_to)
-                    prune_at, pause = (
-                        (0, 0.1) if pruned_to else (time.monotonic() + _PRUNE_SECONDS, pause)
-                    )
+                    prune_at = 0 if pruned_to else time.monotonic() + _PRUNE_SECONDS
             except MissingTablesError as error:
                 # The app may have no use for them, and hears at once if it has.
                 logger.log(logging.DEBUG if has_told_of_tables else logging.INFO, "%s", error)

@@ -6,26 +6,25 @@ for among the runs of its id.
 """
 
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from temporalio.api.errordetails.v1 import NamespaceNotFoundFailure
 from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionStatus
 from temporalio.service import RPCError
 from temporalio.service import RPCStatusCode as Status
 
 from tenuto._client.connection import Connection
+from tenuto._client.failures import is_gone, is_of_the_namespace, lacks_single_jobs, unless_gone
 from tenuto._client.queries import by_id
 from tenuto._database.outbox_table import FAILED, MISSED, WAITING, Row
+from tenuto._errors import PayloadTooLargeError
 from tenuto._outbox.requests import KINDS, read_request
 
-_NEVER_SUCCEEDS = (
-    Status.INVALID_ARGUMENT,
-    Status.FAILED_PRECONDITION,
-    Status.UNIMPLEMENTED,
-    Status.NOT_FOUND,
-)
+_NEVER_SUCCEEDS = (Status.INVALID_ARGUMENT, Status.FAILED_PRECONDITION, Status.NOT_FOUND)
 # The app's and the server's clocks differ by less than this.
-_CLOCK_MARGIN_MS = 3_600_000
+_CLOCK_MARGIN = timedelta(hours=1)
+_NO_RUN = "none"
+"""The pin of a signal-with-start that was sent when its id had no run."""
 
 
 @dataclass(frozen=True)
@@ -41,14 +40,14 @@ MOVED_ON = Outcome(WAITING, "Its run closed before it arrived.")
 
 
 def outcome_of(error: Exception) -> Outcome:
+    if isinstance(error, PayloadTooLargeError):
+        return Outcome(FAILED, str(error))
     if not isinstance(error, RPCError):
         return Outcome(WAITING, str(error) or type(error).__name__, is_outage=True)
     if error.status is Status.ALREADY_EXISTS:
         return Outcome(FAILED, f"Its id is taken by another run: {error.message}")
-    lacks_namespace = any(
-        d.Is(NamespaceNotFoundFailure.DESCRIPTOR) for d in error.grpc_status.details
-    )
-    if error.status in _NEVER_SUCCEEDS and not lacks_namespace:
+    is_refused = error.status in _NEVER_SUCCEEDS and not is_of_the_namespace(error)
+    if is_refused or lacks_single_jobs(error):
         return Outcome(FAILED, f"The server refused it: {error.message}")
     return Outcome(WAITING, error.message, is_outage=True)
 
@@ -70,8 +69,13 @@ class Delivery:
             return Outcome(FAILED, str(error))
         if self.row.kind in ("signal", "cancel"):
             return await self._choose_run()
-        if self.row.attempts > 1 and self.row.kind != "job":
-            return await self._look_for_earlier_start()
+        if self.row.kind == "signal-with-start":
+            # Its pin says that it may have been sent, and which run it could first have reached.
+            latest = await self._describe(None)
+            self.new_pin = latest.run_id if latest else _NO_RUN
+            return await self._look_for_earlier_start(latest) if self.row.run_id else None
+        if self.row.kind == "start" and self.row.attempts > 1:
+            return await self._look_for_earlier_start(await self._describe(None))
         return None
 
     async def send(self) -> Outcome:
@@ -87,7 +91,7 @@ class Delivery:
             if self.row.kind == "signal" or self._was_cancelled(await self._describe(run_id)):
                 return DELIVERED
         except RPCError as error:
-            if outcome_of(error).is_outage or error.status is not Status.NOT_FOUND:
+            if not is_gone(error):
                 raise
         if named_run or self._is_another_chain(await self._describe(None)):
             return Outcome(MISSED, "Its workflow has closed.")
@@ -101,27 +105,34 @@ class Delivery:
         latest = await self._describe(self._request.workflow_execution.run_id or None)
         if latest is None:
             return Outcome(MISSED, "No workflow has its id.")
-        if latest.status is not WorkflowExecutionStatus.RUNNING:
+        if latest.close_time:
             return Outcome(MISSED, "Its workflow has closed.")
         self.new_pin = latest.run_id
         return None
 
-    async def _look_for_earlier_start(self) -> Outcome | None:
-        latest = await self._describe(None)
+    async def _look_for_earlier_start(
+        self, latest: WorkflowExecutionDescription | None
+    ) -> Outcome | None:
         if latest is None:
             return None
-        if await self._arrived_in(latest.run_id):
-            return DELIVERED
+        pinned = None
+        if self.row.run_id not in ("", _NO_RUN, latest.run_id):
+            pinned = await self._describe(self.row.run_id)
+        for likely in filter(None, (pinned, latest)):
+            if await self._arrived_in(likely.run_id):
+                return DELIVERED
+        written = datetime.fromtimestamp(self.row.created_ms / 1000, UTC) - _CLOCK_MARGIN
+        since = pinned.start_time if pinned else written
+        if latest.run_id == self.row.run_id or latest.start_time < since:
+            return None
+        recent = f"CloseTime >= '{since.isoformat()}' OR RunId = '{latest.run_id}'"
         is_listed = False
-        async for run in self._connection.client.list_workflows(by_id(latest.id)):
-            closed_ms = run.close_time.timestamp() * 1000 if run.close_time else float("inf")
-            if run.id != latest.id:
-                continue
+        async for run in self._connection.client.list_workflows(
+            f"{by_id(latest.id)} AND ({recent})"
+        ):
             if run.run_id == latest.run_id:
                 is_listed = True
-            elif closed_ms > self.row.created_ms - _CLOCK_MARGIN_MS and await self._arrived_in(
-                run.run_id
-            ):
+            elif run.id == latest.id and await self._arrived_in(run.run_id):
                 return DELIVERED
         return None if is_listed else Outcome(WAITING, "The server's list of runs lags behind.")
 
@@ -138,7 +149,12 @@ class Delivery:
         return False
 
     def _was_cancelled(self, run: WorkflowExecutionDescription | None) -> bool:
-        return run is not None and run.raw_description.workflow_extended_info.cancel_requested
+        # Older servers don't say that one was requested.
+        return run is not None and (
+            run.raw_description.workflow_extended_info.cancel_requested
+            or run.status is WorkflowExecutionStatus.CANCELED
+            or not run.close_time
+        )
 
     def _is_another_chain(self, latest: WorkflowExecutionDescription | None) -> bool:
         first = getattr(self._request, "first_execution_run_id", "")
@@ -146,12 +162,7 @@ class Delivery:
 
     async def _describe(self, run_id: str | None) -> WorkflowExecutionDescription | None:
         handle = self._connection.client.get_workflow_handle(self.row.workflow_id, run_id=run_id)
-        try:
-            return await handle.describe()
-        except RPCError as error:
-            if error.status is Status.NOT_FOUND and not outcome_of(error).is_outage:
-                return None
-            raise
+        return await unless_gone(handle.describe())
 
     async def _call(self) -> None:
         # Not retried by the SDK: only the checks above make a second delivery safe.

@@ -4,13 +4,13 @@ import asyncio
 from datetime import UTC, datetime
 from typing import Any
 
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.service import RPCError
 
 from tenuto._client.connection import Connection
+from tenuto._client.failures import is_gone
 from tenuto._client.loops import run_blocking
 from tenuto._database import result_table
 from tenuto._database.stores import Execute
-from tenuto._outbox.delivery import outcome_of
 
 # An attempt that timed out may still be on its way to the database when its run closes.
 KEPT_AFTER_CLOSE_SECONDS = 3600
@@ -19,24 +19,24 @@ KEPT_AFTER_CLOSE_SECONDS = 3600
 def prune_page(connection: Connection, execute: Execute, after: str) -> str:
     """Returns where to go on, or "" at the end."""
     namespace = connection.endpoint.namespace
-    page = result_table.older_than(execute, namespace, KEPT_AFTER_CLOSE_SECONDS, after=after)
+    page = result_table.runs_older_than(execute, namespace, KEPT_AFTER_CLOSE_SECONDS, after=after)
 
     async def ask() -> list[bool]:
-        return await asyncio.gather(*(_is_long_closed(connection, stored) for stored in page))
+        return await asyncio.gather(*(_is_long_closed(connection, run) for run in page))
 
-    for stored, is_over in zip(page, run_blocking(ask()), strict=True):
+    for run, is_over in zip(page, run_blocking(ask()), strict=True):
         if is_over:
-            result_table.delete(execute, stored.id)
-    return page[-1].id if page else ""
+            result_table.delete_run(execute, namespace, run.run_id)
+    return page[-1].run_id if page else ""
 
 
-async def _is_long_closed(connection: Connection, stored: result_table.Stored) -> bool:
+async def _is_long_closed(connection: Connection, run: result_table.Run) -> bool:
     sdk = connection.client
-    handle: Any = sdk.get_activity_handle(stored.activity_id, run_id=stored.run_id)
-    if stored.workflow_id:
-        handle = sdk.get_workflow_handle(stored.workflow_id, run_id=stored.run_id)
+    handle: Any = sdk.get_activity_handle(run.activity_id, run_id=run.run_id)
+    if run.workflow_id:
+        handle = sdk.get_workflow_handle(run.workflow_id, run_id=run.run_id)
     try:
         closed = (await handle.describe()).close_time
     except RPCError as error:
-        return error.status is RPCStatusCode.NOT_FOUND and not outcome_of(error).is_outage
+        return is_gone(error)
     return bool(closed and (datetime.now(UTC) - closed).total_seconds() >= KEPT_AFTER_CLOSE_SECONDS)

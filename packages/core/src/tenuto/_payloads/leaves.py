@@ -1,19 +1,23 @@
 """Visiting the values inside a value."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from pydantic import BaseModel
 
 
+def children(value: Any) -> Iterable[Any]:
+    if (names := _field_names(value)) is not None:
+        return [getattr(value, name, None) for name in names]
+    if isinstance(value, dict):
+        return value.values()
+    return value if isinstance(value, list | tuple | set | frozenset) else ()
+
+
 def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
     """Apply `change` to each leaf, in a stable order. Only what changes is written to."""
-    if isinstance(value, BaseModel) or dataclasses.is_dataclass(type(value)):
-        is_model = isinstance(value, BaseModel)
-        names = (
-            type(value).model_fields if is_model else [f.name for f in dataclasses.fields(value)]
-        )
+    if (names := _field_names(value)) is not None:
         for name in names:
             old = getattr(value, name, None)
             if (new := map_leaves(old, change)) is not old:
@@ -30,3 +34,11 @@ def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
             return value
         return getattr(value, "_make", type(value))(items)
     return change(value)
+
+
+def _field_names(value: Any) -> Iterable[str] | None:
+    if isinstance(value, BaseModel):
+        return type(value).model_fields
+    if dataclasses.is_dataclass(type(value)):
+        return [field.name for field in dataclasses.fields(value)]
+    return None

@@ -9,7 +9,7 @@ from pydantic import BaseModel, RootModel, Secret, SecretBytes, SecretStr
 from pydantic_core import to_json, to_jsonable_python
 from temporalio.converter import AdvancedJSONEncoder
 
-from tenuto._payloads.leaves import map_leaves
+from tenuto._payloads.leaves import children, map_leaves
 
 _MASKED_SECRET = b"**********"
 
@@ -17,6 +17,9 @@ _MASKED_SECRET = b"**********"
 def write_json(value: Any) -> bytes:
     try:
         data = to_json(value, fallback=to_plain)
+        if b"{" in data:
+            by_name = to_json(value, fallback=to_plain, by_alias=False)
+            data = by_name if by_name != data and _has_one_way_alias(value) else data
     except ValueError:
         data = to_json(_piece_by_piece(value))
     if _MASKED_SECRET in data:
@@ -36,6 +39,15 @@ def to_plain(value: object) -> Any:
         ) from None
 
 
+def _has_one_way_alias(value: Any) -> bool:
+    """Whether a field is written under a key that its model would not read."""
+    for name, field in getattr(type(value), "__pydantic_fields__", {}).items():
+        read = getattr(field.validation_alias, "choices", [field.validation_alias])
+        if field.serialization_alias not in (None, name, *read):
+            return True
+    return any(map(_has_one_way_alias, children(value)))
+
+
 def _refuse_secret(leaf: Any) -> Any:
     if isinstance(leaf, SecretStr | SecretBytes | Secret):
         raise TypeError(
@@ -48,7 +60,7 @@ def _refuse_secret(leaf: Any) -> Any:
 def _piece_by_piece(value: Any) -> Any:
     """Narrow a failure down to its piece: bytes that aren't text, or something to refuse."""
     try:
-        return to_jsonable_python(value)
+        return to_jsonable_python(value, by_alias=not _has_one_way_alias(value))
     except ValueError:
         pass
     if isinstance(value, bytes | bytearray):
@@ -68,10 +80,11 @@ def _piece_by_piece(value: Any) -> Any:
 
 def _field_by_field(model: BaseModel) -> dict[str, Any]:
     written: dict[str, Any] = {}
+    by_alias = not _has_one_way_alias(model)
     for name, value in model:
         try:
-            written |= model.model_dump(mode="json", by_alias=True, include={name})
+            written |= model.model_dump(mode="json", by_alias=by_alias, include={name})
         except ValueError:
-            field = type(model).model_fields.get(name)
+            field = type(model).model_fields.get(name) if by_alias else None
             written[(field and field.serialization_alias) or name] = _piece_by_piece(value)
     return written

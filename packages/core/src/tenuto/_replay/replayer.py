@@ -10,7 +10,7 @@ from temporalio.runtime import Runtime, TelemetryConfig
 
 from tenuto._application import Application
 from tenuto._worker.interceptor import WorkflowInterceptor
-from tenuto._workflow.instance import Runner
+from tenuto._workflow.instance import Runner, with_our_instances
 
 _SHARED_WITH_WORKERS = ("workflow_runner", "workflow_failure_exception_types", "debug_mode")
 
@@ -21,8 +21,8 @@ async def replaying(
 ) -> AsyncIterator[Callable[[client.WorkflowHistory], Awaitable[Exception | None]]]:
     """Gives a function from a history to its failure. One history is in memory at a time."""
     settings, config = app.settings, app.connection.client.config()
-    shared: Any = {k: v for k, v in settings.worker_options.items() if k in _SHARED_WITH_WORKERS}
-    options: Any = {"workflow_runner": app.sandbox, **shared}
+    options: Any = {k: v for k, v in settings.worker_options.items() if k in _SHARED_WITH_WORKERS}
+    options["workflow_runner"] = with_our_instances(options.get("workflow_runner", app.sandbox))
     replayer = worker.Replayer(
         workflows=[record.cls for record in app.registry.workflows],
         namespace=config["namespace"],

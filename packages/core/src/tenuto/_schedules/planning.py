@@ -7,9 +7,9 @@ from typing import Any, Literal
 from temporalio import client
 from temporalio.api.common.v1 import Memo, Payload
 from temporalio.common import RawValue
-from temporalio.service import RPCError, RPCStatusCode
 
 from tenuto._application import Application
+from tenuto._client.failures import unless_gone
 from tenuto._errors import ConfigurationError
 from tenuto._payloads.writing import write_json
 from tenuto._schedules.building import build
@@ -76,12 +76,7 @@ def _has_our_mark(app: Application, memo: Memo) -> bool:
 
 
 async def _describe(app: Application, id: str) -> client.ScheduleDescription | None:
-    try:
-        return await app.connection.client.get_schedule_handle(id).describe()
-    except RPCError as error:
-        if error.status is RPCStatusCode.NOT_FOUND:
-            return None
-        raise
+    return await unless_gone(app.connection.client.get_schedule_handle(id).describe())
 
 
 async def _facts(app: Application, schedule: client.Schedule) -> dict[str, Any]:

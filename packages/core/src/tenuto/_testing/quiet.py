@@ -2,12 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import Any
 
 from temporalio.client import ActivityExecutionStatus, Client, WorkflowExecutionStatus
-from temporalio.service import RPCError, RPCStatusCode
 
+from tenuto._client.failures import unless_gone
 from tenuto._errors import WaitTimeoutError
 from tenuto._testing.scene import Scene
 from tenuto._workflow.pinning import HOLD
@@ -33,7 +33,7 @@ async def wait_for_quiet(
 async def _look(scene: Scene, client: Client) -> tuple[list[str], dict[str, Any]]:
     ids = list(scene.workflow_ids)
     found = await asyncio.gather(
-        *(_or_none(client.get_workflow_handle(id).describe()) for id in ids)
+        *(unless_gone(client.get_workflow_handle(id).describe()) for id in ids)
     )
     running = {
         each.id: each for each in found if each and each.status is WorkflowExecutionStatus.RUNNING
@@ -50,15 +50,7 @@ async def _look(scene: Scene, client: Client) -> tuple[list[str], dict[str, Any]
         if raw.HasField("pending_workflow_task") or awaits_child or (notes and notes.in_transit):
             busy.append(f"the workflow {id!r} is still at work")
     for id in list(scene.job_ids):
-        job = await _or_none(client.get_activity_handle(id).describe())
+        job = await unless_gone(client.get_activity_handle(id).describe())
         if job and job.status is ActivityExecutionStatus.RUNNING:
             busy.append(f"the job {id!r} is still running")
     return busy, {each.run_id: each.raw_info.state_transition_count for each in found if each}
-
-
-async def _or_none(describing: Awaitable[Any]) -> Any:
-    try:
-        return await describing
-    except RPCError as error:
-        if error.status is not RPCStatusCode.NOT_FOUND:
-            raise

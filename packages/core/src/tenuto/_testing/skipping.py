@@ -12,9 +12,10 @@ from temporalio.api.enums.v1 import TimeoutType
 from temporalio.bridge.proto.workflow_activation import WorkflowActivation
 from temporalio.bridge.proto.workflow_completion import WorkflowActivationCompletion
 from temporalio.client import Client
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.service import RPCError
 from temporalio.worker import WorkflowInstance, WorkflowInstanceDetails
 
+from tenuto._client.failures import is_gone
 from tenuto._errors import ConfigurationError
 from tenuto._testing.scene import ActivityTimeout, Run, Scene, hurry
 from tenuto._worker.private_queues import PRIVATE_MARK
@@ -39,7 +40,7 @@ async def fire_next_timer(scene: Scene, client: Client, final_offset: int) -> bo
     try:
         await client.get_workflow_handle(run.workflow_id, run_id=run_id).signal(f"{_FIRE}{seq}")
     except RPCError as error:
-        if error.status is not RPCStatusCode.NOT_FOUND:
+        if not is_gone(error):
             raise
         run.timers.clear()  # It has closed.
     return True

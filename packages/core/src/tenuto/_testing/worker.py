@@ -78,6 +78,7 @@ class _Performer(Performer):
 
 class _Supervisor(Supervisor):
     def report(self, start: Start, error: BaseException) -> None:
+        super().report(start, error)
         scene, marks = Scene.current, current_attempt.get().lifetime.values
         is_meant = marks.get(_MOCKED) or isinstance(error, (FailureError, *scene.expected))
         if isinstance(error, AssertionError) or not (is_meant and _ENTERED in marks):

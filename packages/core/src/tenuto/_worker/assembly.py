@@ -17,7 +17,7 @@ from tenuto._worker.performer import Performer
 from tenuto._worker.private_queues import Holds, finder
 from tenuto._worker.supervision import Supervisor
 from tenuto._worker.threads import thread_pool
-from tenuto._workflow.instance import Runner
+from tenuto._workflow.instance import Runner, with_our_instances
 from tenuto._workflow.pinning import hold_queue
 
 # Local activities have slots and threads of their own, so long activities can't starve them.
@@ -100,6 +100,7 @@ class Assembly:
             **defaults,
             **settings.worker_options,
         }
+        options["workflow_runner"] = with_our_instances(options["workflow_runner"])
         slots = options.get("max_concurrent_activities") or settings.concurrency
         local_slots = options.get("max_concurrent_local_activities") or min(slots, _LOCAL_SLOTS)
         if "tuner" not in options:

@@ -1,23 +1,44 @@
-"""`async with` blocks that have a say in the activities that start inside them."""
+"""`async with` blocks that have a say in what starts inside them."""
 
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 from temporalio import worker, workflow
 
 from tenuto import _sdk
 
+ActivityInput: TypeAlias = worker.StartActivityInput | worker.StartLocalActivityInput
+
+
+@dataclass(eq=False)
+class Step:
+    """An activity, a child workflow or a task, which all open blocks share."""
+
+    task: asyncio.Task[Any]
+    queue: str | None = None
+    is_out_of_reach: bool = False
+    """Its worker is lost, so nothing waits for it."""
+
+    @property
+    def has_ended(self) -> bool:
+        return self.is_out_of_reach or self.task.done()
+
+    def cancel(self) -> None:
+        # One that is cleaning up after a cancellation must not get a second.
+        if not self.task.cancelling():
+            self.task.cancel()
+        self.task.add_done_callback(lambda task: task.cancelled() or task.exception())
+
 
 class Block:
     def __init__(self) -> None:
-        self._steps: list[asyncio.Future[Any]] = []
+        self._steps: dict[Step, None] = {}  # Those that are running, in a stable order.
 
-    def _adjust(
-        self, input: worker.StartActivityInput | worker.StartLocalActivityInput, *, is_own: bool
-    ) -> None:
+    def _adjust(self, input: ActivityInput, *, is_own: bool) -> None:
         """Change an activity's options before it starts."""
 
     def _open(self) -> None:
@@ -26,37 +47,60 @@ class Block:
     def _close(self) -> None:
         open_blocks.set(tuple(block for block in open_blocks.get() if block is not self))
 
-    def _cancel_steps(self) -> list[asyncio.Future[Any]]:
-        running = [step for step in self._steps if not step.done()]
-        for step in running:
+    def _add(self, step: Step) -> None:
+        self._steps[step] = None
+        step.task.add_done_callback(lambda _: self._steps.pop(step))
+
+    def _cancel_steps(self) -> None:
+        for step in self._steps:
             step.cancel()
-        return running
 
 
 open_blocks: ContextVar[tuple[Block, ...]] = ContextVar("tenuto_blocks", default=())
 
 
-def track(step: Any) -> Any:
+def track(task: asyncio.Task[Any], queue: str | None = None) -> Step:
+    step = Step(task, queue)
     for block in open_blocks.get():
-        block._steps = [each for each in block._steps if not each.done()] + [step]
+        block._add(step)
     return step
 
 
-def track_activity(handle: Any) -> Any:
-    """Inside a block, whoever awaits the activity hears of a cancellation at once.
+class Answer(asyncio.Future[Any]):
+    """Stands for an activity's handle in a block, and hears of a cancellation at once.
 
     Otherwise an activity that finished in spite of it would swallow the cancellation.
     """
-    if not open_blocks.get():
-        return handle
-    outer = asyncio.shield(track(handle))
-    outer.add_done_callback(lambda _: outer.cancelled() and handle.cancel())
-    return outer
+
+    def __init__(self, step: Step, *, is_patient: bool) -> None:
+        """A patient one is for a caller that asked to wait until a cancelled activity has ended."""
+        super().__init__()
+        self._step = step
+        self._is_patient = is_patient
+        step.task.add_done_callback(self._take)
+
+    def cancel(self, msg: Any = None) -> bool:
+        self._step.task.cancel(msg)
+        if self._is_patient and not self._step.has_ended:
+            return True
+        return super().cancel(msg)
+
+    def _take(self, handle: asyncio.Task[Any]) -> None:
+        error = None if handle.cancelled() else handle.exception()
+        if self.done():
+            return
+        if handle.cancelled():
+            super().cancel()
+        elif error:
+            self.set_exception(error)
+            self.exception()  # So that asyncio logs nothing if a saga ended it unawaited.
+        else:
+            self.set_result(handle.result())
 
 
 @contextmanager
 def no_blocks() -> Iterator[None]:
-    """For a block's own activities, which are no steps of an enclosing one."""
+    """For what is no step of an enclosing block."""
     enclosing = open_blocks.get()
     open_blocks.set(())
     try:

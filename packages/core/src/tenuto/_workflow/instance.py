@@ -1,17 +1,26 @@
-"""A running workflow that reports its failed tasks."""
+"""A running workflow that reports its failed tasks, and tells open blocks of its branches."""
 
+import asyncio
+import dataclasses
 import logging
 from typing import Any
 
 from temporalio import workflow
 from temporalio.bridge.proto.workflow_activation import RemoveFromCache, WorkflowActivation
 from temporalio.bridge.proto.workflow_completion import WorkflowActivationCompletion
-from temporalio.worker import UnsandboxedWorkflowRunner, WorkflowInstance, WorkflowInstanceDetails
+from temporalio.worker import (
+    UnsandboxedWorkflowRunner,
+    WorkflowInstance,
+    WorkflowInstanceDetails,
+    WorkflowRunner,
+)
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from tenuto import _sdk
 from tenuto._context.values import fixed_context, from_headers
 from tenuto._errors import PayloadTooLargeError
 from tenuto._payloads.limits import check_size
+from tenuto._workflow.blocks import no_blocks, track
 from tenuto._workflow.queries import refuse_database_query
 
 logger = logging.getLogger("tenuto.workflow")
@@ -25,10 +34,26 @@ class Runner(UnsandboxedWorkflowRunner):
         return Instance(det)  # type: ignore[abstract]
 
 
+def with_our_instances(runner: WorkflowRunner) -> WorkflowRunner:
+    """One of the SDK's runners from `worker_options`, so that sagas and logs work the same."""
+    if type(runner) is UnsandboxedWorkflowRunner:
+        return Runner()
+    if type(runner) is SandboxedWorkflowRunner and runner.runner_class is UnsandboxedWorkflowRunner:
+        return dataclasses.replace(runner, runner_class=Runner)
+    return runner
+
+
 class Instance(_sdk.Instance):
     def __init__(self, details: WorkflowInstanceDetails) -> None:
         super().__init__(details)
         self.payload_limit = details.extern_functions.get(PAYLOAD_LIMIT)
+
+    def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
+        return track(super().create_task(coro, **options)).task
+
+    def workflow_set_signal_handler(self, name: str | None, handler: Any) -> None:
+        with no_blocks():  # It runs the signals that were waiting, which are no steps.
+            super().workflow_set_signal_handler(name, handler)
 
     def explain(self, error: Exception) -> None:
         refuse_database_query(error)

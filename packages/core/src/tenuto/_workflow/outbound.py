@@ -1,13 +1,13 @@
 """What a workflow starts goes to its definition's queue, and carries the context."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar, NoReturn, cast
 
 from temporalio import worker, workflow
 
 from tenuto._context.values import passed_on_context, with_context
-from tenuto._workflow.blocks import open_blocks, track, track_activity
+from tenuto._workflow.blocks import ActivityInput, Answer, open_blocks, track
 
 
 @dataclass(frozen=True)
@@ -47,18 +47,13 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
 
     def start_activity(self, input: worker.StartActivityInput) -> workflow.ActivityHandle[Any]:
         input.task_queue = input.task_queue or _queue(self._routes.activities, input.activity)
-        input.headers = with_context(input.headers, passed_on_context())
-        for block in open_blocks.get():
-            block._adjust(input, is_own=input.activity in self._routes.own_activities)
-        return track_activity(super().start_activity(input))  # type: ignore[no-any-return]
+        is_own = input.activity in self._routes.own_activities
+        return _start_step(super().start_activity, input, is_own=is_own)
 
     def start_local_activity(
         self, input: worker.StartLocalActivityInput
     ) -> workflow.ActivityHandle[Any]:
-        input.headers = with_context(input.headers, passed_on_context())
-        for block in open_blocks.get():
-            block._adjust(input, is_own=True)
-        return track_activity(super().start_local_activity(input))  # type: ignore[no-any-return]
+        return _start_step(super().start_local_activity, input, is_own=True)
 
     async def start_child_workflow(
         self, input: worker.StartChildWorkflowInput
@@ -75,6 +70,20 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
             input.task_queue = input.task_queue or _queue(self._routes.workflows, input.workflow)
         input.headers = with_context(input.headers, passed_on_context())
         super().continue_as_new(input)
+
+
+def _start_step(
+    start: Callable[[Any], workflow.ActivityHandle[Any]], input: ActivityInput, *, is_own: bool
+) -> workflow.ActivityHandle[Any]:
+    input.headers = with_context(input.headers, passed_on_context())
+    if not open_blocks.get():
+        return start(input)
+    asked = input.cancellation_type
+    for block in open_blocks.get():
+        block._adjust(input, is_own=is_own)
+    step = track(start(input), getattr(input, "task_queue", None))
+    is_patient = asked is workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED
+    return cast("workflow.ActivityHandle[Any]", Answer(step, is_patient=is_patient))
 
 
 def _queue(routes: Mapping[str | None, str], name: str) -> str | None:

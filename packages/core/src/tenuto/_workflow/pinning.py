@@ -1,7 +1,7 @@
 """`tenuto.same_worker`. The worker's half is in _worker/private_queues.py."""
 
 import asyncio
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from datetime import timedelta
 from typing import Any
 
@@ -11,7 +11,7 @@ from temporalio.exceptions import ApplicationError
 
 from tenuto._durations import Duration, as_timedelta
 from tenuto._errors import TenutoError
-from tenuto._workflow.blocks import Block, ends_the_workflow, no_blocks
+from tenuto._workflow.blocks import ActivityInput, Block, ends_the_workflow, no_blocks
 
 # Histories hold these names.
 FIND = "tenuto.same_worker.find.v1"
@@ -63,6 +63,7 @@ class _SameWorker(Block):
                 retry_policy=RetryPolicy(maximum_attempts=1),
             )
         self._body = asyncio.current_task()
+        self._earlier_cancellations = self._body.cancelling() if self._body else 0
         self._hold.add_done_callback(self._lose)
         self._open()
 
@@ -73,10 +74,11 @@ class _SameWorker(Block):
             return  # After a bug, a command here would keep the fixed code from replaying.
         if self._is_lost and body:
             self._cancel_steps()
-            # If the workflow was cancelled as well, that stands.
-            if body.uncancel() == 0 or not isinstance(error, asyncio.CancelledError):
-                raise WorkerLostError(self._queue) from None
-            return
+            with suppress(asyncio.CancelledError):
+                await asyncio.sleep(0)  # A saga inside may have put off the block's cancellation.
+            if body.uncancel() > self._earlier_cancellations:
+                raise asyncio.CancelledError  # The workflow was cancelled as well, which stands.
+            raise WorkerLostError(self._queue) from None
         # Cancelling would reach it only with a heartbeat, which fails once the run has closed.
         with no_blocks():
             release = workflow.start_activity(
@@ -87,9 +89,7 @@ class _SameWorker(Block):
             )
         await asyncio.gather(release, self._hold, return_exceptions=True)
 
-    def _adjust(
-        self, input: worker.StartActivityInput | worker.StartLocalActivityInput, *, is_own: bool
-    ) -> None:
+    def _adjust(self, input: ActivityInput, *, is_own: bool) -> None:
         if is_own and isinstance(input, worker.StartActivityInput):
             if self._is_lost:
                 raise WorkerLostError(self._queue)
@@ -98,4 +98,6 @@ class _SameWorker(Block):
     def _lose(self, hold: asyncio.Future[Any]) -> None:
         if not hold.cancelled() and hold.exception() and self._body:
             self._is_lost = True
+            for step in self._steps:
+                step.is_out_of_reach |= step.queue == self._queue
             self._body.cancel()

@@ -5,12 +5,12 @@ import functools
 from collections.abc import Awaitable, Callable
 from typing import Any, ParamSpec, Self, overload
 
-from temporalio import worker, workflow
+from temporalio import workflow
 
 from tenuto import _sdk
 from tenuto._client.chains import failure_chain
 from tenuto._definitions.activities import Activity
-from tenuto._workflow.blocks import Block, ends_the_workflow
+from tenuto._workflow.blocks import ActivityInput, Block, ends_the_workflow, no_blocks
 
 P = ParamSpec("P")
 
@@ -60,28 +60,32 @@ class Saga(Block):
         self._close()
         if error is None or not ends_the_workflow(error):
             return
-        undoing = asyncio.create_task(self._undo())
+        with no_blocks():  # Neither an outer saga nor a lost worker may cut a refund short.
+            undoing = asyncio.create_task(self._undo())
+        was_cancelled = False
         while not undoing.done():
             try:
                 await asyncio.shield(undoing)
             except asyncio.CancelledError:
                 if _sdk.is_being_evicted():
                     raise
+                was_cancelled = True
         undoing.result()
+        if was_cancelled and not isinstance(error, asyncio.CancelledError):
+            _cancel_at_next_wait()
         if self._reports:
             for report in self._reports:
                 error.add_note(report)
             workflow.upsert_memo({MEMO_KEY: [*workflow.memo_value(MEMO_KEY, []), *self._reports]})
 
-    def _adjust(
-        self, input: worker.StartActivityInput | worker.StartLocalActivityInput, *, is_own: bool
-    ) -> None:
+    def _adjust(self, input: ActivityInput, *, is_own: bool) -> None:
         if input.cancellation_type is _Cancellation.TRY_CANCEL:
             input.cancellation_type = _Cancellation.WAIT_CANCELLATION_COMPLETED
 
     async def _undo(self) -> None:
         # A refund must not overtake its charge.
-        await asyncio.gather(*self._cancel_steps(), return_exceptions=True)
+        self._cancel_steps()
+        await workflow.wait_condition(lambda: all(step.has_ended for step in self._steps))
         last_first = self._compensations[::-1]
         if self._parallel:
             await asyncio.gather(*(self._compensate(*each) for each in last_first))
@@ -100,3 +104,10 @@ class Saga(Block):
                 f"The compensation {name} failed: {failure_chain(error)[-1].strip()}"
             )
             workflow.logger.error("%s", self._reports[-1])
+
+
+def _cancel_at_next_wait() -> None:
+    """The original error goes on, and a workflow that catches it is still cancelled."""
+    if task := asyncio.current_task():
+        task.uncancel()
+        task.cancel()

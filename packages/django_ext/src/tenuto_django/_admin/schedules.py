@@ -6,11 +6,10 @@ from datetime import timedelta
 from typing import Any
 
 from django.http import HttpRequest
-from temporalio.client import Client, ScheduleDescription
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.client import Client
 
 from tenuto import TenutoError
-from tenuto._client.failures import translated
+from tenuto._client.failures import translated, unless_gone
 from tenuto_django import temporal
 from tenuto_django._admin.pages import RPC_SECONDS, Page
 
@@ -51,18 +50,12 @@ async def _page(sdk: Client, token: bytes) -> dict[str, Any]:
     await listed.fetch_next_page()
     # The list lags, and would not show a pause that was made a moment ago.
     described = await asyncio.gather(
-        *(_describe(sdk, each.id) for each in listed.current_page or ())
+        *(
+            unless_gone(sdk.get_schedule_handle(each.id).describe())
+            for each in listed.current_page or ()
+        )
     )
     return {
         "schedules": sorted(filter(None, described), key=lambda each: each.id),
         "next_page": urlsafe_b64encode(listed.next_page_token or b"").decode(),
     }
-
-
-async def _describe(sdk: Client, id: str) -> ScheduleDescription | None:
-    try:
-        return await sdk.get_schedule_handle(id).describe()
-    except RPCError as error:
-        if error.status is RPCStatusCode.NOT_FOUND:
-            return None
-        raise

@@ -21,6 +21,7 @@ class Migration(migrations.Migration):
             ],
             options={
                 "db_table": "tenuto_result",
+                "indexes": [models.Index(fields=["run_id"], name="tenuto_result_run")],
                 "default_permissions": (),
             },
         ),
