@@ -176,7 +176,7 @@ def test_client_and_worker_follow_a_rotated_api_key(make_temporal, proxy, id):
         make_temporal(address=address, tls=proxy.trust, api_key=keys.read_text, task_queue=id)
         for _ in range(2)
     )
-    with serving.worker() as worker:
+    with serving.worker():
         assert calling.client.execute_workflow(Echo.run, "a", id=id) == "a"
         keys.with_suffix(".new").write_text("second\n")
         keys.with_suffix(".new").replace(keys)
@@ -186,4 +186,4 @@ def test_client_and_worker_follow_a_rotated_api_key(make_temporal, proxy, id):
                 calling.client.execute_workflow(Echo.run, "b", id=f"{id}-{number}", timeout=40)
                 == "b"
             )
-        assert worker.ready
+        assert serving.health().ready

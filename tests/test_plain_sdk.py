@@ -10,6 +10,8 @@ from temporalio.common import RawValue
 from temporalio.converter import DataConverter
 from temporalio.plugin import SimplePlugin
 
+from tenuto._replay.replayer import replaying
+
 TIMEOUT = {"start_to_close_timeout": timedelta(seconds=10)}
 
 
@@ -153,12 +155,8 @@ async def test_a_history_from_the_default_converter_loads_and_replays(make_tempo
     new = make_temporal()
     handle = new.aclient.get_workflow_handle_for(Post.run, id)
     assert await handle.result() == note == Note("shop: hi", b"ab\xff")
-    replayer = worker.Replayer(
-        workflows=[Post],
-        data_converter=new._application.converter,
-        workflow_runner=new._application.sandbox,
-    )
-    assert (await replayer.replay_workflow(await handle.fetch_history())).replay_failure is None
+    async with replaying(new._application) as replay:
+        assert await replay(await handle.fetch_history()) is None
 
 
 def test_plugins_interceptors_and_options_reach_the_sdk(make_temporal, id):

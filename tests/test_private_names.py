@@ -23,6 +23,7 @@ INSTANCE = _workflow_instance._WorkflowInstanceImpl
         (activity._Definition, "name fn is_async no_thread_cancel_exception arg_types ret_type"),
         (activity._Definition.from_callable, "fn"),
         (service.ServiceClient._rpc_call, "self rpc req resp_type service retry metadata timeout"),
+        (INSTANCE.workflow_set_signal_handler, "self name handler"),
         (INSTANCE._run_once, "self check_conditions jobs"),
         (INSTANCE._convert_payloads, "self payloads types payload_converter"),
         (
@@ -61,3 +62,8 @@ def test_an_attribute(owner, name):
 def test_an_attempt_reads_its_definition_before_it_first_waits():
     source = inspect.getsource(_activity._ActivityWorker._execute_activity)
     assert source.index("self._activities.get(") < source.index("await ")
+
+
+def test_a_task_result_keeps_its_value_where_we_put_it():
+    tasks = pytest.importorskip("django.tasks.base", reason="django.tasks is new in Django 6")
+    assert "_return_value" in tasks.TaskResult.__dataclass_fields__

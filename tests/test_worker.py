@@ -132,11 +132,12 @@ def test_each_way_to_run_an_activity(temporal, id):
 
 async def test_work_goes_to_each_definitions_queue(temporal, make_temporal, id):
     usual, large = temporal._application.settings.task_queue, uuid.uuid4().hex
-    async with make_temporal(queues={large: {"concurrency": 1}}).worker(large) as worker:
-        assert worker.ready
+    other = make_temporal(queues={large: {"concurrency": 1}})
+    async with other.worker(large):
+        assert other.health().ready
         queues = await temporal.aclient.execute_workflow(Routed.run, large, id=id)
     assert queues == [BILLING, usual, BILLING, large]
-    assert not worker.ready
+    assert not other.health().ready
 
 
 def test_concurrency_sizes_slots_and_threads(make_temporal, id):

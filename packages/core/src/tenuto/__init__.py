@@ -1,9 +1,9 @@
 """Temporal's durable workflows as a native part of Django, FastAPI and Flask."""
 
 from importlib import import_module as _import_module
-from typing import TYPE_CHECKING as _TYPE_CHECKING
+from typing import TYPE_CHECKING
 
-if _TYPE_CHECKING:
+if TYPE_CHECKING:
     from tenuto._exports import *  # noqa: F403
     from tenuto._exports import __all__ as __all__
 else:

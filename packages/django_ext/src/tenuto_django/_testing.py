@@ -67,11 +67,8 @@ class _Shared:
     def lent(self) -> Iterator["_Shared"]:
         """The test takes a turn for each statement, and for each of its atomic blocks."""
         original = self._original
-        set_autocommit, savepoint, release = (
-            original.set_autocommit,
-            original.savepoint,
-            original.savepoint_commit,
-        )
+        set_autocommit = original.set_autocommit
+        savepoint, release = original.savepoint, original.savepoint_commit
 
         def begin_or_end(autocommit: bool, **options: Any) -> None:
             self._step(0 if autocommit else 1)

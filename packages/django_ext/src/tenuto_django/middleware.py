@@ -49,9 +49,8 @@ class _Values(RequestValues):
         try:
             return user.pk if user is not None and user.is_authenticated else None
         except SynchronousOnlyOperation:
-            return (
-                None  # `current_context()` in an async view, before anything has loaded the user.
-            )
+            # `current_context()` in an async view, before anything has loaded the user.
+            return None
 
     async def aread(self) -> dict[str, Any]:
         # Not `auser`: it misses a user that other code, such as REST framework, has set.

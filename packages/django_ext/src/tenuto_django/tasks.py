@@ -80,14 +80,9 @@ class TemporalBackend(BaseTaskBackend):  # type: ignore[misc,unused-ignore]
             raise TaskResultDoesNotExist(result_id) from None
         if described.workflow_type != NAME:
             raise TaskResultDoesNotExist(result_id)
-        payloads = (
-            handle.fetch_history()
-            .events[0]
-            .workflow_execution_started_event_attributes.input.payloads
-        )
-        [enqueued] = temporal.client.run(
-            temporal._application.converter.decode(payloads, [Enqueued])
-        )
+        started = handle.fetch_history().events[0].workflow_execution_started_event_attributes
+        converter = temporal._application.converter
+        [enqueued] = temporal.client.run(converter.decode(started.input.payloads, [Enqueued]))
         outcome = _closed(handle, described) if described.close_time else _open(described)
         return result_of(result_id, enqueued, outcome)
 

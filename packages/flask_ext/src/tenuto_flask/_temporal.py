@@ -64,11 +64,9 @@ class Temporal(tenuto.Temporal):
             is_foreign = name not in Settings.model_fields and key in os.environ
             if key.startswith(_PREFIX) and not is_foreign and value is not None:
                 values[name] = value
-        return load_settings(
-            values,
-            lambda name: (
-                variable(name)
-                if variable(name) in app.config or name not in self._defaults
-                else name
-            ),
-        )
+
+        def spell(name: str) -> str:
+            is_keyword = name in self._defaults and variable(name) not in app.config
+            return name if is_keyword else variable(name)
+
+        return load_settings(values, spell)

@@ -37,9 +37,8 @@ def job_call(
         )
     if record:
         check_call(app, record.signature, options, has_result=True)
-        options = {
-            k: v for k, v in record.options.items() if k in JobOptions.__annotations__
-        } | options
+        defaults = {k: v for k, v in record.options.items() if k in JobOptions.__annotations__}
+        options = defaults | options
     return Call(name, options | {"task_queue": queue or registry.default_queue})
 
 

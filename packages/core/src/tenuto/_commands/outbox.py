@@ -5,7 +5,8 @@ import threading
 from argparse import Namespace
 
 from tenuto._application import Application
-from tenuto._commands.console import Console, counted, show_logs, span
+from tenuto._commands.console import Console, counted, show_logs
+from tenuto._durations import in_words
 from tenuto._errors import TenutoError, UnavailableError
 from tenuto._outbox.background import start_relays
 from tenuto._outbox.inspection import label, locate, open_tables, total
@@ -27,7 +28,7 @@ def status(app: Application, arguments: Namespace, console: Console) -> None:
     if arguments.json:
         console.json(counts._asdict() | {"failures": failed, "other_namespaces": others})
         return
-    age = f" (the oldest for {span(counts.oldest_waiting_seconds)})" if counts.waiting else ""
+    age = f" (the oldest for {in_words(counts.oldest_waiting_seconds)})" if counts.waiting else ""
     console.say(f"{counts.waiting:,} waiting{age}, {counts.failed:,} failed")
     if failed:
         columns = ("id", "kind", "workflow_id", "reason")

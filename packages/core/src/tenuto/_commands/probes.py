@@ -85,10 +85,8 @@ def gauging_the_outbox(app: Application, runtime: Runtime) -> Iterator[None]:
 
     def measure() -> None:
         while app.databases and not stop.is_set():
-            with (
-                suppress(Exception),
-                open_tables(app) as tables,
-            ):  # The relay reports what is wrong.
+            # The relay reports what is wrong.
+            with suppress(Exception), open_tables(app) as tables:
                 for gauge, value in zip(gauges, total(tables), strict=True):
                     gauge.set(float(value))
             stop.wait(_GAUGE_SECONDS)

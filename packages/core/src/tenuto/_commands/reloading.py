@@ -61,10 +61,8 @@ def supervise(console: Console) -> int:
             _stop(worker)
         if changes or worker is None:
             environment = {**os.environ, _SUPERVISOR: str(os.getpid())}
-            worker, failure_told = (
-                subprocess.Popen([sys.executable, *sys.orig_argv[1:]], env=environment),
-                False,
-            )
+            worker = subprocess.Popen([sys.executable, *sys.orig_argv[1:]], env=environment)
+            failure_told = False
             if stopping:
                 worker.terminate()
         elif worker.poll() is not None and not failure_told:

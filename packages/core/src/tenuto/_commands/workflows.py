@@ -7,7 +7,8 @@ from datetime import datetime
 from tenuto._application import Application
 from tenuto._client.blocking import Client
 from tenuto._client.loops import run_blocking
-from tenuto._commands.console import Console, printable, span
+from tenuto._commands.console import Console, printable
+from tenuto._durations import in_words
 from tenuto._inspection.reports import Report, Step, Summary, report
 from tenuto._inspection.steering import cancel_open, explained, parse_arguments, typed_handle
 from tenuto._payloads.writing import write_json
@@ -34,7 +35,7 @@ def describe(app: Application, arguments: Namespace, console: Console) -> None:
         return
     run = found.summary
     facts = {
-        "status": f"{run.status}, after {span(found.seconds)}",
+        "status": f"{run.status}, after {in_words(found.seconds)}",
         "started": f"{_time(run.started)} on the queue {run.task_queue}",
         "run": run.run_id,
         "input": found.input and write_json(found.input).decode(),
@@ -108,7 +109,7 @@ def _row(step: Step, whole: Report) -> tuple[object, ...]:
     scale = _BAR_WIDTH / max(whole.seconds, 0.001)
     before = min(int(step.offset_seconds * scale), _BAR_WIDTH - 1)
     bar = (" " * before + "#" * max(round(step.seconds * scale), 1))[:_BAR_WIDTH]
-    took = span(step.seconds) if step.seconds else ""
+    took = in_words(step.seconds) if step.seconds else ""
     return (
         f"|{bar:<{_BAR_WIDTH}}|",
         step.kind,

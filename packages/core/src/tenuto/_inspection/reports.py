@@ -68,9 +68,8 @@ class Report:
 async def report(app: Application, workflow_id: str, run_id: str | None = None) -> Report:
     client = AsyncClient(app)
     described = await client.get_workflow_handle(workflow_id, run_id=run_id).describe()
-    events = (
-        await client.get_workflow_handle(workflow_id, run_id=described.run_id).fetch_history()
-    ).events
+    history = await client.get_workflow_handle(workflow_id, run_id=described.run_id).fetch_history()
+    events = history.events
     summary, reader, last = Summary.of(described), _Reader(app), events[-1]
     end = summary.closed or max(datetime.now(UTC), last.event_time.ToDatetime(UTC))
 
@@ -127,11 +126,9 @@ class _Reader:
         return await self.attempt(self._converter.decode(payloads))
 
     async def chain(self, failure: Failure | None) -> list[str]:
-        return (
-            failure_chain(await self.attempt(self._converter.decode_failure(failure)))
-            if failure
-            else []
-        )
+        if failure is None:
+            return []
+        return failure_chain(await self.attempt(self._converter.decode_failure(failure)))
 
     async def attempt(self, decoding: Awaitable[Any]) -> Any:
         try:

@@ -87,20 +87,10 @@ def _opened_by(kind: str, body: Any, time: datetime) -> Span | None:
         case "workflow_task_failed" if body.HasField("failure"):
             return Span("workflow task", "", time, time, "failed", failure=body.failure)
         case "marker_recorded" if body.marker_name == "core_local_activity":
-            data, failure = (
-                json.loads(body.details["data"].payloads[0].data),
-                _failure(body, "failure"),
-            )
+            data = json.loads(body.details["data"].payloads[0].data)
+            name, failure = data["activity_type"], _failure(body, "failure")
             status = "failed" if failure else "completed"
-            return Span(
-                "local activity",
-                data["activity_type"],
-                time,
-                time,
-                status,
-                data["attempt"],
-                failure,
-            )
+            return Span("local activity", name, time, time, status, data["attempt"], failure)
     return None
 
 

@@ -15,9 +15,8 @@ from tenuto import _sdk
 from tenuto._application import Application
 from tenuto._client.asynchronous import AsyncClient
 from tenuto._client.connection import Connection
-from tenuto._database.outbox_table import OutboxTable
 from tenuto._database.stores import Transaction
-from tenuto._outbox.background import send_soon
+from tenuto._outbox.background import send_soon, table_of
 from tenuto._outbox.requests import KINDS, target_of
 from tenuto._payloads.limits import DEFAULT_LIMIT, check_size
 
@@ -35,9 +34,7 @@ class Recorded(NamedTuple):
 
     def write(self, app: Application, transaction: Transaction) -> None:
         store = transaction.store
-        OutboxTable(transaction.execute, store.dialect, app.connection.endpoint.namespace).add(
-            *self
-        )
+        table_of(app.connection, store, transaction.execute).add(*self)
         if app.stand_in:
             app.stand_in.outbox_written(app, store)
         else:

@@ -17,9 +17,8 @@ def query_for(app: Application, query: str | None) -> str:
 
 
 async def fetch(app: Application, run: WorkflowExecution) -> WorkflowHistory:
-    return await app.connection.client.get_workflow_handle(
-        run.id, run_id=run.run_id
-    ).fetch_history()
+    handle = app.connection.client.get_workflow_handle(run.id, run_id=run.run_id)
+    return await handle.fetch_history()
 
 
 def save(history: WorkflowHistory, run_id: str, directory: Path) -> None:
@@ -30,9 +29,7 @@ def save(history: WorkflowHistory, run_id: str, directory: Path) -> None:
 
 def load(path: Path) -> WorkflowHistory:
     """Raises OSError or ValueError."""
-    saved = json.loads(
-        path.read_bytes()
-    )  # It knows UTF-16 and byte order marks, as PowerShell writes.
+    saved = json.loads(path.read_bytes())  # From bytes, it reads PowerShell's UTF-16 too.
     try:
         history = WorkflowHistory.from_json(
             path.stem, {"events": saved} if isinstance(saved, list) else saved

@@ -10,7 +10,7 @@ from temporalio.runtime import Runtime, TelemetryConfig
 
 from tenuto._application import Application
 from tenuto._worker.interceptor import WorkflowInterceptor
-from tenuto._workflow.instance import Runner, with_our_instances
+from tenuto._workflow.instance import Runner
 
 _SHARED_WITH_WORKERS = ("workflow_runner", "workflow_failure_exception_types", "debug_mode")
 
@@ -22,7 +22,7 @@ async def replaying(
     """Gives a function from a history to its failure. One history is in memory at a time."""
     settings, config = app.settings, app.connection.client.config()
     options: Any = {k: v for k, v in settings.worker_options.items() if k in _SHARED_WITH_WORKERS}
-    options["workflow_runner"] = with_our_instances(options.get("workflow_runner", app.sandbox))
+    options |= Runner.for_worker(options.get("workflow_runner", app.sandbox))
     replayer = worker.Replayer(
         workflows=[record.cls for record in app.registry.workflows],
         namespace=config["namespace"],
@@ -33,7 +33,6 @@ async def replaying(
             *(each for each in settings.interceptors if isinstance(each, worker.Interceptor)),
             WorkflowInterceptor(app.registry),
         ],
-        unsandboxed_workflow_runner=Runner(),
         # Without a log of its own, which would repeat each failure.
         runtime=Runtime(telemetry=TelemetryConfig(logging=None)),
         **options,

@@ -53,6 +53,7 @@ def build(app: Application, declared: Declared) -> client.Schedule:
         raise ValueError("every must be a second or more.")
     if durations.get("catchup_window", timedelta.max) < timedelta(seconds=10):
         raise ValueError("catchup_window must be ten seconds or more.")
+    every = durations.get("every")
     given = {name: options[name] for name in _OF_THE_WORKFLOW if name in options}
     call = start_call(app, declared.workflow, declared.args, {"id": declared.id, **given})
     call.options.pop("result_type", None)
@@ -60,9 +61,7 @@ def build(app: Application, declared: Declared) -> client.Schedule:
         action=client.ScheduleActionStartWorkflow(call.name, **call.options),
         spec=client.ScheduleSpec(
             calendars=_calendars(options["cron"]) if "cron" in options else [],
-            intervals=[client.ScheduleIntervalSpec(durations["every"])]
-            if "every" in options
-            else [],
+            intervals=[client.ScheduleIntervalSpec(every)] if every else [],
             jitter=durations.get("jitter"),
             time_zone_name=_zone(str(options.get("time_zone", "UTC"))),
         ),

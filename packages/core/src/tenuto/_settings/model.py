@@ -36,7 +36,13 @@ from tenuto._settings.fields import (
 
 _SHARED_OPTIONS = ("plugins", "interceptors")
 _OWN_CLIENT_OPTIONS = ("target_host", "namespace", "api_key", "tls", "data_converter", "lazy")
-_OWN_WORKER_OPTIONS = ("client", "task_queue", "workflows", "activities")
+_OWN_WORKER_OPTIONS = (
+    "client",
+    "task_queue",
+    "workflows",
+    "activities",
+    "unsandboxed_workflow_runner",
+)
 
 ClientOptions = Annotated[
     dict[str, Any],

@@ -26,10 +26,8 @@ class NotingConnection(Connection):
             scene.job_ids[request.activity_id] = None
         response = started = await super().call(rpc)
         if rpc.name == "execute_multi_operation":
-            request, started = (
-                request.operations[0].start_workflow,
-                response.responses[0].start_workflow,
-            )
+            request = request.operations[0].start_workflow
+            started = response.responses[0].start_workflow
         if hasattr(request, "workflow_type"):
             scene.workflow_ids[request.workflow_id] = None
             scene.starts.setdefault(started.run_id, request)

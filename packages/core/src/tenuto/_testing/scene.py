@@ -25,9 +25,8 @@ class Clock:
         return self._changes[-1][1]
 
     def at(self, real_ns: int) -> int:
-        return (
-            real_ns + self._changes[bisect_right(self._changes, real_ns, key=lambda c: c[0]) - 1][1]
-        )
+        latest = bisect_right(self._changes, real_ns, key=lambda change: change[0]) - 1
+        return real_ns + self._changes[latest][1]
 
     def raise_offset(self, offset: int) -> None:
         if offset > self.offset:

@@ -1,6 +1,5 @@
 """The app's real worker, with mocks, and with its failures brought to the test."""
 
-import dataclasses
 import inspect
 from collections.abc import Sequence
 from datetime import timedelta
@@ -13,6 +12,7 @@ from temporalio.exceptions import FailureError
 from tenuto._definitions.records import ActivityRecord
 from tenuto._errors import ConfigurationError
 from tenuto._payloads.arguments import why_not
+from tenuto._settings.model import QueueSettings
 from tenuto._testing.scene import Scene
 from tenuto._testing.skipping import Runner
 from tenuto._worker.assembly import Assembly
@@ -78,16 +78,18 @@ class _Performer(Performer):
 
 class _Supervisor(Supervisor):
     def report(self, start: Start, error: BaseException) -> None:
-        super().report(start, error)
         scene, marks = Scene.current, current_attempt.get().lifetime.values
         is_meant = marks.get(_MOCKED) or isinstance(error, (FailureError, *scene.expected))
         if isinstance(error, AssertionError) or not (is_meant and _ENTERED in marks):
             scene.fail(error)
+        else:
+            super().report(start, error)
 
 
 class TestAssembly(Assembly):
     performer_class = _Performer
     supervisor_class = _Supervisor
+    runner_class = Runner
 
     def activities(self) -> Sequence[ActivityRecord]:
         return [*self.app.registry.remote_activities, *super().activities()]
@@ -95,9 +97,5 @@ class TestAssembly(Assembly):
     def takes_everything(self, queue: str) -> bool:
         return True
 
-    def runners(self) -> dict[str, Any]:
-        return {
-            "workflow_runner": dataclasses.replace(self.app.sandbox, runner_class=Runner),
-            "unsandboxed_workflow_runner": Runner(),
-            "graceful_shutdown_timeout": timedelta(0),
-        }
+    def defaults(self, settings: QueueSettings) -> dict[str, Any]:
+        return super().defaults(settings) | {"graceful_shutdown_timeout": timedelta(0)}

@@ -17,7 +17,7 @@ from tenuto._worker.performer import Performer
 from tenuto._worker.private_queues import Holds, finder
 from tenuto._worker.supervision import Supervisor
 from tenuto._worker.threads import thread_pool
-from tenuto._workflow.instance import Runner, with_our_instances
+from tenuto._workflow.instance import Runner
 from tenuto._workflow.pinning import hold_queue
 
 # Local activities have slots and threads of their own, so long activities can't starve them.
@@ -30,6 +30,7 @@ class Assembly:
 
     performer_class = Performer
     supervisor_class = Supervisor
+    runner_class = Runner
 
     def __init__(self, app: Application) -> None:
         self.app = app
@@ -48,8 +49,8 @@ class Assembly:
         """Any other queue polls only for what it has: another service may take the rest."""
         return queue not in self.app.registry.queues or queue in self.app.settings.queues
 
-    def runners(self) -> dict[str, Any]:
-        return {"workflow_runner": self.app.sandbox, "unsandboxed_workflow_runner": Runner()}
+    def defaults(self, settings: QueueSettings) -> dict[str, Any]:
+        return {"graceful_shutdown_timeout": settings.graceful_shutdown_timeout}
 
     async def open_resources(self, lifetime: Lifetime) -> None:
         for performer in self.performers.values():
@@ -94,13 +95,8 @@ class Assembly:
         **defaults: Any,
     ) -> worker.Worker:
         app = self.app
-        options = {
-            "graceful_shutdown_timeout": settings.graceful_shutdown_timeout,
-            **self.runners(),
-            **defaults,
-            **settings.worker_options,
-        }
-        options["workflow_runner"] = with_our_instances(options["workflow_runner"])
+        options = self.defaults(settings) | defaults | settings.worker_options
+        options |= self.runner_class.for_worker(options.get("workflow_runner", app.sandbox))
         slots = options.get("max_concurrent_activities") or settings.concurrency
         local_slots = options.get("max_concurrent_local_activities") or min(slots, _LOCAL_SLOTS)
         if "tuner" not in options:

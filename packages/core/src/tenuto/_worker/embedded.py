@@ -33,11 +33,6 @@ class Worker:
         self._assembly = assembly
         self._group: WorkerGroup | None = None
 
-    @property
-    def ready(self) -> bool:
-        """Whether it is polling for work."""
-        return self._group is not None and self._group.health.ready
-
     async def __aenter__(self) -> Self:
         group = self._group = WorkerGroup(
             self._app, self._queues, patient=self._patient, assembly=self._assembly

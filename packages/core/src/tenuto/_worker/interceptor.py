@@ -66,9 +66,8 @@ class _ActivityInbound(worker.ActivityInboundInterceptor):
 
     async def execute_activity(self, input: worker.ExecuteActivityInput) -> Any:
         adopt_context(input.headers)
-        performer = self._performers.get(activity.info().activity_type) or self._performers.get(
-            None
-        )
+        name = activity.info().activity_type
+        performer = self._performers.get(name) or self._performers.get(None)
         if performer is None:  # A plugin's own.
             return await self.next.execute_activity(input)
         record = performer.record

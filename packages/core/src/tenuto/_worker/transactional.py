@@ -35,9 +35,8 @@ async def aonce(
 ) -> AsyncIterator[tuple[Any, ...]]:
     key, info = idempotency_key(), activity.info()
     async with app.require_databases().abegin(record.behaviour.using) as within:
-        if (
-            stored := await within(lambda own: result_table.claim(own.execute, key, info))
-        ) is not None:
+        stored = await within(lambda own: result_table.claim(own.execute, key, info))
+        if stored is not None:
             yield await _decode(app, record, stored)
             return
         yield ()

@@ -33,14 +33,14 @@ class Runner(UnsandboxedWorkflowRunner):
     def create_instance(self, det: WorkflowInstanceDetails) -> WorkflowInstance:
         return Instance(det)  # type: ignore[abstract]
 
-
-def with_our_instances(runner: WorkflowRunner) -> WorkflowRunner:
-    """One of the SDK's runners from `worker_options`, so that sagas and logs work the same."""
-    if type(runner) is UnsandboxedWorkflowRunner:
-        return Runner()
-    if type(runner) is SandboxedWorkflowRunner and runner.runner_class is UnsandboxedWorkflowRunner:
-        return dataclasses.replace(runner, runner_class=Runner)
-    return runner
+    @classmethod
+    def for_worker(cls, given: WorkflowRunner) -> dict[str, Any]:
+        """A worker's options, so that sagas and logs work under the SDK's own runners too."""
+        if type(given) is UnsandboxedWorkflowRunner:
+            given = cls()
+        elif isinstance(given, SandboxedWorkflowRunner) and issubclass(cls, given.runner_class):
+            given = dataclasses.replace(given, runner_class=cls)
+        return {"workflow_runner": given, "unsandboxed_workflow_runner": cls()}
 
 
 class Instance(_sdk.Instance):

@@ -24,8 +24,6 @@ from temporalio.worker.workflow_sandbox import (
     SandboxRestrictions,
 )
 
-from tenuto._workflow.instance import Runner
-
 _NOW = "workflow.now()"
 _RANDOM = "workflow.random()"
 _FORBIDDEN_CALLS = {
@@ -61,7 +59,7 @@ def build_runner(
         invalid_module_members=members,
         import_notification_policy=workflow.SandboxImportNotificationPolicy.SILENT,
     )
-    return SandboxedWorkflowRunner(restrictions, runner_class=Runner)
+    return SandboxedWorkflowRunner(restrictions)
 
 
 def _forbid(matcher: SandboxMatcher, path: Sequence[str], message: str) -> SandboxMatcher:

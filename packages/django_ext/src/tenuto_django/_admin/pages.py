@@ -19,6 +19,10 @@ RPC_SECONDS = 3
 """A page would rather say that Temporal is down than keep a person waiting."""
 
 
+def signed_by(request: HttpRequest) -> str:
+    return f"By {request.user.get_username()}, in the admin"
+
+
 class Page(ModelAdmin):  # type: ignore[valid-type,misc]
     """GET needs the model's view permission. POST acts, and needs its change permission."""
 

@@ -11,7 +11,7 @@ from temporalio.client import Client
 from tenuto import TenutoError
 from tenuto._client.failures import translated, unless_gone
 from tenuto_django import temporal
-from tenuto_django._admin.pages import RPC_SECONDS, Page
+from tenuto_django._admin.pages import RPC_SECONDS, Page, signed_by
 
 _PAGE_SIZE = 50
 
@@ -26,10 +26,7 @@ class ScheduleAdmin(Page):
 
     def act(self, request: HttpRequest) -> None:
         id, client = request.POST.get("id", ""), temporal.client
-        handle, note = (
-            client.sdk.get_schedule_handle(id),
-            f"By {request.user.get_username()}, in the admin",
-        )
+        handle, note = client.sdk.get_schedule_handle(id), signed_by(request)
         actions = {
             "pause": (lambda: handle.pause(note=note), "Paused it."),
             "resume": (lambda: handle.unpause(note=note), "Resumed it."),

@@ -14,12 +14,13 @@ from django.urls import URLPattern, path, reverse
 from tenuto import TenutoError
 from tenuto._client.failures import translated
 from tenuto._client.queries import by_id, quoted
-from tenuto._commands.console import span
+from tenuto._definitions.records import WorkflowRecord
+from tenuto._durations import in_words
 from tenuto._inspection.reports import Report, Step, Summary, report
 from tenuto._inspection.steering import cancel_open, typed_handle
 from tenuto._payloads.writing import write_json
 from tenuto_django import temporal
-from tenuto_django._admin.pages import RPC_SECONDS, Page
+from tenuto_django._admin.pages import RPC_SECONDS, Page, signed_by
 
 PAGE_SIZE = 50
 _STATUSES = (
@@ -87,7 +88,7 @@ class WorkflowAdmin(Page):
     def steer(self, request: HttpRequest, id: str, run_id: str | None) -> None:
         action, name = request.POST.get("action"), request.POST.get("name", "")
         handle = typed_handle(temporal._application, id, run_id)
-        reason = f"By {request.user.get_username()}, in the admin"
+        reason = signed_by(request)
         if action == "signal":
             handle.signal(name, *_arguments(request))
             self.record(request, id, f"Sent the signal {name}.")
@@ -121,25 +122,22 @@ def _detail(id: str, run_id: str | None) -> dict[str, Any]:
     found = client.run(report(app, id, run_id))
     record = app.registry.workflows_by_name.get(found.summary.workflow)
     steps = _most_telling(found.timeline)
+    kinds = ["query"] if found.summary.closed else ["signal", "query"]
     return {
         "report": found,
-        "took": span(found.seconds),
+        "took": in_words(found.seconds),
         "input": _pretty(found.input),
         "result": _pretty(found.result),
         "waiting_on": [step for step in steps if step.status == "retrying"] + _last_failure(found),
         "steps": [_drawn(step, found) for step in steps],
         "steps_left_out": len(found.timeline) - len(steps),
-        "handlers": {
-            kind: [
-                (name, handler.signature.sent)
-                for name, handler in record.handlers[kind].items()
-                if name
-            ]
-            if record
-            else []
-            for kind in (("query",) if found.summary.closed else ("signal", "query"))
-        },
+        "handlers": {kind: _handlers(record, kind) for kind in kinds},
     }
+
+
+def _handlers(record: WorkflowRecord | None, kind: str) -> list[tuple[str, object]]:
+    handlers = record.handlers[kind] if record else {}
+    return [(name, handler.signature.sent) for name, handler in handlers.items() if name]
 
 
 def _last_failure(found: Report) -> list[Step]:
@@ -165,7 +163,7 @@ def _drawn(step: Step, whole: Report) -> dict[str, Any]:
         "step": step,
         "x": f"{x:.2f}",
         "width": f"{width:.2f}",
-        "took": span(step.seconds) if step.seconds else "",
+        "took": in_words(step.seconds) if step.seconds else "",
     }
 
 

@@ -17,9 +17,7 @@ from tenuto_django._tasks.records import Enqueued, Outcome
 def declared_task(enqueued: Enqueued) -> Any:
     """The path comes from the server, so only the project's own modules are imported for it."""
     module_name, _, name = enqueued.path.rpartition(".")
-    own = [config.name for config in apps.get_app_configs()] + [
-        getattr(settings, "ROOT_URLCONF", "")
-    ]
+    own = [getattr(settings, "ROOT_URLCONF", ""), *(app.name for app in apps.get_app_configs())]
     is_own = module_name.partition(".")[0] in {each.partition(".")[0] for each in own}
     if is_own and module_name and not module_name.endswith("__main__"):
         with suppress(ModuleNotFoundError):
