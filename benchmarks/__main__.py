@@ -39,7 +39,7 @@ def main(rows):
         for row in rows or ROWS:
             module = importlib.import_module(f"benchmarks.{ROWS[row]}")
             module.temporal._application.reset()
-            with TemporalServer(port=port):  # A new one, so that no row inherits another's load.
+            with TemporalServer(*os.environ.get("X","").split(), port=port):  # A new one, so that no row inherits another's load.
                 getattr(module, row)()
         connections.close_all()
 

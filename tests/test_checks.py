@@ -199,6 +199,11 @@ def test_discovery_leaves_programs_tests_and_lazy_objects_alone(problems):
             "keyword-only",
         ),
         (lambda: tenuto.activity(non_retryable="KeyError"), TypeError, "exception classes"),
+        (
+            lambda: tenuto.activity(start_to_close_timeout=1, retry_policy=3)(print_it),
+            TypeError,
+            "must be the SDK's RetryPolicy",
+        ),
         (lambda: tenuto.on_queue(print_it), TypeError, "name of a queue"),
     ],
 )
@@ -208,3 +213,22 @@ def test_a_wrong_declaration_fails_where_it_stands(declare, error, message):
 
 
 def print_it(): ...
+
+
+@pytest.mark.parametrize("call", ["charge.execute()", "charge.with_options(summary='a').execute()"])
+def test_a_forgotten_await(problems, call):
+    said = problems({"a.py": CHARGE, "b.py": flow(call, before="from PKG.a import charge")})
+    assert said == "error E013: PKG.b, line 9, lacks an `await`, so its activity would never run."
+
+
+def test_only_an_injected_type_may_be_for_type_checkers_alone(problems):
+    source = (
+        HEAD
+        + """
+    from fastapi import Depends
+    @tenuto.activity(start_to_close_timeout=5)
+    def save(item: %r, db: "Session" = Depends(print)) -> None: ...
+    """
+    )
+    assert "E007" in problems({"a.py": source % "int"})
+    assert "E001: save needs the type of 'item' at run time" in problems({"a.py": source % "Item"})

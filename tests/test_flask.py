@@ -10,6 +10,8 @@ from temporalio import activity, workflow
 from temporalio.common import RetryPolicy
 
 import tenuto
+import tenuto_flask
+from tenuto.testing import TemporalEnv
 from tenuto_flask import Temporal
 from tests.helpers import logged
 
@@ -171,3 +173,12 @@ def test_flask_temporal(project, id):
     worker = project.start(*flask, "worker").wait_for("Tenuto worker is ready")
     assert project.execute("Name", id=id) == "shop"
     assert worker.stop() == 0
+
+
+def test_under_the_kit_the_latest_app_of_a_factory_is_meant(id):
+    temporal = tenuto_flask.Temporal(modules=__name__)
+    apps = [Flask(name) for name in ("earlier", "latest")]
+    for app in apps:
+        temporal.init_app(app)
+    with TemporalEnv(temporal):
+        assert temporal.client._app is apps[-1].extensions["tenuto"]

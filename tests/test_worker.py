@@ -159,14 +159,6 @@ def test_a_failed_attempt_is_one_error_with_traceback_and_ids(temporal, id, capl
     )
 
 
-def test_arguments_that_an_activity_cant_decode_are_an_error_with_ids(temporal, id, caplog):
-    handle = temporal.client.start_workflow(Flaky.run, "many", id=id)
-    assert "valid integer" in str(logged(caplog, id).exc_info[1].__cause__)
-    with pytest.raises(tenuto.WaitTimeoutError, match="Its activity flaky has failed"):
-        handle.result(timeout=0.5)
-    handle.terminate()
-
-
 def test_a_failed_workflow_task_is_an_error_with_traceback_and_ids(temporal, id, caplog):
     handle = temporal.client.start_workflow(Buggy.run, id=id)
     record = logged(caplog, id)

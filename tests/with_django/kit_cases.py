@@ -60,6 +60,9 @@ class InATransaction(TemporalTestMixin, TestCase):
         check_rows_and_outbox(self.temporal_env)
 
 
-class WithCommits(TemporalTestMixin, TransactionTestCase):
+class WithCommits(TransactionTestCase, TemporalTestMixin):
+    def setUp(self):  # With no super(), and with the mixin last.
+        assert self.temporal_env.started == []
+
     def test_rows_and_outbox(self):
         check_rows_and_outbox(self.temporal_env)

@@ -334,9 +334,8 @@ def test_a_failed_request_holds_its_own_id_and_no_other(store, served, id, caplo
     assert rows(store) == [("start", "failed"), ("signal", "waiting")]
     assert "Its id is taken by another run" in logged(caplog, id).getMessage()
     [failure] = json.loads(command(store, "status", "--json"))["failures"]
-    assert f"{failure['id']}  start  {id}  Its id is taken" in command(store, "status").replace(
-        "   ", "  "
-    )
+    shown = " ".join(command(store, "status").split())
+    assert f"{failure['id']} failed start {id} Its id is taken" in shown
     assert heard(store, id) == ["other run"]
     assert command(store, "retry", failure["id"]) == "1 request will be sent again.\n"
     drain(store)

@@ -50,6 +50,9 @@ def body(how):
     store.temporal.outbox().start_workflow(
         Inbox.run, [], id=f"{activity.info().workflow_id}-{attempt}"
     )
+    if how == "own session":
+        with store.sessions() as session:
+            session.execute(text("SELECT 1"))
     if how in ("commit", "rollback"):
         getattr(current_session(), how)()
     return finish(how)
@@ -193,3 +196,11 @@ def test_an_engine_in_autocommit_is_refused(create, id, kind):
     with pytest.raises(WorkflowFailureError, match="in AUTOCOMMIT"):
         post(store, "", id)
     assert state["runs"] == []
+
+
+def test_a_second_session_is_warned_of(create, id, caplog):
+    store = create("sync-postgres")
+    post(store, "", id)
+    assert "a session of its own" not in caplog.text
+    post(store, "own session", f"{id}-own")
+    assert "The transactional activity post uses a session of its own" in caplog.text

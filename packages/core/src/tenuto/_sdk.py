@@ -144,6 +144,18 @@ class Instance(_WorkflowInstanceImpl):
         self.last_bug = None if fails_workflow else err
         return fails_workflow
 
+    def explain_result(self, activity: str, error: BaseException) -> None:
+        """Called with why an activity's result could not be read."""
+
+    def _apply_resolve_activity(self, job: Any) -> None:
+        handle = self._pending_activities.get(job.seq)
+        try:
+            super()._apply_resolve_activity(job)
+        except RuntimeError as error:
+            if handle and error.__cause__:
+                self.explain_result(handle._input.activity, error.__cause__)
+            raise
+
     def _run_once(self, **options: Any) -> None:
         try:
             super()._run_once(**options)
@@ -158,6 +170,12 @@ class Instance(_WorkflowInstanceImpl):
         return super()._convert_payloads(payloads, types and types[: len(payloads)], converter)
 
 
+def fail_task(error: Exception) -> None:
+    """In a workflow: fail its task with an error that its code can't catch, and so can't act on."""
+    loop: Any = asyncio.get_running_loop()
+    loop._current_activation_error = loop.last_bug = error
+
+
 def is_being_evicted() -> bool:
     """In a workflow: whether its tasks are being cancelled only to free the worker's cache."""
     loop: Any = asyncio.get_running_loop()
@@ -165,6 +183,8 @@ def is_being_evicted() -> bool:
 
 
 # Running activities
+
+UNREADABLE_ARGUMENTS = "Failed decoding arguments"
 
 
 def wrap_attempts(

@@ -1,6 +1,6 @@
 """The test kit. pytest users need only the `temporal_env` fixture; see docs/testing.md."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from unittest import TestCase
 
 from tenuto._temporal import Temporal
@@ -16,7 +16,7 @@ else:
 
 
 class TemporalTestMixin(_Base):
-    """Gives a `TestCase` its `self.temporal_env`. List it first among the bases."""
+    """Gives a `TestCase` its `self.temporal_env`, which opens before `setUp`."""
 
     temporal_env: TemporalEnv
 
@@ -24,6 +24,16 @@ class TemporalTestMixin(_Base):
         """Outside of Django, override this to return the app's `Temporal`."""
         return None
 
-    def setUp(self) -> None:
-        super().setUp()
-        self.temporal_env = self.enterContext(TemporalEnv(self.temporal_app()))
+    def __init_subclass__(cls, **options: Any) -> None:
+        # Not a `setUp` of its own: one that forgot super() would reach the app's real server.
+        super().__init_subclass__(**options)
+        if not issubclass(cls, TestCase):  # Another mixin.
+            return
+        own = vars(cls).get("setUp")
+
+        def set_up(self: TemporalTestMixin) -> None:
+            if "temporal_env" not in vars(self):
+                self.temporal_env = self.enterContext(TemporalEnv(self.temporal_app()))
+            own(self) if own else super(cls, self).setUp()
+
+        cls.setUp = set_up  # type: ignore[assignment,method-assign]

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from django.apps import apps
 from django.conf import settings
 from django.core.signals import setting_changed
 from django.dispatch import receiver
@@ -15,6 +16,8 @@ from tenuto_django._framework import Django
 
 
 def _load() -> Settings:
+    if apps.apps_ready and not apps.is_installed("tenuto_django"):
+        raise ConfigurationError('Add "tenuto_django" to INSTALLED_APPS.')
     given = getattr(settings, "TEMPORAL", {})
     if not isinstance(given, Mapping):
         raise ConfigurationError('TEMPORAL must be a dict, such as {"ADDRESS": "localhost:7233"}.')

@@ -108,7 +108,11 @@ class _Depends(Dependency):
         return wired
 
     def _needs_of(self, call: Call) -> Iterator[tuple[str, Dependency]]:
-        for name, parameter in inspect.signature(call, eval_str=True).parameters.items():
+        try:
+            signature = inspect.signature(call, eval_str=True)
+        except NameError:  # A type that is imported for type checkers only, which FastAPI allows.
+            signature = inspect.signature(call)
+        for name, parameter in signature.parameters.items():
             if marker_of(parameter) is not None:
                 yield name, self._wiring.resolve(parameter)
             elif _comes_from_the_request(parameter):

@@ -37,16 +37,17 @@ class Temporal(tenuto.Temporal):
         self._latest = app
 
     @property
-    def _application_under_test(self) -> Application:
-        """Tests make many apps with one factory, and mean the last."""
-        if self._apps and not has_app_context():
-            application: Application = self._latest.extensions["tenuto"]
-            return application
-        return self._application
+    def _application(self) -> Application:
+        return self._choose(is_under_test=Application.stand_in is not None)
 
     @property
-    def _application(self) -> Application:
+    def _application_under_test(self) -> Application:
+        return self._choose(is_under_test=True)
+
+    def _choose(self, *, is_under_test: bool) -> Application:
         apps = [current_app._get_current_object()] if has_app_context() else list(self._apps)  # type: ignore[attr-defined]
+        if len(apps) > 1 and is_under_test:
+            apps = [self._latest]  # Tests make many apps with one factory, and mean the last.
         if len(apps) > 1:
             raise tenuto.ConfigurationError(
                 "This Temporal serves several apps. Choose one with `with app.app_context():`."

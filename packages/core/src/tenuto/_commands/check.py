@@ -18,6 +18,8 @@ def run(app: Application, arguments: Namespace, console: Console) -> int:
         console.say(str(problem))
     if any(problem.is_error for problem in problems):
         return 1
+    if not app.registry.queues:
+        console.say("Discovery found no workflow or activity. Name yours in the modules setting.")
     console.say(
         f"No errors in {counted(len(app.registry.workflows), 'workflow')} and "
         f"{counted(len(app.registry.activities), 'activity', 'activities')} "

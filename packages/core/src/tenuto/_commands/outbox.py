@@ -31,10 +31,9 @@ def status(app: Application, arguments: Namespace, console: Console) -> None:
     age = f" (the oldest for {in_words(counts.oldest_waiting_seconds)})" if counts.waiting else ""
     console.say(f"{counts.waiting:,} waiting{age}, {counts.failed:,} failed")
     if failed:
-        columns = ("id", "kind", "workflow_id", "reason")
-        console.table(
-            ("ID", "KIND", "WORKFLOW", "REASON"), ([each[c] for c in columns] for each in failed)
-        )
+        columns = ("id", "state", "kind", "workflow_id", "reason")
+        rows = ([each[column] for column in columns] for each in failed)
+        console.table(("ID", "STATE", "KIND", "WORKFLOW", "REASON"), rows)
     if others:
         console.say(f"There are also requests for other namespaces: {', '.join(others)}")
 

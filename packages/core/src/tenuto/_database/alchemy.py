@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import logging
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
@@ -10,6 +11,7 @@ from typing import Any
 from sqlalchemy import Connection, Engine, event, exc, text
 from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession, async_scoped_session
 from sqlalchemy.orm import Session, SessionTransaction, scoped_session
+from temporalio import activity
 
 from tenuto._database.stores import (
     DIALECTS,
@@ -23,6 +25,8 @@ from tenuto._database.stores import (
     require_dialect,
 )
 from tenuto._errors import ConfigurationError, TenutoError
+
+logger = logging.getLogger("tenuto.activity")
 
 activity_session: ContextVar[Any] = ContextVar("tenuto_session", default=None)
 
@@ -201,3 +205,23 @@ def _run_callbacks(session: Session, transaction: SessionTransaction) -> None:
     if transaction.parent is None:
         for callback in session.info.pop(_CALLBACKS, ()):
             callback()
+
+
+@event.listens_for(Session, "after_begin")
+def _notice_another_session(
+    session: Session, _: SessionTransaction, connection: Connection
+) -> None:
+    own = activity_session.get()
+    own = getattr(own, "sync_session", own)
+    is_another = own is not None and own is not session and _IS_ACTIVITYS in own.info
+    if is_another and own.get_bind() is connection.engine:
+        _warn_of_another_session(activity.info().activity_type)
+
+
+@functools.cache
+def _warn_of_another_session(name: str) -> None:
+    logger.warning(
+        "The transactional activity %s uses a session of its own, whose writes can happen more "
+        "than once. Use current_session() from tenuto.sqlalchemy, also as its dependency.",
+        name,
+    )

@@ -3,9 +3,11 @@
 import copy
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
+from types import TracebackType
 from typing import (
     Any,
     Concatenate,
@@ -26,6 +28,7 @@ from tenuto import _sdk
 from tenuto._definitions.signatures import Signature
 from tenuto._durations import Duration, with_timedeltas
 from tenuto._errors import ConfigurationError, TenutoError, suggest
+from tenuto._payloads.arguments import first_misfit, why_unreadable
 
 P = ParamSpec("P")
 Rest = ParamSpec("Rest")
@@ -90,6 +93,7 @@ class Activity(Generic[P, Called, Result]):
         _sdk.declare_activity(self, declared, self._signature.returns)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Called:
+        self._refuse_in_workflow()
         result: Called = self._function(*args, **kwargs)
         return result
 
@@ -134,18 +138,35 @@ class Activity(Generic[P, Called, Result]):
         positions = self._signature.positions(args, kwargs)
         if not workflow.in_workflow():
             raise TenutoError(
-                f"Only a workflow can execute {self._name}. To run the plain function, call it."
+                f"Only a workflow can execute {self._name}. To run the plain function, call it. "
+                f"For a background job, use client.start_activity({self.__name__}, ...)."
             )
         if self._behaviour.remote and not self._options.get("task_queue"):
             raise ConfigurationError(f"{self._name} is remote, so it needs a task_queue.")
+        # Once scheduled, wrong arguments would be retried for ever, and no fix could change them.
+        is_new = not workflow.unsafe.is_replaying()
+        if is_new and (error := first_misfit(self._signature, positions, why_unreadable)):
+            caller = sys._getframe(2)
+            place = TracebackType(None, caller, caller.f_lasti, caller.f_lineno)
+            _sdk.fail_task(error.with_traceback(place))
         options = {name: value for name, value in self._options.items() if name not in without}
         return {"args": positions, "result_type": self._signature.returns, **options}
+
+    def _refuse_in_workflow(self) -> None:
+        if workflow.in_workflow():
+            raise TenutoError(
+                f"Calling {self.__name__} would run its body inside the workflow, again on every "
+                f"replay. Use `await {self.__name__}.execute(...)`."
+            )
 
     def _validated(self, options: Mapping[str, Any]) -> dict[str, Any]:
         for name in options.keys() - ActivityOptions.__annotations__.keys():
             known = [*ActivityOptions.__annotations__, *Behaviour.__annotations__]
             raise TypeError(f"{self._name}: unknown option {name!r}. {suggest(name, known)}")
         checked = with_timedeltas(options)
+        for name, kind in (("retry_policy", RetryPolicy), ("priority", Priority)):
+            if not isinstance(checked.get(name), kind | None):
+                raise TypeError(f"{self._name}: {name} must be the SDK's {kind.__name__}.")
         if not (checked.get("start_to_close_timeout") or checked.get("schedule_to_close_timeout")):
             raise ConfigurationError(_needs_timeout(self._name))
         if self._behaviour.auto_heartbeat and not checked.get("heartbeat_timeout"):
@@ -156,6 +177,7 @@ class Activity(Generic[P, Called, Result]):
 class _AsyncActivity(Activity[P, Any, Result]):
     # The SDK tells `def` from `async def` by looking at this method.
     async def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Any:
+        self._refuse_in_workflow()
         return await self._function(*args, **kwargs)
 
 

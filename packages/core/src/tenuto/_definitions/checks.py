@@ -6,7 +6,7 @@ from typing import Any
 
 from tenuto._definitions.problems import Problem
 from tenuto._definitions.records import ActivityRecord, WorkflowRecord, workflow_record
-from tenuto._definitions.references import Reference, references, workflow_modules
+from tenuto._definitions.references import Reference, references, unawaited, workflow_modules
 from tenuto._definitions.registry import Registry
 from tenuto._errors import suggest
 from tenuto._payloads.hints import holds_set, is_loadable
@@ -15,7 +15,7 @@ from tenuto._payloads.hints import holds_set, is_loadable
 def check_definitions(registry: Registry, *, own_converter: bool) -> Iterator[Problem]:
     yield from _names_used_twice("workflow", registry.workflows)
     yield from _names_used_twice("activity", registry.activities)
-    yield from _undiscovered(registry)
+    yield from _in_the_source(registry)
     yield from _classes_without_arguments(registry)
     yield from _sets(registry)
     if own_converter:
@@ -38,14 +38,16 @@ def _names_used_twice(
             )
 
 
-def _undiscovered(registry: Registry) -> Iterator[Problem]:
+def _in_the_source(registry: Registry) -> Iterator[Problem]:
     modules = {module for record in registry.workflows for module in workflow_modules(record.cls)}
     for module in sorted(modules, key=lambda module: module.__name__):
         for reference in references(module):
-            if problem := _check_reference(
-                registry, reference, f"{module.__name__}, line {reference.line}"
-            ):
+            place = f"{module.__name__}, line {reference.line}"
+            if problem := _check_reference(registry, reference, place):
                 yield problem
+        for call in unawaited(module):
+            place = f"{module.__name__}, line {call.lineno}"
+            yield Problem("E013", f"{place}, lacks an `await`, so its activity would never run.")
 
 
 def _check_reference(registry: Registry, reference: Reference, place: str) -> Problem | None:

@@ -58,13 +58,31 @@ def references(module: ModuleType) -> Iterator[Reference]:
                 yield Reference(target, "workflow", call.lineno)
 
 
-@functools.cache
+def unawaited(module: ModuleType) -> Iterator[ast.Call]:
+    """The statements that make an activity's coroutine and drop it."""
+    coroutines = [node for node in _nodes(module) if isinstance(node, ast.AsyncFunctionDef)]
+    for node in dict.fromkeys(inner for each in coroutines for inner in ast.walk(each)):
+        call = node.value if isinstance(node, ast.Expr) else None
+        if isinstance(call, ast.Call) and _called_name(call) in ("execute", "execute_local"):
+            owner = getattr(call.func, "value", call.func)
+            if isinstance(owner, ast.Call):  # with_options(...)
+                owner = getattr(owner.func, "value", owner)
+            if issubclass(type(_resolve(owner, module)), Activity):
+                yield call
+
+
 def _calls(module: ModuleType) -> list[ast.Call]:
+    return [node for node in _nodes(module) if isinstance(node, ast.Call)]
+
+
+@functools.cache
+def _nodes(module: ModuleType) -> list[ast.AST]:
     try:
         source = inspect.getsource(module)
     except (OSError, TypeError):
         return []
-    return [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Call)]
+    kinds = (ast.Call, ast.AsyncFunctionDef)
+    return [node for node in ast.walk(ast.parse(source)) if isinstance(node, kinds)]
 
 
 def _called_name(call: ast.Call) -> str:

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from inspect import Parameter
+from types import SimpleNamespace
 from typing import Annotated, Any, Self, get_args, get_origin, get_type_hints
 
 from tenuto._errors import ConfigurationError
@@ -12,6 +13,9 @@ from tenuto._errors import ConfigurationError
 class _Injected:
     def __repr__(self) -> str:
         return "tenuto.INJECTED"
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"{self} has no {name!r}. In a plain call, pass the value yourself.")
 
 
 INJECTED: Any = _Injected()
@@ -46,6 +50,24 @@ def marker_of(parameter: Parameter) -> Any:
     return INJECTED if parameter.default is INJECTED else None
 
 
+def _hints(function: Callable[..., Any], *, include_extras: bool) -> dict[str, Any]:
+    """One at a time, since the type of what is injected may be imported for type checkers only."""
+    names = getattr(inspect.unwrap(function), "__globals__", {})
+    hints: dict[str, Any] = {}
+    defaults = {name: each.default for name, each in inspect.signature(function).parameters.items()}
+    for name, annotation in getattr(function, "__annotations__", {}).items():
+        one = SimpleNamespace(__annotations__={name: annotation})
+        try:
+            hints |= get_type_hints(one, names, include_extras=include_extras)
+        except NameError as error:
+            if not is_marker(defaults.get(name)):
+                raise ConfigurationError(
+                    f"{function.__qualname__} needs the type of {name!r} at run time, and {error}. "
+                    "Import it outside of `if TYPE_CHECKING`, or define it earlier."
+                ) from None
+    return hints
+
+
 @dataclass(frozen=True)
 class Signature:
     label: str
@@ -57,8 +79,8 @@ class Signature:
     @classmethod
     def of(cls, function: Callable[..., Any], *, is_method: bool = False) -> Self:
         label = function.__qualname__
-        hints = get_type_hints(function)
-        annotations = get_type_hints(function, include_extras=True)
+        hints = _hints(function, include_extras=False)
+        annotations = _hints(function, include_extras=True)
         parameters = list(inspect.signature(function).parameters.values())[int(is_method) :]
         sent: list[Parameter] = []
         injected: list[Parameter] = []

@@ -16,7 +16,7 @@ from tenuto._http.replies import Reply
 logger = logging.getLogger("tenuto.http")
 
 STATUSES: dict[type[Exception], tuple[int, str]] = {
-    WorkflowNotFoundError: (404, "No such workflow is open."),
+    WorkflowNotFoundError: (404, "There is no such workflow, or it has closed."),
     WorkflowAlreadyStartedError: (409, "It has already been started."),
     ActivityAlreadyStartedError: (409, "It has already been started."),
     PayloadTooLargeError: (413, "The request is too large."),

@@ -12,6 +12,7 @@ from tenuto._client.blocking import Client
 from tenuto._client.blocking_handles import WorkflowHandle
 from tenuto._client.chains import failure_chain
 from tenuto._errors import TenutoError
+from tenuto._payloads.arguments import TypedByHand
 
 
 def parse_arguments(texts: Sequence[str]) -> list[Any]:
@@ -19,7 +20,7 @@ def parse_arguments(texts: Sequence[str]) -> list[Any]:
     values = []
     for number, text in enumerate(texts, 1):
         try:
-            values.append(json.loads(text))
+            values.append(json.loads(text, object_hook=TypedByHand))
         except (ValueError, RecursionError) as error:
             raise TenutoError(
                 f"Argument {number} is not JSON ({error}). Text needs quotes: '\"like this\"'."

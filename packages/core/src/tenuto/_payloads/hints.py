@@ -64,6 +64,11 @@ def holds_set(hint: Any) -> bool:
     return any(part in (set, frozenset, Set, MutableSet) for part in _parts(hint, []))
 
 
+def allows_extra_keys(hint: Any) -> bool:
+    configs = (getattr(part, "model_config", {}) for part in _parts(hint, []))
+    return any(config.get("extra") == "allow" for config in configs)
+
+
 def is_loadable(hint: Any) -> bool:
     """False if it holds a class that neither Pydantic nor the SDK can build from a payload."""
     adapters = Adapters()

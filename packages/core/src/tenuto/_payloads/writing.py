@@ -1,6 +1,7 @@
 """Values to JSON: what Pydantic writes, and a form or an error for what it can't."""
 
 import dataclasses
+import inspect
 from collections.abc import Mapping
 from functools import singledispatch
 from typing import Any
@@ -30,6 +31,8 @@ def write_json(value: Any) -> bytes:
 @singledispatch
 def to_plain(value: object) -> Any:
     """The stand-in for a value that Pydantic doesn't know. Extensions register their types."""
+    if inspect.iscoroutine(value):
+        raise TypeError(f"A coroutine can't travel in a payload. Await {value.__qualname__} first.")
     try:
         return AdvancedJSONEncoder().default(value)
     except TypeError:

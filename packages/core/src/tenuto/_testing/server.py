@@ -22,6 +22,9 @@ _QUICK = {
     "history.timerProcessorMaxTimeShift": '"10ms"',
     # And a run that continues as new is held until it is a second old.
     "history.workflowIdReuseMinimalInterval": '"0s"',
+    # And each step waits for a queue that is read 20 times a second.
+    "history.transferProcessorMaxPollRPS": "10000",
+    "history.timerProcessorMaxPollRPS": "10000",
     "matching.numTaskqueueReadPartitions": "1",
     "matching.numTaskqueueWritePartitions": "1",
 }

@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import logging
+import sys
 import threading
 from collections.abc import Sequence
 from typing import Self
@@ -78,7 +79,11 @@ class Worker:
     async def _run(self, group: WorkerGroup) -> None:
         async def announce() -> None:
             await group.polling.wait()
-            logger.info("%s", banner(self._app, group.queues))
+            text = banner(self._app, group.queues)
+            logger.info("%s", text)
+            is_dev = self._app.settings.dev_server and not self._app.stand_in
+            if is_dev and not logger.isEnabledFor(logging.INFO):
+                print(text, file=sys.stderr)  # Nothing else says where the UI is.
 
         announcing = asyncio.create_task(announce())
         try:

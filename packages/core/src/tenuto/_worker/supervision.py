@@ -5,6 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from pydantic import ValidationError
 from temporalio import activity
 from temporalio.bridge.proto.activity_task import Start
 from temporalio.common import RawValue
@@ -14,6 +15,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory, Ca
 from tenuto import _sdk
 from tenuto._errors import PayloadTooLargeError
 from tenuto._injection.lifetime import attempt_lifetime
+from tenuto._payloads.reading import describe
 from tenuto._worker.attempt import Attempt, current_attempt
 
 logger = logging.getLogger("tenuto.activity")
@@ -45,6 +47,9 @@ class Supervisor:
                 self.report(start, error)
             raise
         except Exception as error:
+            if clearer := _about_arguments(start, error):
+                self.report(start, clearer)
+                raise clearer from None
             self.report(start, error)
             raise
 
@@ -60,6 +65,14 @@ class Supervisor:
                 f"The result of {start.activity_type}", size, self._size_limit
             )
             raise ApplicationError(str(error), type=type(error).__name__, non_retryable=True)
+
+
+def _about_arguments(start: Start, error: Exception) -> TypeError | None:
+    cause = error.__cause__
+    if isinstance(cause, ValidationError) and str(error) == _sdk.UNREADABLE_ARGUMENTS:
+        name = start.activity_type
+        return TypeError(f"An argument of {name} is no {cause.title} ({describe(cause)}).")
+    return None
 
 
 def _log_failure(start: Start, error: BaseException) -> None:

@@ -5,6 +5,7 @@ import dataclasses
 import logging
 from typing import Any
 
+from pydantic import ValidationError
 from temporalio import workflow
 from temporalio.bridge.proto.workflow_activation import RemoveFromCache, WorkflowActivation
 from temporalio.bridge.proto.workflow_completion import WorkflowActivationCompletion
@@ -20,6 +21,7 @@ from tenuto import _sdk
 from tenuto._context.values import fixed_context, from_headers
 from tenuto._errors import PayloadTooLargeError
 from tenuto._payloads.limits import check_size
+from tenuto._payloads.reading import describe
 from tenuto._workflow.blocks import no_blocks, track
 from tenuto._workflow.queries import refuse_database_query
 
@@ -57,6 +59,13 @@ class Instance(_sdk.Instance):
 
     def explain(self, error: Exception) -> None:
         refuse_database_query(error)
+
+    def explain_result(self, activity: str, error: BaseException) -> None:
+        if isinstance(error, ValidationError):
+            raise TypeError(
+                f"The activity {activity} returned what is no {error.title} ({describe(error)}). "
+                "That is in the history now: to go on, give it a return type that fits."
+            ) from None
 
     def activate(self, act: WorkflowActivation) -> WorkflowActivationCompletion:
         _sdk.mute_failure_warnings()

@@ -45,6 +45,8 @@ class Saga(Block):
         if isinstance(undo, Activity):
             undo._signature.positions(args, kwargs)  # Fail now, not while undoing.
             undo = undo.execute
+        elif not callable(undo):
+            raise TypeError("Pass the compensation and its arguments: add_compensation(refund, 7).")
         elif _sdk.declared_activity(undo):
             raise TypeError(
                 f"{name} has no timeouts of its own. Use @tenuto.activity, or "

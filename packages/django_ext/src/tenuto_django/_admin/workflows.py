@@ -17,7 +17,7 @@ from tenuto._client.queries import by_id, quoted
 from tenuto._definitions.records import WorkflowRecord
 from tenuto._durations import in_words
 from tenuto._inspection.reports import Report, Step, Summary, report
-from tenuto._inspection.steering import cancel_open, typed_handle
+from tenuto._inspection.steering import cancel_open, parse_arguments, typed_handle
 from tenuto._payloads.writing import write_json
 from tenuto_django import temporal
 from tenuto_django._admin.pages import RPC_SECONDS, Page, signed_by
@@ -106,14 +106,13 @@ class WorkflowAdmin(Page):
             raise TenutoError("Nothing was done. To terminate, tick the box.")
 
 
-def _arguments(request: HttpRequest) -> list[Any]:
+def _arguments(request: HttpRequest) -> Any:
     try:
-        values: list[Any] = json.loads(f"[{request.POST.get('arguments', '')}]")
-    except (ValueError, RecursionError):
+        return parse_arguments([f"[{request.POST.get('arguments', '')}]"])[0]
+    except TenutoError:
         raise TenutoError(
             'The arguments must be JSON, with commas between them: "text", 7'
         ) from None
-    return values
 
 
 def _detail(id: str, run_id: str | None) -> dict[str, Any]:
