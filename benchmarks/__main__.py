@@ -22,6 +22,18 @@ ROWS = {
     "dbos": "others",
     "backlog": "others",
 }
+# A development server has one shard, and reads that one's tasks 20 times a second. The rows that
+# mostly wait for it run a second time without that limit.
+UNTHROTTLED = "--dynamic-config-value=history.transferProcessorMaxPollRPS=10000"
+ALSO_UNTHROTTLED = ("inside", "orm", "dbos")
+
+
+def measure(row, port, *server_options):
+    from tenuto_django import temporal
+
+    temporal._application.reset()
+    with TemporalServer(*server_options, port=port):  # A new one, which has no other row's load.
+        row()
 
 
 def main(rows):
@@ -38,9 +50,10 @@ def main(rows):
         call_command("migrate", verbosity=0)
         for row in rows or ROWS:
             module = importlib.import_module(f"benchmarks.{ROWS[row]}")
-            module.temporal._application.reset()
-            with TemporalServer(*os.environ.get("X","").split(), port=port):  # A new one, so that no row inherits another's load.
-                getattr(module, row)()
+            measure(getattr(module, row), port)
+            if row in ALSO_UNTHROTTLED:
+                print("  and on an unthrottled server:")
+                measure(getattr(module, row), port, UNTHROTTLED)
         connections.close_all()
 
 

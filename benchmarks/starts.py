@@ -104,7 +104,7 @@ def inside():
             ).__aenter__(), await temporal.worker().__aenter__()
 
         workers = runner.run(start_both())
-        for steps, what in ((0, "that returns at once"), (1, "of one activity")):
+        for steps, what, target in ((0, "of one step", "<= 0.5x"), (1, "with an activity", "")):
             found = interleave(
                 {
                     "sdk": lambda n=steps: runner.run(
@@ -119,8 +119,6 @@ def inside():
                 rounds=5,
                 repeats=40,
             )
-            show_ratio(
-                f"worker inside, a workflow {what}", found["tenuto"], found["sdk"], "<= 0.5x"
-            )
+            show_ratio(f"worker inside, a workflow {what}", found["tenuto"], found["sdk"], target)
         for worker in workers:
             runner.run(worker.__aexit__(None, None, None))

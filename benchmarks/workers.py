@@ -3,6 +3,7 @@
 import asyncio
 import sys
 from contextlib import ExitStack
+from functools import partial
 
 import psutil
 
@@ -69,7 +70,7 @@ def throughput():
             cpu[kind].append((workers[kind].cpu() - before) / count)
             return count / seconds
 
-        rates = interleave({kind: lambda kind=kind: rate(kind) for kind in workers}, rounds=5)
+        rates = interleave({kind: partial(rate, kind) for kind in workers}, rounds=9)
     show_ratio(
         "three-activity workflows a second", rates["tenuto"], rates["sdk"], ">= 1.0x", ("/s", 1)
     )
@@ -85,16 +86,19 @@ def throughput():
 def orm():
     with ExitStack() as stack:
         workers = {kind: Contender(stack, kind) for kind in ("sdk", "tenuto")}
-        found = interleave(
-            {
-                kind: lambda w=w: timed(lambda: w.execute(1, "Fan", "query", 32))
-                for kind, w in workers.items()
-            },
-            rounds=5,
-        )
-    show_ratio(
-        "32 async activities on the ORM, times faster", found["sdk"], found["tenuto"], ">= 10x"
-    )
+
+        def span(kind):
+            [times] = workers[kind].execute(1, "Fan", "query", 32)
+            return max(end for _, end in times) - min(start for start, _ in times)
+
+        def whole(kind):
+            return timed(lambda: workers[kind].execute(1, "Fan", "query", 32))
+
+        for measure, what in ((whole, "start to result"), (span, "first query to last")):
+            found = interleave({kind: partial(measure, kind) for kind in workers}, rounds=7)
+            show_ratio(
+                f"32 async ORM activities, {what}: faster", found["sdk"], found["tenuto"], ">= 10x"
+            )
 
 
 def _hold_open(count):

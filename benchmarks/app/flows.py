@@ -20,8 +20,10 @@ class Steps:
 @workflow.defn
 class Fan:
     @workflow.run
-    async def run(self, name: str, count: int) -> None:
-        await asyncio.gather(*(workflow.execute_activity(name, n, **TIMEOUT) for n in range(count)))
+    async def run(self, name: str, count: int) -> list:
+        return await asyncio.gather(
+            *(workflow.execute_activity(name, n, **TIMEOUT) for n in range(count))
+        )
 
 
 @workflow.defn

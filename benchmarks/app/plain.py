@@ -1,5 +1,7 @@
 """The activities as a careful user of the plain SDK writes them."""
 
+import time
+
 from asgiref.sync import sync_to_async
 from django.db import connection
 from temporalio import activity
@@ -11,5 +13,7 @@ def step(number: int) -> int:
 
 
 @activity.defn
-async def query(number: int) -> None:
+async def query(number: int) -> tuple[float, float]:
+    began = time.time()
     await sync_to_async(lambda: connection.cursor().execute("SELECT pg_sleep(0.1)"))()
+    return began, time.time()

@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import functools
 import logging
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextvars import ContextVar
@@ -16,8 +17,9 @@ from temporalio.bridge.proto.activity_task import Start
 from temporalio.client import WithStartWorkflowOperation
 from temporalio.converter import PayloadConverter
 from temporalio.service import ServiceClient
-from temporalio.worker import Worker
+from temporalio.worker import Worker, WorkflowInstance, WorkflowInstanceDetails
 from temporalio.worker._workflow_instance import _WorkflowInstanceImpl
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, _runner
 
 Function: TypeAlias = Callable[..., Any]
 
@@ -128,6 +130,20 @@ def adopt_start_operation(operation: WithStartWorkflowOperation[Any, Any]) -> st
 
 
 # Running workflows
+
+_compile_once = functools.cache(functools.partial(compile, filename="<string>", mode="exec"))
+
+
+class Sandbox(SandboxedWorkflowRunner):
+    """The SDK's own compiles the lines that enter the sandbox for every task and payload."""
+
+    def create_instance(self, det: WorkflowInstanceDetails) -> WorkflowInstance:
+        return _InSandbox(det, self.runner_class, self.restrictions)
+
+
+class _InSandbox(_runner._Instance):
+    def _run_code(self, code: Any, **extra_globals: Any) -> None:
+        super()._run_code(_compile_once(code), **extra_globals)
 
 
 class Instance(_WorkflowInstanceImpl):

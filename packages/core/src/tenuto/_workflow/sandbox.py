@@ -24,6 +24,8 @@ from temporalio.worker.workflow_sandbox import (
     SandboxRestrictions,
 )
 
+from tenuto import _sdk
+
 _NOW = "workflow.now()"
 _RANDOM = "workflow.random()"
 _FORBIDDEN_CALLS = {
@@ -59,7 +61,7 @@ def build_runner(
         invalid_module_members=members,
         import_notification_policy=workflow.SandboxImportNotificationPolicy.SILENT,
     )
-    return SandboxedWorkflowRunner(restrictions)
+    return _sdk.Sandbox(restrictions)
 
 
 def _forbid(matcher: SandboxMatcher, path: Sequence[str], message: str) -> SandboxMatcher:
