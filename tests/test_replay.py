@@ -1,8 +1,11 @@
 import json
+from pathlib import Path
 
 import pytest
 
 from scripts.processes import wait_until
+from tests.helpers import command
+from tests.histories import app as released
 
 APP = """
     import tenuto
@@ -88,3 +91,8 @@ def test_finding_no_history_is_not_a_pass(project):
     for source in ((), ("saved",)):
         assert "No history was found" in project.run(*TENUTO, "replay", *source, status=1)
     assert "absent does not exist" in project.run(*TENUTO, "replay", "absent", status=1)
+
+
+def test_the_histories_of_earlier_releases_replay():
+    saved = Path(released.__file__).with_name("patterns")
+    assert command(released.temporal, "replay", str(saved)).endswith("6 replayed, 0 failed\n")

@@ -1,6 +1,7 @@
 import importlib
 import sys
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 from django.test import override_settings
@@ -8,6 +9,7 @@ from django.utils import timezone
 from temporalio.client import WorkflowFailureError
 
 from scripts.processes import wait_until
+from tests.helpers import command
 from tests.with_django.store.models import Order
 
 django_tasks = pytest.importorskip("django.tasks", reason="django.tasks is new in Django 6")
@@ -101,3 +103,8 @@ def test_only_declared_tasks_run(tasks, temporal, id, path):
         temporal.client.execute_workflow("django.tasks.v1", enqueued, id=id)
     assert caught.value.cause.cause.message == f"{path} is not a declared task."
     assert (tasks.ran, "this" in sys.modules) == ([], False)
+
+
+def test_a_history_of_version_1_replays(tasks, temporal):
+    saved = Path(__file__).parents[1] / "histories" / "django-task.json"
+    assert command(temporal, "replay", str(saved)).endswith("1 replayed, 0 failed\n")

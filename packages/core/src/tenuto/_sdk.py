@@ -142,8 +142,8 @@ class Sandbox(SandboxedWorkflowRunner):
 
 
 class _InSandbox(_runner._Instance):
-    def _run_code(self, code: Any, **extra_globals: Any) -> None:
-        super()._run_code(_compile_once(code), **extra_globals)
+    def _run_code(self, code: str, **extra_globals: Any) -> None:
+        super()._run_code(_compile_once(code), **extra_globals)  # type: ignore[arg-type]
 
 
 class Instance(_WorkflowInstanceImpl):
