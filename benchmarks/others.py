@@ -1,10 +1,11 @@
 """The test kit, a long backlog, and a peer that needs no server."""
 
 import os
+import time
 from unittest.mock import patch
 
 import psutil
-from django.db import transaction
+from django.db import connection, transaction
 
 from benchmarks.app.flows import Renewals, Steps
 from benchmarks.measuring import interleave, new_id, show, show_ratio, timed
@@ -40,17 +41,23 @@ def backlog():
                         temporal.outbox().start_workflow(
                             Steps.run, 0, id=new_id(), start_delay=86400
                         )
-        with open_tables(temporal._application) as tables:
+        statements, cpu = [], time.process_time()
+
+        def timing(execute, *statement):
+            statements.append(timed(lambda: execute(*statement)))
+
+        with open_tables(temporal._application) as tables, connection.execute_wrapper(timing):
             relay = Relay(temporal._application.connection, tables["default"])
             seconds = timed(relay.sweep)
         assert relay.delivered == count
-        return seconds / count, psutil.Process().memory_info().rss / 2**20
+        spent = seconds, time.process_time() - cpu, sum(statements)
+        return [each / count for each in spent], psutil.Process().memory_info().rss / 2**20
 
-    few, many = drain(10_000), drain(100_000)
-    show_ratio(
-        "a backlog of 100,000 rows: time a row, against 10,000", [many[0]], [few[0]], "<= 1x"
-    )
-    show_ratio("  the relay's memory", [many[1]], [few[1]], unit=("MiB", 1))
+    (few, early), (many, late) = drain(10_000), drain(100_000)
+    names = ("a backlog of 100,000 rows: time a row, against 10,000", "  in CPU", "  in SQL")
+    for what, this, that in zip(names, many, few, strict=True):
+        show_ratio(what, [this], [that], "<= 1x")
+    show_ratio("  the relay's memory", [late], [early], unit=("MiB", 1))
 
 
 def dbos():
@@ -79,5 +86,5 @@ def dbos():
             rounds=5,
             repeats=30,
         )
-    DBOS.destroy()
+    DBOS.destroy(destroy_registry=True)
     show_ratio("a three-step job, against DBOS", found["tenuto"], found["dbos"])

@@ -28,8 +28,7 @@ class Fan:
 
 @workflow.defn
 class Waiting:
-    def __init__(self):
-        self.is_released = False
+    is_released = False
 
     @workflow.run
     async def run(self, number: int) -> int:

@@ -13,7 +13,7 @@ DATABASES = {
     }
 }
 TEMPORAL = {
-    "MODULES": ["benchmarks.app.flows", "benchmarks.app.injected"],
+    "MODULES": ["benchmarks.app.alone", "benchmarks.app.flows", "benchmarks.app.injected"],
     "CONTAINER": "benchmarks.app.injected.container",
     "CONCURRENCY": 32,
     "WORKER_OPTIONS": {"max_cached_workflows": int(os.environ.get("BENCH_CACHE", 1000))},
