@@ -109,6 +109,28 @@ def test_both_sides_of_a_fork_work(project):
     assert project.run("python", "-W", "ignore", "fork.py") == "0 True\n" * 3
 
 
+def test_the_threads_of_a_fork_make_their_first_calls_at_once(project):
+    fork = """
+    import sys, threading
+    from concurrent.futures import ThreadPoolExecutor
+
+    def call_together(barrier):
+        barrier.wait()
+        return call()
+
+    call()
+    sys.setswitchinterval(1e-6)
+    for _ in range(15):
+        if not os.fork():
+            with ThreadPoolExecutor(8) as pool:
+                print(sum(pool.map(call_together, [threading.Barrier(8)] * 8)), flush=True)
+            os._exit(0)
+        assert os.wait()[1] == 0
+    """
+    project.write({"fork.py": SCRIPT + fork})
+    assert project.run("python", "-W", "ignore", "fork.py") == "0\n" * 15
+
+
 class Proxy:
     def __init__(self, directory, upstream, stack):
         self.directory, self._upstream, self._stack = directory, upstream, stack

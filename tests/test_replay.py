@@ -96,3 +96,10 @@ def test_finding_no_history_is_not_a_pass(project):
 def test_the_histories_of_earlier_releases_replay():
     saved = Path(released.__file__).with_name("patterns")
     assert command(released.temporal, "replay", str(saved)).endswith("6 replayed, 0 failed\n")
+
+
+def test_a_bug_is_named_under_encryption(project):
+    broken = Path(released.__file__).read_text().replace("when.tzinfo", "when.zone")
+    saved = Path(released.__file__).with_name("patterns") / "encrypted-context-and-zone.json"
+    said = project.write({"main.py": broken}).run(*TENUTO, "replay", str(saved), status=1)
+    assert "has no attribute 'zone'" in said

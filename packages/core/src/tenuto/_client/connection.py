@@ -43,6 +43,7 @@ class Connection(_sdk.Service):
         self._converter = converter
         self._plugins = [p for p in settings.plugins if isinstance(p, client.Plugin)]
         self._live: ServiceClient | None = None
+        self._connecting: dict[int, object] = {}  # By process id: a fork may inherit a holder.
         self._payload_limit: int | None = None
         self._begin_process()
         super().__init__(self.config)
@@ -78,16 +79,14 @@ class Connection(_sdk.Service):
             raise _no_answer(rpc.timeout.total_seconds()) from None
 
     async def live(self) -> ServiceClient:
-        if self._pid != os.getpid():
-            self._begin_process()
-        self._refresh_api_key()
-        if self._live is None:
+        if self._pid != os.getpid() or self._live is None:
             seconds = self.rpc_timeout.total_seconds()
             try:
                 async with asyncio.timeout(seconds):
                     return await self._connect_once()
             except TimeoutError:
                 raise _no_answer(seconds) from None
+        self._refresh_api_key()
         return self._live
 
     async def payload_limit(self, *, refresh: bool = False) -> int:
@@ -132,19 +131,21 @@ class Connection(_sdk.Service):
             **options,
         )
         self._live = None
-        self._connecting: dict[str, object] = {}
         self._pid = os.getpid()
 
     async def _connect_once(self) -> ServiceClient:
         # The callers are on different loops, or are greenlets, so no one kind of lock suits them.
-        me = object()
-        while self._connecting.setdefault("by", me) is not me:
+        me, pid = object(), os.getpid()
+        while self._connecting.setdefault(pid, me) is not me:
             await asyncio.sleep(0.005)
         try:
+            if self._pid != pid:
+                self._begin_process()
+            self._refresh_api_key()
             self._live = self._live or await self._dial()
             return self._live
         finally:
-            del self._connecting["by"]
+            del self._connecting[pid]
 
     async def _dial(self) -> ServiceClient:
         connect: Callable[[ConnectConfig], Awaitable[ServiceClient]] = ServiceClient.connect

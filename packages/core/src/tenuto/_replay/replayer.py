@@ -1,11 +1,12 @@
 """Replaying with the app's converter, keys, sandbox and interceptors."""
 
 import asyncio
+import dataclasses
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import Any
 
-from temporalio import client, worker
+from temporalio import client, converter, worker
 from temporalio.runtime import Runtime, TelemetryConfig
 
 from tenuto._application import Application
@@ -23,10 +24,14 @@ async def replaying(
     settings, config = app.settings, app.connection.client.config()
     options: Any = {k: v for k, v in settings.worker_options.items() if k in _SHARED_WITH_WORKERS}
     options |= Runner.for_worker(options.get("workflow_runner", app.sandbox))
+    data = config["data_converter"]
+    if data.failure_converter_class is converter.DefaultFailureConverterWithEncodedAttributes:
+        # This one reads encrypted failures too, and leaves the replay's own readable.
+        data = dataclasses.replace(data, failure_converter_class=converter.DefaultFailureConverter)
     replayer = worker.Replayer(
         workflows=[record.cls for record in app.registry.workflows],
         namespace=config["namespace"],
-        data_converter=config["data_converter"],
+        data_converter=data,
         header_codec_behavior=config["header_codec_behavior"],
         plugins=[each for each in settings.plugins if isinstance(each, worker.Plugin)],
         interceptors=[
