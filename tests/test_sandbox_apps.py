@@ -50,6 +50,12 @@ def page():
         browser.close()
 
 
+def follow(control):
+    """Click, and wait for the next page: Chromium refuses a reload while it swaps pages."""
+    with control.page.expect_navigation():
+        control.click()
+
+
 def reload_until(page, text):
     wait_until(
         lambda: page.reload() and text in page.inner_text("body"), lambda: page.inner_text("body")
@@ -62,7 +68,7 @@ def test_support_frees_a_stuck_order_in_the_admin(start, page):
     form = page.locator("form[action='/orders']")
     for name, value in {"customer": "ada", "card": "0002", "amount": "20"}.items():
         form.locator(f"[name={name}]").fill(value)
-    form.get_by_role("button").click()
+    follow(form.get_by_role("button"))
     reload_until(page, "declined")
 
     page.goto(f"{shop.url}/admin/")
@@ -81,10 +87,10 @@ def test_support_frees_a_stuck_order_in_the_admin(start, page):
     for name, argument in (("change_card", '"4242"'), ("ship", '"T-1"')):
         page.get_by_role("combobox").first.select_option(name)
         page.get_by_label("Arguments of the signal").fill(argument)
-        page.get_by_role("button", name="Send signal").click()
+        follow(page.get_by_role("button", name="Send signal"))
         expect(page.locator(".messagelist")).to_contain_text(f"Sent the signal {name}")
     reload_until(page, "Checkout completed")
-    page.get_by_role("link", name="Schedules").click()
+    follow(page.get_by_role("link", name="Schedules"))
     reload_until(page, "nightly-report")
 
 
@@ -104,6 +110,6 @@ def test_the_media_page(start, page, tmp_path):
     page.get_by_label("Picture").set_input_files(tmp_path / "a.png")
     page.get_by_role("button", name="Upload").click()
     expect(page.get_by_text("100%, not public")).to_be_visible()
-    page.get_by_role("button", name="Approve").click()
+    follow(page.get_by_role("button", name="Approve"))
     reload_until(page, "100%, public")
     expect(page.get_by_role("img")).to_have_count(5)
