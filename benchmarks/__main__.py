@@ -26,13 +26,15 @@ ROWS = {
 # mostly wait for it run a second time without that limit.
 UNTHROTTLED = "--dynamic-config-value=history.transferProcessorMaxPollRPS=10000"
 ALSO_UNTHROTTLED = ("inside", "orm", "dbos")
+# With its state in memory, the server grows past 20 GiB at about 100,000 workflows.
+ON_DISK = ("--sqlite-pragma=journal_mode=WAL", "--sqlite-pragma=synchronous=OFF")
 
 
-def measure(row, port, *server_options):
+def measure(row, server):
     from tenuto_django import temporal
 
     temporal._application.reset()
-    with TemporalServer(*server_options, port=port):  # A new one, which has no other row's load.
+    with server:  # A new one, which has no other row's load.
         row()
 
 
@@ -49,11 +51,12 @@ def main(rows):
         django.setup()
         call_command("migrate", verbosity=0)
         for row in rows or ROWS:
-            module = importlib.import_module(f"benchmarks.{ROWS[row]}")
-            measure(getattr(module, row), port)
+            run = getattr(importlib.import_module(f"benchmarks.{ROWS[row]}"), row)
+            on_disk = ON_DISK if row == "backlog" else ()
+            measure(run, TemporalServer(*on_disk, lasting=bool(on_disk), port=port))
             if row in ALSO_UNTHROTTLED:
                 print("  and on an unthrottled server:")
-                measure(getattr(module, row), port, UNTHROTTLED)
+                measure(run, TemporalServer(UNTHROTTLED, port=port))
         connections.close_all()
 
 
