@@ -1,4 +1,4 @@
-"""Real Temporal and PostgreSQL servers on loopback, which can be stopped and started again."""
+"""Real Temporal and database servers on loopback, which can be stopped and started again."""
 
 import os
 import pwd
@@ -9,6 +9,7 @@ import uuid
 from pathlib import Path
 
 import psycopg
+import pymysql
 
 from scripts.processes import Process, free_port
 
@@ -63,7 +64,14 @@ class TemporalServer(_Server):
         self.process.wait_for("Metrics:")
 
 
-class PostgresServer(_Server):
+class _DatabaseServer(_Server):
+    def create_database(self):
+        name = f"db_{uuid.uuid4().hex}"
+        self.query(f"CREATE DATABASE {name}")
+        return name
+
+
+class PostgresServer(_DatabaseServer):
     def __init__(self):
         self.port = free_port()
         # It refuses to run as root.
@@ -107,7 +115,69 @@ class PostgresServer(_Server):
             cursor = connection.execute(statement, parameters)
             return cursor.fetchall() if cursor.description else None
 
-    def create_database(self):
-        name = f"db_{uuid.uuid4().hex}"
-        self.query(f"CREATE DATABASE {name}")
-        return name
+    def django_settings(self, database):
+        own = {"HOST": "127.0.0.1", "PORT": self.port, "USER": "tenuto", "NAME": database}
+        return {"ENGINE": "django.db.backends.postgresql", **own}
+
+
+class MySQLServer(_DatabaseServer):
+    program = "mysqld"
+    options = ("--mysqlx=OFF", "--skip-log-bin")
+
+    def __init__(self):
+        self.port = free_port()
+
+    def command(self):
+        # utf8mb4 is the usual default, which some builds lack. A commit survives a kill.
+        return [
+            self.program,
+            "--no-defaults",
+            f"--datadir={self.directory / 'data'}",
+            f"--user={pwd.getpwuid(os.geteuid()).pw_name}",
+            "--character-set-server=utf8mb4",
+            "--collation-server=utf8mb4_general_ci",
+            "--innodb-flush-log-at-trx-commit=2",
+            "--innodb-flush-method=nosync",
+        ]
+
+    def prepare(self):
+        with Process(*self.command(), "--initialize-insecure") as process:
+            if process.wait():
+                raise RuntimeError(process.output)
+
+    def start(self):
+        self.process = Process(
+            *self.command(),
+            *self.options,
+            "--bind-address=127.0.0.1",
+            f"--port={self.port}",
+            f"--socket={self.directory / 'socket'}",
+            f"--pid-file={self.directory / 'pid'}",
+            "--max-connections=400",
+            "--performance-schema=OFF",
+        )
+        self.process.wait_for("ready for connections")
+
+    def url(self, database, scheme="mysql+pymysql"):
+        return f"{scheme}://root@127.0.0.1:{self.port}/{database}"
+
+    def query(self, statement, parameters=None, database=None):
+        own = {"host": "127.0.0.1", "port": self.port, "user": "root", "database": database}
+        with pymysql.connect(**own, autocommit=True) as connection, connection.cursor() as cursor:
+            cursor.execute(statement, parameters)
+            return list(cursor.fetchall()) if cursor.description else None
+
+    def django_settings(self, database):
+        own = {"HOST": "127.0.0.1", "PORT": self.port, "USER": "root", "NAME": database}
+        return {"ENGINE": "django.db.backends.mysql", **own}
+
+
+class MariaDBServer(MySQLServer):
+    program = "mariadbd"
+    options = ("--skip-grant-tables",)  # So that it needs none of its tools to make them.
+
+    def prepare(self):
+        (self.directory / "data").mkdir()
+        self.start()
+        self.process.stop()  # Its first files are whole only after a clean shutdown.
+        self.stop()

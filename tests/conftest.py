@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 import textwrap
 import uuid
@@ -7,8 +8,10 @@ from contextlib import ExitStack
 import pytest
 
 import tenuto
+from scripts import release
 from scripts.processes import Process
-from scripts.servers import PostgresServer, TemporalServer
+from scripts.proxy import Proxy
+from scripts.servers import MariaDBServer, MySQLServer, PostgresServer, TemporalServer
 from tests.helpers import importable
 
 for name in [name for name in os.environ if name.startswith("TEMPORAL_")]:
@@ -25,6 +28,37 @@ def server():
 def postgres():
     with PostgresServer() as started:
         yield started
+
+
+def _if_installed(server_class):
+    if not (shutil.which(server_class.program) or os.environ.get("CI")):
+        pytest.skip(f"{server_class.program} is not installed")
+    with server_class() as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def mysql():
+    yield from _if_installed(MySQLServer)
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    yield from _if_installed(MariaDBServer)
+
+
+@pytest.fixture
+def proxy(server):
+    with Proxy(server.address) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def released(tmp_path_factory):
+    """The PYTHONPATH of the latest release."""
+    if not release.is_in_the_history():
+        pytest.skip(f"this checkout lacks the commit {release.RELEASE}")
+    return release.export(tmp_path_factory.mktemp("release"))
 
 
 @pytest.fixture

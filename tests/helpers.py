@@ -1,6 +1,8 @@
 import asyncio
+import hashlib
 import inspect
 import io
+import json
 import sys
 import textwrap
 import uuid
@@ -73,3 +75,12 @@ def command(temporal, *words, status=0):
     returned = run_command(temporal._application, parser.parse_args(words), Console(said, said))
     assert returned == status, said.getvalue()
     return said.getvalue()
+
+
+def released_key(info):
+    """Version 1 of the idempotency key, which gateways and stored results hold."""
+    scheduled = info.scheduled_time.isoformat() if info.workflow_id and not info.is_local else None
+    run_id = info.workflow_run_id or info.activity_run_id
+    parts = [info.namespace, run_id, info.activity_type, info.activity_id, scheduled]
+    digest = hashlib.sha256(json.dumps(parts).encode()).digest()
+    return str(uuid.UUID(bytes=digest[:16], version=4))

@@ -22,7 +22,7 @@ EXPORTS = {
         UnknownNameError WaitTimeoutError WithStartWorkflowOperation WorkerLostError WorkflowHandle
         WorkflowNotFoundError activity bind_context current_context idempotency_key on_queue
         same_worker schedule""",
-    "tenuto.sqlalchemy": "current_session metadata",
+    "tenuto.sqlalchemy": "add_tables current_session metadata",
     "tenuto.testing": "ActivityTimeout Started TemporalEnv TemporalTestMixin",
     "tenuto_django": "temporal",
     "tenuto_django.admin": "WorkflowsMixin register",

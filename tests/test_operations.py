@@ -1,6 +1,8 @@
 import shutil
 import signal
+import sqlite3
 import subprocess
+from contextlib import closing
 
 import httpx2
 import psutil
@@ -40,6 +42,11 @@ def app(project):
 
 def get(port, path):
     return httpx2.get(f"http://127.0.0.1:{port}{path}", trust_env=False)
+
+
+def metrics_at(port):
+    lines = [line for line in get(port, "/metrics").text.splitlines() if not line.startswith("#")]
+    return {line.partition("{")[0].split()[0]: float(line.split()[-1]) for line in lines}
 
 
 def health(port):
@@ -118,10 +125,7 @@ def test_metrics_are_the_sdks_and_the_outboxs(app, id):
     app.execute("Job", 1, id=id)
 
     def metrics():
-        lines = [
-            line for line in get(port, "/metrics").text.splitlines() if not line.startswith("#")
-        ]
-        return {line.partition("{")[0].split()[0]: float(line.split()[-1]) for line in lines}
+        return metrics_at(port)
 
     wait_until(
         lambda: (
@@ -135,6 +139,27 @@ def test_metrics_are_the_sdks_and_the_outboxs(app, id):
     assert metrics()["tenuto_outbox_depth"] == metrics()["tenuto_outbox_oldest_age_seconds"] == 0
     for option in ("--metrics", "--health"):
         assert f"error: {option} can't listen on" in app.run(*WORKER, option, str(port), status=1)
+
+
+def test_the_gauges_show_other_namespaces_and_never_an_empty_outbox_that_they_cant_read(app):
+    script = """
+        from main import *
+        tenuto.sqlalchemy.metadata.create_all(engine)
+        with sqlalchemy.orm.Session(engine) as session, session.begin():
+            temporal.outbox(session).start_workflow(Job.run, 1, id="astray")
+    """
+    app.write({"mistype.py": script}).run("python", "mistype.py", TEMPORAL_NAMESPACE="defualt")
+    port = free_port()
+    app.start(*WORKER, "--metrics", port).wait_for("is ready")
+
+    def gauges(*names):
+        found = metrics_at(port)
+        return " ".join(str(found.get(f"tenuto_outbox_{name}")) for name in names)
+
+    wait_until(lambda: gauges("readable", "depth", "other_namespaces") == "1.0 1.0 1.0")
+    with closing(sqlite3.connect(app.root / "app.db")) as blocker:
+        blocker.execute("BEGIN EXCLUSIVE")
+        wait_until(lambda: gauges("readable", "depth", "failed") == "0.0 nan nan")
 
 
 def test_three_workers_share_a_queue_and_outlive_one(app, id):

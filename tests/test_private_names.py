@@ -48,6 +48,7 @@ def test_a_signature(function, parameters):
         (client.WithStartWorkflowOperation, "self._workflow_handle"),
         (client.WithStartWorkflowOperation, "self._start_workflow_input"),
         (INSTANCE, "self._deleting"),
+        (INSTANCE._next_seq, "self._curr_seqs.get(type, 0) + 1"),
         (INSTANCE, "raise self._current_activation_error"),
         (INSTANCE._apply_resolve_activity, "handle._input.activity"),
         (_activity._ActivityWorker._execute_activity, '"Failed decoding arguments"'),

@@ -1,3 +1,4 @@
+import functools
 import os
 import tempfile
 import uuid
@@ -11,6 +12,8 @@ from django.db import connections
 from django.test import override_settings
 
 from scripts.servers import PostgresServer
+from tests.with_django import ledgers
+from tests.with_django.stores import KINDS, Store
 
 # Django must be set up before the tests import models. The servers start later, on first use.
 _postgres = PostgresServer()
@@ -79,16 +82,42 @@ def site(project, temporal):
 
 
 @pytest.fixture
-def make_store(request, server, database, tmp_path, configure):
-    from tests.with_django.stores import Store
-
+def make_store(request, server, database, configure):
     def make(kind, **settings):
         own = {
             "address": server.address,
             "task_queue": uuid.uuid4().hex,
             "modules": "tests.with_django.flows",
         }
-        return Store(kind, stack, database, tmp_path, configure, own | settings)
+        return Store(kind, stack, request, own | settings)
 
     with ExitStack() as stack:
         yield make
+
+
+@pytest.fixture(params=KINDS)
+def store(request, make_store):
+    return make_store(request.param)
+
+
+@pytest.fixture
+def no_quick_send(monkeypatch):
+    """As if the process died right after each commit."""
+    monkeypatch.setattr("tenuto._outbox.recording.send_soon", lambda *_: None)
+
+
+@pytest.fixture
+def no_relay(no_quick_send, monkeypatch):
+    """So that the test decides when rows move."""
+    monkeypatch.setattr("tenuto._outbox.background.start_relays", lambda *_: [])
+
+
+@pytest.fixture
+def served(store, no_relay):
+    with store.temporal.worker():
+        yield store.temporal.client
+
+
+@pytest.fixture
+def with_ledger(make_store, package):
+    return functools.partial(ledgers.create, make_store, package)

@@ -3,6 +3,7 @@
 from temporalio import workflow
 
 import tenuto
+from tests.with_django.gates import is_lingering, may_go_on
 
 
 @workflow.defn
@@ -27,6 +28,10 @@ class Inbox:
     def do(self, command: str) -> None:
         self.command = command
 
+    @workflow.signal
+    async def linger(self) -> None:
+        await keep_the_task_open.execute_local()
+
     @workflow.query
     def context(self) -> dict:
         return dict(tenuto.current_context())
@@ -35,3 +40,9 @@ class Inbox:
 @tenuto.activity(start_to_close_timeout=10)
 def double(number: int) -> int:
     return 2 * number
+
+
+@tenuto.activity(start_to_close_timeout=60)
+def keep_the_task_open() -> None:
+    is_lingering.set()
+    may_go_on.wait(60)

@@ -1,5 +1,9 @@
 import os
 
+import pymysql
+
+pymysql.install_as_MySQLdb()
+
 SECRET_KEY = "for-tests"
 ALLOWED_HOSTS = ["*"]
 ROOT_URLCONF = "tests.with_django.urls"
@@ -55,3 +59,6 @@ DATABASES = {
 }
 if os.environ.get("STORE_ONLY") == "sqlite":
     DATABASES = {"default": DATABASES["lite"]}
+if os.environ.get("STORE_ONLY") == "mysql":
+    own = {"ENGINE": "django.db.backends.mysql", "PORT": os.environ["STORE_MYSQL_PORT"]}
+    DATABASES = {"default": DATABASES["default"] | own | {"USER": "root", "NAME": "mysql"}}

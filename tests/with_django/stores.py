@@ -5,10 +5,11 @@ import contextvars
 import inspect
 from contextlib import ExitStack, contextmanager
 
-from django.db import transaction
+from django.core.management import call_command
+from django.db import connections, transaction
 from flask import Flask
 from flask_sqlalchemy import SQLAlchemy
-from sqlalchemy import NullPool, create_engine
+from sqlalchemy import NullPool, create_engine, text
 from sqlalchemy.ext.asyncio import async_sessionmaker, create_async_engine
 from sqlalchemy.orm import sessionmaker
 
@@ -17,17 +18,47 @@ import tenuto_django
 import tenuto_flask
 from tenuto._database.outbox_table import OutboxTable
 from tenuto._outbox.background import finish_sending
-from tenuto.sqlalchemy import metadata
+from tenuto.sqlalchemy import current_session, metadata
 
+# An ORM, a database and, for MySQL and MariaDB, an isolation level.
 KINDS = [
     "django-postgres",
     "django-sqlite",
+    "django-mysql-repeatable",
+    "django-mariadb-committed",
     "sync-postgres",
     "sync-sqlite",
+    "sync-mysql-committed",
+    "sync-mariadb-repeatable",
     "async-postgres",
     "async-sqlite",
+    "async-mysql-repeatable",
     "flask-sqlite",
 ]
+EACH_DATABASE = [
+    "django-postgres",
+    "sync-sqlite",
+    "django-mysql-committed",
+    "sync-mariadb-repeatable",
+]
+_LEVELS = {"repeatable": "REPEATABLE READ", "committed": "READ COMMITTED"}
+_ASYNC_DRIVERS = {"sqlite:": "sqlite+aiosqlite:", "mysql+pymysql:": "mysql+aiomysql:"}
+
+
+def alias_of(kind):
+    """Django's alias for that kind, unless it is the default."""
+    orm, database, *_ = kind.split("-")
+    return {"postgres": None, "sqlite": "lite"}.get(database, "my") if orm == "django" else None
+
+
+@contextmanager
+def extra_alias(alias, settings):
+    connections.settings[alias] = connections.configure_settings({"default": settings})["default"]
+    try:
+        yield connections[alias]
+    finally:
+        connections[alias].close()
+        del connections[alias], connections.settings[alias]
 
 
 class Awaited:
@@ -49,19 +80,27 @@ async def _wait(value):
 
 
 class Store:
-    def __init__(self, kind, stack, postgres, tmp_path, configure, settings):
-        self.orm, self.dialect = kind.split("-")
+    def __init__(self, kind, stack, request, settings):
+        self.orm, self.dialect, level = [*kind.split("-"), None][:3]
         self.using = None
+        self.server = None
+        if self.dialect != "sqlite":
+            fixture = "database" if self.dialect == "postgres" else self.dialect
+            self.server = request.getfixturevalue(fixture)
         if self.orm == "django":
-            configure(**{name.upper(): value for name, value in settings.items()})
+            request.getfixturevalue("configure")(**{k.upper(): v for k, v in settings.items()})
             self.temporal = tenuto_django.temporal
-            self.using = "default" if self.dialect == "postgres" else "lite"
+            self.using = alias_of(kind) or "default"
+            if level:
+                stack.enter_context(self._as_a_django_alias(_LEVELS[level]))
         else:
-            self._use_sqlalchemy(stack, postgres, tmp_path, settings)
+            options = {"isolation_level": _LEVELS[level]} if level else {}
+            self._use_sqlalchemy(stack, request.getfixturevalue("tmp_path"), options, settings)
         self.app = self.temporal._application
-        [store] = [s for s in self.app.databases.stores() if s.name == (self.using or "default")]
-        self.execute = stack.enter_context(store.connect())
-        self.table = OutboxTable(self.execute, store.dialect, "default")
+        [self._own] = [
+            s for s in self.app.databases.stores() if s.name == (self.using or "default")
+        ]
+        self.execute = stack.enter_context(self._own.connect())
         stack.callback(finish_sending)
         self.sql("DROP TABLE IF EXISTS ledger")
         for statement in (
@@ -71,11 +110,23 @@ class Store:
         ):
             self.sql(statement)
 
-    def _use_sqlalchemy(self, stack, postgres, tmp_path, settings):
+    @property
+    def table(self):
+        return OutboxTable(self.execute, self._own.dialect, "default")
+
+    @contextmanager
+    def _as_a_django_alias(self, level):
+        own = self.server.django_settings(self.server.create_database())
+        with extra_alias(self.using, own | {"OPTIONS": {"isolation_level": level.lower()}}):
+            call_command("migrate", "tenuto", database=self.using, verbosity=0)
+            yield
+
+    def _use_sqlalchemy(self, stack, tmp_path, options, settings):
         url = f"sqlite:///{tmp_path}/app.db"
-        if self.dialect == "postgres":
-            url = postgres.url(postgres.create_database(), "postgresql+psycopg")
-        engine = create_engine(url)
+        if self.server:
+            url = self.server.url(self.server.create_database())
+        self.url = url = url.replace("postgresql:", "postgresql+psycopg:")
+        engine = create_engine(url, **options)
         stack.callback(engine.dispose)
         metadata.create_all(engine)
         if self.orm == "flask":
@@ -91,11 +142,22 @@ class Store:
         self.sessions = sessionmaker(engine)
         if self.orm == "async":
             self.runner = stack.enter_context(asyncio.Runner())
-            engine = create_async_engine(
-                url.replace("sqlite:", "sqlite+aiosqlite:"), poolclass=NullPool
+            for blocking, asynchronous in _ASYNC_DRIVERS.items():
+                url = url.replace(blocking, asynchronous)
+            self.sessions = async_sessionmaker(
+                create_async_engine(url, poolclass=NullPool, **options)
             )
-            self.sessions = async_sessionmaker(engine)
         self.temporal = tenuto.Temporal(database=self.sessions, **settings)
+
+    def write(self, entry):
+        """In a transactional activity: add to the ledger. On an async engine, await it."""
+        if self.orm == "django":
+            with connections[self.using].cursor() as cursor:
+                return cursor.execute("INSERT INTO ledger VALUES (%s)", [entry])
+        return current_session().execute(text("INSERT INTO ledger VALUES (:e)"), {"e": entry})
+
+    def ledger(self):
+        return sorted(entry for (entry,) in self.sql("SELECT entry FROM ledger"))
 
     def sql(self, statement, **parameters):
         return [tuple(row) for row in self.execute(statement, parameters)]

@@ -12,6 +12,7 @@ from django.test import Client
 from temporalio import client as sdk
 
 from scripts.processes import free_port, wait_until
+from tenuto._outbox.background import finish_sending
 from tenuto_django._admin.workflows import detail_url
 from tests.with_django.flows import Inbox
 from tests.with_django.store.models import Order
@@ -191,6 +192,19 @@ def test_the_outbox_page_retries(temporal, id):
     )
     call_command("temporal", "outbox", "relay", "--once", stdout=io.StringIO())
     assert "early" in str(handle.fetch_history().events[-1])
+
+
+def test_the_outbox_page_moves_a_request_from_a_mistyped_namespace(temporal, configure, id):
+    configure(NAMESPACE="defualt")
+    temporal.outbox().start_workflow("Idle", id=id, task_queue=id)
+    finish_sending()
+    configure()
+    browser = staff()
+    row = page(browser, OUTBOX).partition(id)[2]
+    assert "It is for the namespace “defualt”" in row
+    act(browser, OUTBOX, id=re.search('name="id" value="(\\d+)">Move here', row)[1])
+    call_command("temporal", "outbox", "relay", "--once", stdout=io.StringIO())
+    assert temporal.client.get_workflow_handle(id).describe().workflow_type == "Idle"
 
 
 def test_schedules_pause_and_run_now(temporal, id):

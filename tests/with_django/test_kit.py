@@ -5,8 +5,10 @@ import pytest
 CASES = Path(__file__).with_name("kit_cases.py")
 
 
-@pytest.mark.parametrize("kind", ["postgres", "sqlite"])
-def test_under_pytest_django(site, kind):
+@pytest.mark.parametrize("kind", ["postgres", "sqlite", "mysql"])
+def test_under_pytest_django(site, kind, request):
+    if kind == "mysql":
+        site.env["STORE_MYSQL_PORT"] = str(request.getfixturevalue("mysql").port)
     site.write({"pytest.ini": "[pytest]"})
     said = site.run(
         "pytest",

@@ -3,7 +3,6 @@ import json
 import threading
 import uuid
 import zlib
-from contextlib import suppress
 
 import pytest
 from django.core.management import call_command
@@ -18,76 +17,22 @@ from temporalio.client import WorkflowExecutionStatus, WorkflowFailureError
 import tenuto
 from scripts.processes import wait_until
 from scripts.servers import TemporalServer
-from tenuto._database.outbox_table import OutboxTable
-from tenuto._outbox import recording
 from tenuto._outbox.background import finish_sending, start_relays
-from tenuto._outbox.relay import Relay
 from tenuto.sqlalchemy import metadata
-from tests import helpers
 from tests.helpers import logged
 from tests.with_django.flows import Inbox, double
-from tests.with_django.stores import KINDS
-
-EACH_DATABASE = pytest.mark.parametrize("store", ["django-postgres", "sync-sqlite"], indirect=True)
-
-
-@pytest.fixture(params=KINDS)
-def store(request, make_store):
-    return make_store(request.param)
-
-
-@pytest.fixture
-def no_quick_send(monkeypatch):
-    """As if the process died right after each commit."""
-    monkeypatch.setattr(recording, "send_soon", lambda *_: None)
-
-
-def sweep(store):
-    Relay(store.app.connection, store.table).sweep()
-
-
-def rows(store):
-    return store.sql("SELECT kind, state FROM tenuto_outbox ORDER BY id")
-
-
-def drain(store):
-    def is_drained():
-        store.sql("UPDATE tenuto_outbox SET due_ms = 0")
-        sweep(store)
-        return not store.table.counts().waiting
-
-    wait_until(is_drained, lambda: str(store.table.entries(failed=False, limit=5)), 20)
-
-
-def send_but_die_before_deleting(store):
-    class Dying(OutboxTable):
-        def delete(self, rows):
-            raise SystemExit
-
-    dialect = "postgresql" if store.dialect == "postgres" else "sqlite"
-    with pytest.raises(SystemExit):
-        Relay(store.app.connection, Dying(store.execute, dialect, "default")).sweep()
-
-
-def command(store, *words, status=0):
-    return helpers.command(store.temporal, "outbox", *words, status=status)
-
-
-def exists(store, id):
-    with suppress(tenuto.WorkflowNotFoundError):
-        return store.temporal.client.get_workflow_handle(id).describe()
-
-
-def heard(store, id):
-    handle = store.temporal.client.get_workflow_handle(id)
-    handle.signal(Inbox.do, "finish")
-    return handle.result()
-
-
-def roll(store, id):
-    before = exists(store, id).run_id
-    store.temporal.client.get_workflow_handle(id).signal(Inbox.do, "roll")
-    wait_until(lambda: exists(store, id).run_id != before)
+from tests.with_django.outboxes import (
+    command,
+    drain,
+    exists,
+    heard,
+    on_each_database,
+    roll,
+    rows,
+    send_but_die_before_deleting,
+    sweep,
+)
+from tests.with_django.stores import EACH_DATABASE
 
 
 def test_what_is_committed_happens_in_order_with_no_worker_to_relay_it(store, id):
@@ -173,7 +118,7 @@ def test_a_row_is_encrypted_when_payloads_are(make_store, no_quick_send, id):
 
 
 @pytest.mark.parametrize(
-    "store", ["django-postgres", "django-sqlite", "async-postgres"], indirect=True
+    "store", [*EACH_DATABASE, "async-postgres", "async-mysql-repeatable"], indirect=True
 )
 def test_relays_and_the_quick_send_share_the_work_in_order(store, id):
     ids, words, stop = (
@@ -198,15 +143,7 @@ def test_relays_and_the_quick_send_share_the_work_in_order(store, id):
         assert [heard(store, each) for each in ids] == [words] * len(ids)
 
 
-@pytest.fixture
-def served(store, no_quick_send, monkeypatch):
-    """A worker with no relay, so that the test decides when rows move."""
-    monkeypatch.setattr("tenuto._outbox.background.start_relays", lambda *_: [])
-    with store.temporal.worker():
-        yield store.temporal.client
-
-
-@EACH_DATABASE
+@on_each_database
 @pytest.mark.parametrize("with_start", [False, True])
 def test_a_signal_sent_again_after_continue_as_new_arrives_once(store, served, id, with_start):
     served.start_workflow(Inbox.run, [], id=id)
@@ -276,7 +213,7 @@ def test_a_namespace_that_takes_no_starts_is_an_outage(make_store, no_quick_send
     assert rows(store) == [("start", "waiting")]
 
 
-@EACH_DATABASE
+@on_each_database
 @pytest.mark.parametrize("kind", ["signal", "cancel"])
 def test_a_request_pinned_to_a_run_that_it_missed_moves_on(store, served, id, kind):
     first = served.start_workflow(Inbox.run, [], id=id)
@@ -293,7 +230,7 @@ def test_a_request_pinned_to_a_run_that_it_missed_moves_on(store, served, id, ki
         wait_until(lambda: exists(store, id).status is WorkflowExecutionStatus.CANCELED)
 
 
-@EACH_DATABASE
+@on_each_database
 def test_a_cancellation_sent_again_spares_a_later_run(store, served, id):
     served.start_workflow(Inbox.run, [], id=id)
     with store.transaction() as outbox:
@@ -305,7 +242,7 @@ def test_a_cancellation_sent_again_spares_a_later_run(store, served, id):
     assert (rows(store), heard(store, id)) == ([], ["later"])
 
 
-@EACH_DATABASE
+@on_each_database
 @pytest.mark.parametrize(
     "signal",
     [{}, {"start_signal": "hear", "start_signal_args": ["a"]}],
@@ -323,7 +260,7 @@ def test_a_start_sent_again_after_another_run_took_the_id(store, served, id, sig
     assert (rows(store), exists(store, id).run_id) == ([], other.run_id)
 
 
-@EACH_DATABASE
+@on_each_database
 def test_a_failed_request_holds_its_own_id_and_no_other(store, served, id, caplog):
     served.start_workflow(Inbox.run, ["other run"], id=id)
     with store.transaction() as outbox:
@@ -342,7 +279,7 @@ def test_a_failed_request_holds_its_own_id_and_no_other(store, served, id, caplo
     assert heard(store, id) == ["held"]
 
 
-@EACH_DATABASE
+@on_each_database
 def test_a_signal_for_a_closed_workflow_is_kept_but_holds_nothing_up(store, served, id):
     served.start_workflow(Inbox.run, [], id=id)
     heard(store, id)
@@ -364,7 +301,7 @@ def test_a_signal_for_a_closed_workflow_is_kept_but_holds_nothing_up(store, serv
     assert "is not an ID" in command(store, "retry", "1; DROP TABLE", status=1)
 
 
-@EACH_DATABASE
+@on_each_database
 @pytest.mark.parametrize(
     ("damage", "reason"),
     [

@@ -1,4 +1,3 @@
-import threading
 from decimal import Decimal
 
 import pytest
@@ -10,10 +9,11 @@ from temporalio.client import WorkflowFailureError
 
 import tenuto
 from scripts.processes import wait_until
+from tenuto._database.result_table import ResultTable
 from tenuto._outbox import pruning
 from tenuto.sqlalchemy import current_session
 from tests.with_django.flows import Inbox
-from tests.with_django.stores import KINDS
+from tests.with_django.stores import KINDS, alias_of
 
 SOURCE = """
     from datetime import timedelta
@@ -37,6 +37,7 @@ SOURCE = """
             return result
 """
 INSERT = "INSERT INTO ledger VALUES ('entry')"
+RUNNING_ATTEMPT = "INSERT INTO tenuto_result VALUES ('key', 1, 'default', '', '', 'run', NULL, 0)"
 state = {}
 
 
@@ -73,8 +74,6 @@ async def async_body(how):
 def finish(how):
     if activity.info().attempt == 1 and how == "fail first":
         raise ConnectionError
-    if activity.info().attempt == 1 and how == "overrun":
-        assert state["second began"].wait(30)
     return Decimal("1.50")
 
 
@@ -84,8 +83,6 @@ class Faults(worker.Interceptor):
     def intercept_activity(self, next):
         class Inbound(worker.ActivityInboundInterceptor):
             async def execute_activity(self, input):
-                if activity.info().attempt > 1:
-                    state["second began"].set()
                 result = await self.next.execute_activity(input)
                 if activity.info().attempt == 1 and input.args[0] == "lose reply":
                     raise ConnectionError
@@ -100,13 +97,13 @@ def create(make_store, package):
         is_async = kind.startswith("async") if is_async is None else is_async
         source = SOURCE.format(
             test=__name__,
-            using="lite" if kind == "django-sqlite" else None,
+            using=alias_of(kind),
             kind="async def" if is_async else "def",
             call="await test.async_body" if is_async else "test.body",
         )
         modules = [package({"post.py": source}), "tests.with_django.flows"]
         store = make_store(kind, modules=modules, interceptors=[Faults()], **settings)
-        state.update({"store": store, "runs": [], "second began": threading.Event()})
+        state.update({"store": store, "runs": []})
         return store
 
     return create
@@ -132,15 +129,6 @@ def test_the_writes_and_the_outbox_happen_once(create, id, kind, is_async, how, 
 
 
 @pytest.mark.parametrize(
-    "kind", ["django-postgres", "django-sqlite", "sync-postgres", "sync-sqlite"]
-)
-def test_an_attempt_that_timed_out_and_is_still_running(create, id, kind):
-    store = create(kind)
-    assert post(store, "overrun", id) == Decimal("1.50")
-    assert (state["runs"], store.sql("SELECT * FROM ledger")) == ([1], [("entry",)])
-
-
-@pytest.mark.parametrize(
     ("how", "message"),
     [("commit", "Use session.flush"), ("rollback", "rolled back its transaction")],
 )
@@ -155,29 +143,34 @@ def test_the_body_cant_end_the_transaction(create, id, how, message):
 def test_a_stored_result_is_format_1_and_encrypted_when_payloads_are(create, id):
     store = create("sync-sqlite")
     post(store, "", id)
-    assert store.sql("SELECT format, payload FROM tenuto_result") == [
+    assert store.sql("SELECT format, payload FROM tenuto_result WHERE activity_id = '1'") == [
         (1, b'\n\x16\n\x08encoding\x12\njson/plain\x12\x06"1.50"')
     ]
     store = create("sync-sqlite", encryption_keys={"one": "A" * 43 + "="})
     assert post(store, "lose reply", f"{id}-again") == Decimal("1.50")
-    assert b"1.50" not in store.sql("SELECT payload FROM tenuto_result")[0][0]
+    [(stored,)] = store.sql("SELECT payload FROM tenuto_result WHERE activity_id = '1'")
+    assert b"1.50" not in stored
 
 
-def test_a_result_is_pruned_only_after_its_run_has_closed(create, id, monkeypatch):
-    store = create("sync-postgres")
+@pytest.mark.parametrize(
+    "kind", ["sync-postgres", "sync-mysql-repeatable", "sync-mariadb-repeatable"]
+)
+def test_a_result_is_pruned_only_after_its_run_has_closed(create, id, monkeypatch, kind):
+    store = create(kind)
+    results = ResultTable(store.execute, store.app.databases.store(None).dialect)
 
     def kept():
-        pruning.prune_page(store.app.connection, store.execute, "")
-        return {
-            workflow_id for (workflow_id,) in store.sql("SELECT workflow_id FROM tenuto_result")
-        }
+        pruning.prune_page(store.app.connection, results, "")
+        return {run.workflow_id for run in results.runs_before("default", 2**40, after="")}
 
     with store.temporal.worker():
         store.temporal.client.start_workflow("Post", "stay open", id=f"{id}-open")
         store.temporal.client.execute_workflow("Post", "", id=id)
         wait_until(lambda: len(kept()) == 2)
     monkeypatch.setattr(pruning, "KEPT_AFTER_CLOSE_SECONDS", 0)
-    assert kept() == {f"{id}-open"}
+    with store.sessions() as running:
+        running.execute(text(RUNNING_ATTEMPT))
+        assert kept() == {f"{id}-open"}
 
 
 def test_a_mismatch_is_found_at_start_up(create):

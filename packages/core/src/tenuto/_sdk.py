@@ -192,6 +192,12 @@ def fail_task(error: Exception) -> None:
     loop._current_activation_error = loop.last_bug = error
 
 
+def next_activity_number() -> int:
+    """In a workflow: the id that the SDK will give the next activity that is given none."""
+    loop: Any = asyncio.get_running_loop()
+    return int(loop._curr_seqs.get("activity", 0)) + 1
+
+
 def is_being_evicted() -> bool:
     """In a workflow: whether its tasks are being cancelled only to free the worker's cache."""
     loop: Any = asyncio.get_running_loop()

@@ -7,34 +7,44 @@ from tenuto._extras import require
 require("sqlalchemy", extra="sqlalchemy")
 
 import sqlalchemy as sa
+from sqlalchemy.dialects import mysql
 
-from tenuto._database.alchemy import activity_session
+from tenuto._database.alchemy_sessions import activity_session
 from tenuto._errors import TenutoError
 
-__all__ = ["current_session", "metadata"]
+__all__ = ["add_tables", "current_session", "metadata"]
 
 metadata = sa.MetaData()
 """For `create_all` and Alembic. docs/guarantees.md explains the columns."""
+
+# MySQL keeps users' text as bytes, which no collation folds and any index can hold.
+_MYSQL = ("mysql", "mariadb")
+_NAMESPACE = sa.String(255).with_variant(sa.VARBINARY(1000), *_MYSQL)
+_ID = sa.String(1000).with_variant(sa.VARBINARY(1000), *_MYSQL)
+_TEXT = sa.Text().with_variant(sa.BLOB(), *_MYSQL)
+_BYTES = sa.LargeBinary().with_variant(mysql.LONGBLOB(), *_MYSQL)
 
 sa.Table(
     "tenuto_outbox",
     metadata,
     sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
     sa.Column("format", sa.SmallInteger, nullable=False),
-    sa.Column("namespace", sa.String(255), nullable=False),
-    sa.Column("workflow_id", sa.String(1000), nullable=False),
+    sa.Column("namespace", _NAMESPACE, nullable=False),
+    sa.Column("workflow_id", _ID, nullable=False),
     sa.Column("kind", sa.String(20), nullable=False),
-    sa.Column("request", sa.LargeBinary, nullable=False),
+    sa.Column("request", _BYTES, nullable=False),
     sa.Column("checksum", sa.BigInteger, nullable=False),
     sa.Column("state", sa.String(10), nullable=False),
     sa.Column("run_id", sa.String(64), nullable=False),
     sa.Column("attempts", sa.Integer, nullable=False),
     sa.Column("due_ms", sa.BigInteger, nullable=False),
     sa.Column("lease", sa.String(32), nullable=False),
-    sa.Column("reason", sa.Text, nullable=False),
+    sa.Column("reason", _TEXT, nullable=False),
     sa.Column("created_ms", sa.BigInteger, nullable=False),
     sa.Index("tenuto_outbox_order", "workflow_id", "id"),
     sqlite_autoincrement=True,
+    mysql_engine="InnoDB",
+    mariadb_engine="InnoDB",
 )
 
 sa.Table(
@@ -42,14 +52,23 @@ sa.Table(
     metadata,
     sa.Column("id", sa.String(36), primary_key=True),
     sa.Column("format", sa.SmallInteger, nullable=False),
-    sa.Column("namespace", sa.String(255), nullable=False),
-    sa.Column("workflow_id", sa.String(1000), nullable=False),
-    sa.Column("activity_id", sa.String(1000), nullable=False),
+    sa.Column("namespace", _NAMESPACE, nullable=False),
+    sa.Column("workflow_id", _ID, nullable=False),
+    sa.Column("activity_id", _ID, nullable=False),
     sa.Column("run_id", sa.String(64), nullable=False),
-    sa.Column("payload", sa.LargeBinary),
+    sa.Column("payload", _BYTES),
     sa.Column("created_ms", sa.BigInteger, nullable=False),
     sa.Index("tenuto_result_run", "run_id"),
+    mysql_engine="InnoDB",
+    mariadb_engine="InnoDB",
 )
+
+
+def add_tables(target: sa.MetaData) -> None:
+    """Add Tenuto's tables to the app's metadata, so that its migrations create and keep them."""
+    for name, table in metadata.tables.items():
+        if name not in target.tables:
+            table.to_metadata(target)
 
 
 def current_session() -> Any:

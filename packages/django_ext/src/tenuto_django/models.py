@@ -2,13 +2,15 @@
 
 from django.db import models
 
+from tenuto_django._schema import NameField, ProseField
+
 __all__: list[str] = []
 
 
 class OutboxRequest(models.Model):
     format = models.SmallIntegerField()
-    namespace = models.CharField(max_length=255)
-    workflow_id = models.CharField(max_length=1000)
+    namespace = NameField(max_length=255)
+    workflow_id = NameField(max_length=1000)
     kind = models.CharField(max_length=20)
     request = models.BinaryField()
     checksum = models.BigIntegerField()
@@ -17,29 +19,21 @@ class OutboxRequest(models.Model):
     attempts = models.IntegerField()
     due_ms = models.BigIntegerField()
     lease = models.CharField(max_length=32)
-    reason = models.TextField()
+    reason = ProseField()
     created_ms = models.BigIntegerField()
 
     class Meta:
         db_table = "tenuto_outbox"
-        indexes = [
-            # With a condition, MySQL skips it. It can't index so long a column, and `migrate` must
-            # work there too.
-            models.Index(
-                fields=["workflow_id", "id"],
-                name="tenuto_outbox_order",
-                condition=models.Q(workflow_id__isnull=False),
-            )
-        ]
+        indexes = [models.Index(fields=["workflow_id", "id"], name="tenuto_outbox_order")]
         default_permissions = ("view", "change")
 
 
 class ActivityResult(models.Model):
     id = models.CharField(max_length=36, primary_key=True)
     format = models.SmallIntegerField()
-    namespace = models.CharField(max_length=255)
-    workflow_id = models.CharField(max_length=1000)
-    activity_id = models.CharField(max_length=1000)
+    namespace = NameField(max_length=255)
+    workflow_id = NameField(max_length=1000)
+    activity_id = NameField(max_length=1000)
     run_id = models.CharField(max_length=64)
     payload = models.BinaryField(null=True)
     created_ms = models.BigIntegerField()

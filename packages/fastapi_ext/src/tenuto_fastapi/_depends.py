@@ -19,7 +19,7 @@ from tenuto._definitions.problems import Problem
 from tenuto._definitions.signatures import annotation_parts, is_marker, marker_of
 from tenuto._injection.dependencies import Dependency, Resolver, Source
 from tenuto._injection.lifetime import Lifetime
-from tenuto._worker.threads import off_the_loop
+from tenuto._off_the_loop import off_the_loop
 
 Call: TypeAlias = Callable[..., Any]
 

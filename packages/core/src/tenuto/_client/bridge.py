@@ -2,10 +2,10 @@
 
 import functools
 import logging
-import sys
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from tenuto._callers import call_site
 from tenuto._client.loops import refuse_on_loop, run_blocking
 from tenuto._context.values import current_context, fixed_context
 
@@ -34,17 +34,13 @@ def block_with_context(
 
 
 def warn_of_open_transaction() -> None:
-    frame = sys._getframe()
-    while frame.f_back and frame.f_globals["__name__"].startswith(("tenuto.", "tenuto_")):
-        frame = frame.f_back
-    _warn_once(frame.f_code.co_filename, frame.f_lineno)
+    _warn_once(call_site())
 
 
 @functools.cache
-def _warn_once(file: str, line: int) -> None:
+def _warn_once(site: str) -> None:
     logger.warning(
-        "%s, line %d, starts work inside an open transaction. It is sent at once, and a rollback "
+        "%s, starts work inside an open transaction. It is sent at once, and a rollback "
         "won't undo it. Use temporal.outbox() to start it with the commit.",
-        file,
-        line,
+        site,
     )

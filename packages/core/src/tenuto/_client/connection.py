@@ -6,6 +6,7 @@ import os
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
+from google.protobuf.message import Message
 from temporalio import client
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.common import HeaderCodecBehavior
@@ -78,6 +79,12 @@ class Connection(_sdk.Service):
         except TimeoutError:
             raise _no_answer(rpc.timeout.total_seconds()) from None
 
+    async def prepare_for(self, request: Message) -> None:
+        """Do now all that a call would wait for before it sends this request."""
+        await self.live()
+        if request.ByteSize() > _SURELY_SMALL:
+            await self.payload_limit()
+
     async def live(self) -> ServiceClient:
         if self._pid != os.getpid() or self._live is None:
             seconds = self.rpc_timeout.total_seconds()
@@ -98,7 +105,13 @@ class Connection(_sdk.Service):
 
     def _refresh_api_key(self) -> None:
         source = self.endpoint.api_key
-        if callable(source) and (key := source().strip()) != self.config.api_key:
+        if not callable(source):
+            return
+        try:
+            key = source().strip()
+        except Exception as error:
+            raise ConfigurationError(f"The api_key function has failed: {error!r}") from error
+        if key != self.config.api_key:
             self.update_api_key(key)
 
     def update_api_key(self, api_key: str | None) -> None:

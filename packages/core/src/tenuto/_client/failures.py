@@ -34,7 +34,7 @@ def translated(endpoint: Endpoint, workflow_id: str | None = None) -> Iterator[N
 
 def translate(error: RPCError, endpoint: Endpoint, workflow_id: str | None) -> TenutoError:
     server = f"Temporal at {endpoint.address}"
-    if error.status in _WORTH_RETRYING:
+    if error.status in _WORTH_RETRYING and not is_too_large(error):
         return UnavailableError(f"{server} is unavailable: {error.message}", workflow_id)
     if error.status in (Status.UNAUTHENTICATED, Status.PERMISSION_DENIED):
         return ConfigurationError(
@@ -54,6 +54,11 @@ def translate(error: RPCError, endpoint: Endpoint, workflow_id: str | None) -> T
 
 def lacks_single_jobs(error: RPCError) -> bool:
     return error.status is Status.UNIMPLEMENTED and "activity" in error.message.lower()
+
+
+def is_too_large(error: RPCError) -> bool:
+    """gRPC refuses it with the status of a server that is overloaded."""
+    return error.status is Status.RESOURCE_EXHAUSTED and "larger than max" in error.message
 
 
 def is_of_the_namespace(error: RPCError) -> bool:

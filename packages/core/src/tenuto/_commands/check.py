@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from tenuto._application import Application
-from tenuto._checks import check, check_server
+from tenuto._checks import check, check_server, check_tables
 from tenuto._client.loops import run_blocking
 from tenuto._commands.console import Console, counted
 
@@ -12,6 +12,7 @@ def run(app: Application, arguments: Namespace, console: Console) -> int:
     """Validate the settings, the definitions and their wiring."""
     problems = check(app)
     if arguments.connect and not any(problem.is_error for problem in problems):
+        problems += check_tables(app)
         problems += run_blocking(check_server(app))
         console.say(f"Temporal at {app.endpoint.address} serves {app.endpoint.namespace!r}.")
     for problem in problems:

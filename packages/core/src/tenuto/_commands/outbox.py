@@ -3,11 +3,14 @@
 import signal
 import threading
 from argparse import Namespace
+from collections.abc import Callable
 
 from tenuto._application import Application
-from tenuto._commands.console import Console, counted, show_logs
+from tenuto._commands.console import Console, counted, printable, show_logs
+from tenuto._database.outbox_table import Entry, OutboxTable
 from tenuto._durations import in_words
 from tenuto._errors import TenutoError, UnavailableError
+from tenuto._outbox import inspection
 from tenuto._outbox.background import start_relays
 from tenuto._outbox.inspection import label, locate, open_tables, total
 from tenuto._outbox.relay import OutageError, Relay
@@ -20,33 +23,52 @@ def status(app: Application, arguments: Namespace, console: Console) -> None:
     with open_tables(app) as tables:
         counts = total(tables)
         others = sorted({name for table in tables.values() for name in table.other_namespaces()})
-        failed = [
-            entry._asdict() | {"id": label(name, entry.id)}
-            for name, table in tables.items()
-            for entry in table.entries(failed=True, limit=_MOST_SHOWN)
-        ]
+        failed = _listed(tables, OutboxTable.failures)
+        astray = _listed(tables, OutboxTable.in_other_namespaces)
     if arguments.json:
-        console.json(counts._asdict() | {"failures": failed, "other_namespaces": others})
+        lists = {"failures": failed, "other_namespaces": others, "other_requests": astray}
+        console.json(counts._asdict() | lists)
         return
     age = f" (the oldest for {in_words(counts.oldest_waiting_seconds)})" if counts.waiting else ""
     console.say(f"{counts.waiting:,} waiting{age}, {counts.failed:,} failed")
-    if failed:
-        columns = ("id", "state", "kind", "workflow_id", "reason")
-        rows = ([each[column] for column in columns] for each in failed)
-        console.table(("ID", "STATE", "KIND", "WORKFLOW", "REASON"), rows)
+    _show(console, failed, "state")
     if others:
-        console.say(f"There are also requests for other namespaces: {', '.join(others)}")
+        console.say(
+            printable(
+                f"There are also requests for other namespaces: {', '.join(others)}. No relay of "
+                f"this app sends these {counts.in_other_namespaces:,}. If they were meant for "
+                f"{app.connection.endpoint.namespace!r}, run `outbox retry --namespace NAME`."
+            )
+        )
+        _show(console, astray, "namespace")
+
+
+def _listed(
+    tables: dict[str, OutboxTable], entries: Callable[[OutboxTable, int], list[Entry]]
+) -> list[dict[str, object]]:
+    return [
+        entry._asdict() | {"id": label(name, entry.id)}
+        for name, table in tables.items()
+        for entry in entries(table, _MOST_SHOWN)
+    ]
+
+
+def _show(console: Console, entries: list[dict[str, object]], second_column: str) -> None:
+    if entries:
+        columns = ("id", second_column, "kind", "workflow_id", "reason")
+        rows = ([each[column] for column in columns] for each in entries)
+        console.table(("ID", second_column.upper(), "KIND", "WORKFLOW", "REASON"), rows)
 
 
 def retry(app: Application, arguments: Namespace, console: Console) -> None:
     """Have a failed request sent again, or all of them."""
     with open_tables(app) as tables:
-        if arguments.id is None:
-            count = sum(table.retry(None) for table in tables.values())
-        else:
-            table, row_id = locate(tables, arguments.id)
-            if not (count := table.retry(row_id)):
-                raise _no_such_request(arguments.id)
+        if arguments.namespace is not None:
+            count = sum(inspection.adopt(table, arguments.namespace) for table in tables.values())
+        elif arguments.id is None:
+            count = sum(map(inspection.retry_all, tables.values()))
+        elif not (count := inspection.retry(*locate(tables, arguments.id))):
+            raise _no_such_request(arguments.id)
     console.say(f"{counted(count, 'request')} will be sent again.")
 
 

@@ -32,7 +32,7 @@ def add_commands(parser: ArgumentParser, shared: Sequence[ArgumentParser] = ()) 
     commands = group_of(parser)
     add_worker_arguments(add(commands, "worker", worker.run))
     add(commands, "check", check.run).add_argument(
-        "--connect", action="store_true", help="also ask the server"
+        "--connect", action="store_true", help="also ask the server and the database"
     )
 
     _add_workflow_commands(functools.partial(add, commands))
@@ -52,7 +52,11 @@ def add_commands(parser: ArgumentParser, shared: Sequence[ArgumentParser] = ()) 
     group = group_of(commands.add_parser("outbox", help="See to requests that wait or failed."))
     add(group, "status", outbox.status).add_argument("--json", action="store_true")
     retry, discard = add(group, "retry", outbox.retry), add(group, "discard", outbox.discard)
-    retry.add_argument("id", metavar="ID", nargs="?", help="as `status` shows it; all if left out")
+    which = retry.add_mutually_exclusive_group()
+    which.add_argument("id", metavar="ID", nargs="?", help="as `status` shows it; all if left out")
+    which.add_argument(
+        "--namespace", metavar="NAME", help="move the requests for that namespace to this app's"
+    )
     discard.add_argument("id", metavar="ID", help="as `status` shows it")
     add(group, "relay", outbox.relay).add_argument(
         "--once", action="store_true", help="send what is due, and exit"

@@ -1,6 +1,7 @@
 """`--health` and `--metrics`."""
 
 import logging
+import math
 import socket
 from argparse import ArgumentTypeError
 from collections.abc import Iterator
@@ -81,14 +82,18 @@ def gauging_the_outbox(app: Application, runtime: Runtime) -> Iterator[None]:
         meter.create_gauge_float("tenuto_outbox_depth", "Requests that wait to be sent"),
         meter.create_gauge_float("tenuto_outbox_failed", "Requests that need an operator"),
         meter.create_gauge_float("tenuto_outbox_oldest_age_seconds", "The longest wait"),
+        meter.create_gauge_float("tenuto_outbox_other_namespaces", "Requests that it won't send"),
     ]
+    is_readable = meter.create_gauge("tenuto_outbox_readable", "1 if the database answers")
 
     def measure() -> None:
         while app.databases and not stop.is_set():
-            # The relay reports what is wrong.
-            with suppress(Exception), open_tables(app) as tables:
-                for gauge, value in zip(gauges, total(tables), strict=True):
-                    gauge.set(float(value))
+            counts = None
+            with suppress(Exception), open_tables(app) as tables:  # The relay says what is wrong.
+                counts = total(tables)
+            is_readable.set(int(counts is not None))
+            for gauge, value in zip(gauges, counts or [math.nan] * len(gauges), strict=True):
+                gauge.set(float(value))
             stop.wait(_GAUGE_SECONDS)
 
     Thread(target=measure, name="tenuto-gauges", daemon=True).start()

@@ -2,36 +2,24 @@
 
 import asyncio
 import functools
-import logging
+import weakref
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager
-from contextvars import ContextVar
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any
 
-from sqlalchemy import Connection, Engine, event, exc, text
+from sqlalchemy import Connection, Engine, exc, text
 from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession, async_scoped_session
-from sqlalchemy.orm import Session, SessionTransaction, scoped_session
-from temporalio import activity
+from sqlalchemy.orm import Session, scoped_session
 
-from tenuto._database.stores import (
-    DIALECTS,
-    Databases,
-    Execute,
-    Rows,
-    Store,
-    Transaction,
-    Within,
-    explain,
-    require_dialect,
-)
-from tenuto._errors import ConfigurationError, TenutoError
+from tenuto._database import alchemy_sessions
+from tenuto._database.alchemy_sessions import activity_session, as_the_activitys
+from tenuto._database.deadlines import connect_with_deadline
+from tenuto._database.dialects import DIALECTS, Execute, Rows, dialect_of
+from tenuto._database.hazards import OutboxCall
+from tenuto._database.stores import Databases, Store, Transaction, Within, explain
+from tenuto._errors import ConfigurationError
+from tenuto._off_the_loop import off_the_loop
 
-logger = logging.getLogger("tenuto.activity")
-
-activity_session: ContextVar[Any] = ContextVar("tenuto_session", default=None)
-
-_CALLBACKS = "tenuto.callbacks"
-_IS_ACTIVITYS = "tenuto.transactional"
 _statement = functools.lru_cache(maxsize=512)(text)
 
 
@@ -55,7 +43,13 @@ class AlchemyDatabases(Databases):
             )
 
     def stores(self) -> list[Store]:
-        return [self._store] if self._store.dialect in DIALECTS else []
+        return [self._store] if self._store.vendor in DIALECTS else []
+
+    def store(self, using: str | None) -> Store:
+        dialect_of(self._store.vendor)
+        if using:
+            raise ConfigurationError("using= is for Django. SQLAlchemy uses the database setting.")
+        return self._store
 
     def join(self, session: object, using: str | None) -> Transaction:
         return _AlchemyTransaction(self._session(session, using, Session), self._store)
@@ -65,9 +59,7 @@ class AlchemyDatabases(Databases):
         return lambda work: joined.run_sync(lambda own: work(_AlchemyTransaction(own, self._store)))
 
     def check_activity(self, using: str | None, *, is_async: bool) -> None:
-        require_dialect(self._store.dialect)
-        if using:
-            raise ConfigurationError("using= is for Django. SQLAlchemy uses the database setting.")
+        super().check_activity(using, is_async=is_async)
         if is_async != self._is_async:
             raise ConfigurationError(
                 f"The database setting is {'async' if self._is_async else 'blocking'}, so make it "
@@ -75,23 +67,43 @@ class AlchemyDatabases(Databases):
             )
 
     @contextmanager
-    def begin(self, using: str | None) -> Iterator[Transaction]:
+    def begin(self, using: str | None, seconds: float) -> Iterator[Transaction]:
         with self._new_session() as session:
-            _refuse_autocommit(session)
-            with _as_the_activitys(session):
+            with (
+                self._prepared(session, seconds),
+                as_the_activitys(session, self._store.blocking_engine),
+            ):
                 yield self.join(session, None)
             session.commit()
 
     @asynccontextmanager
-    async def abegin(self, using: str | None) -> AsyncIterator[Within]:
+    async def abegin(self, using: str | None, seconds: float) -> AsyncIterator[Within]:
         async with self._new_session() as session:
-            await session.run_sync(_refuse_autocommit)
-            with _as_the_activitys(session):
-                yield self.ajoin(session, None)
+            prepared = self._prepared(session.sync_session, seconds)
+            async with off_the_loop(
+                prepared, lambda call, *args: session.run_sync(lambda _: call(*args))
+            ):
+                with as_the_activitys(session, self._store.blocking_engine):
+                    yield self.ajoin(session, None)
             await session.commit()
 
+    @contextmanager
+    def _prepared(self, session: Session, seconds: float) -> Iterator[None]:
+        """Around all of an attempt's transaction but its commit, which gives up the connection."""
+        _refuse_autocommit(session)
+        connection, dialect = session.connection(), self._store.dialect
+        execute = functools.partial(_execute, connection, self._store)
+        dialect.limit_transaction(execute, seconds)
+        try:
+            with dialect.limit_connection(execute, seconds):
+                yield
+        except BaseException:
+            with suppress(exc.DBAPIError):  # The server may have ended it already.
+                session.rollback()
+            raise
+
     def _session(self, given: Any, using: str | None, kind: type) -> Any:
-        require_dialect(self._store.dialect)
+        dialect_of(self._store.vendor)
         if using:
             raise TypeError("using= is for Django. Pass SQLAlchemy's session: outbox(session).")
         session = given or activity_session.get() or self._scoped
@@ -108,19 +120,43 @@ class AlchemyDatabases(Databases):
 class _AlchemyStore(Store):
     name = "default"
     how_to_create = (
-        "Run tenuto.sqlalchemy.metadata.create_all(engine), or give that metadata to Alembic."
+        "Run tenuto.sqlalchemy.metadata.create_all(engine). With Alembic or Flask-Migrate, call "
+        "tenuto.sqlalchemy.add_tables(db.metadata) beside your models, and make a migration."
     )
 
     def __init__(self, engine: Engine | AsyncEngine) -> None:
         self.engine = engine
-        self.dialect = engine.dialect.name
+        self.blocking_engine = engine if isinstance(engine, Engine) else engine.sync_engine
+        self.vendor = engine.dialect.name
+        self._same_database = weakref.WeakSet([self.blocking_engine])
+        alchemy_sessions.outbox_engines.add(self.blocking_engine)
+
+    def require_same_database(self, connection: Connection) -> None:
+        """Addresses can't tell: two may lead to one database, and one name may be on two hosts."""
+        engine = connection.engine
+        if engine in self._same_database:
+            return
+        if engine.pool is not self.blocking_engine.pool and not self._has_identity_of(connection):
+            raise ConfigurationError(
+                f"This session is on another database ({engine.url}) than the database setting "
+                f"({self.engine.url}), where no relay would find its requests."
+            )
+        self._same_database.add(engine)
+        alchemy_sessions.outbox_engines.add(engine)
+
+    def _has_identity_of(self, connection: Connection) -> bool:
+        if type(DIALECTS.get(connection.dialect.name)) is not type(self.dialect):
+            return False
+        with connect_with_deadline(self) as execute:
+            own = execute(self.dialect.identity, {})
+        return own == _execute(connection, self, self.dialect.identity, {})
 
     @contextmanager
     def connect(self) -> Iterator[Execute]:
         engine = self.engine
         if isinstance(engine, Engine):
 
-            def execute(sql: str, parameters: Mapping[str, Any]) -> Rows:
+            def execute(sql: str, parameters: Mapping[str, object]) -> Rows:
                 with engine.begin() as connection:
                     return _execute(connection, self, sql, parameters)
 
@@ -130,7 +166,7 @@ class _AlchemyStore(Store):
         # An async engine's connections belong to the app's loop, so this thread has its own pool.
         own = AsyncEngine(Engine(engine.pool.recreate(), engine.dialect, engine.url))
 
-        async def aexecute(sql: str, parameters: Mapping[str, Any]) -> Rows:
+        async def aexecute(sql: str, parameters: Mapping[str, object]) -> Rows:
             async with own.begin() as connection:
                 return await connection.run_sync(_execute, self, sql, parameters)
 
@@ -145,27 +181,27 @@ class _AlchemyTransaction(Transaction):
     def __init__(self, session: Session, store: _AlchemyStore) -> None:
         self.store = store
         self._session = session
-        self._connection = session.connection()
-        if self._connection.engine.url.database != store.engine.url.database:
-            raise ConfigurationError(
-                "This session is on another database than the database setting, where no relay "
-                "would find its requests."
-            )
+        store.require_same_database(session.connection())
 
-    def execute(self, sql: str, parameters: Mapping[str, Any]) -> Rows:
+    def execute(self, sql: str, parameters: Mapping[str, object]) -> Rows:
         return _execute(self._session.connection(), self.store, sql, parameters)
 
-    def after_commit(self, callback: Callable[[], None]) -> None:
-        self._session.info.setdefault(_CALLBACKS, []).append(callback)
+    def flush(self) -> None:
+        self._session.flush()
+
+    def follow(self, call: OutboxCall, after_commit: Callable[[], None]) -> None:
+        alchemy_sessions.follow(self._session, call, after_commit)
 
 
-def _execute(connection: Connection, store: Store, sql: str, parameters: Mapping[str, Any]) -> Rows:
+def _execute(
+    connection: Connection, store: Store, sql: str, parameters: Mapping[str, object]
+) -> Rows:
     try:
         result = connection.execute(_statement(sql), parameters)
     except exc.DBAPIError as error:
         explain(error, store)
         raise
-    return result.all() if result.returns_rows else []
+    return result.all() if result.returns_rows else [()] * result.rowcount
 
 
 def _refuse_autocommit(session: Session) -> None:
@@ -178,50 +214,3 @@ def _refuse_autocommit(session: Session) -> None:
             "A transactional activity needs a transaction, and the database setting's engine is "
             "in AUTOCOMMIT. Give it one with another isolation_level."
         )
-
-
-@contextmanager
-def _as_the_activitys(session: Session | AsyncSession) -> Iterator[None]:
-    activity_session.set(session)
-    session.info[_IS_ACTIVITYS] = True
-    try:
-        yield
-    finally:
-        del session.info[_IS_ACTIVITYS]
-
-
-@event.listens_for(Session, "before_commit")
-def _refuse_early_commit(session: Session) -> None:
-    if _IS_ACTIVITYS in session.info and not session.in_nested_transaction():
-        raise TenutoError(
-            "A transactional activity is committed with its result, when it returns. "
-            "Use session.flush() in place of commit()."
-        )
-
-
-@event.listens_for(Session, "after_transaction_end")
-def _run_callbacks(session: Session, transaction: SessionTransaction) -> None:
-    # Not `after_commit`, which a savepoint fires too.
-    if transaction.parent is None:
-        for callback in session.info.pop(_CALLBACKS, ()):
-            callback()
-
-
-@event.listens_for(Session, "after_begin")
-def _notice_another_session(
-    session: Session, _: SessionTransaction, connection: Connection
-) -> None:
-    own = activity_session.get()
-    own = getattr(own, "sync_session", own)
-    is_another = own is not None and own is not session and _IS_ACTIVITYS in own.info
-    if is_another and own.get_bind() is connection.engine:
-        _warn_of_another_session(activity.info().activity_type)
-
-
-@functools.cache
-def _warn_of_another_session(name: str) -> None:
-    logger.warning(
-        "The transactional activity %s uses a session of its own, whose writes can happen more "
-        "than once. Use current_session() from tenuto.sqlalchemy, also as its dependency.",
-        name,
-    )

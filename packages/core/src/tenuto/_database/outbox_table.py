@@ -1,12 +1,11 @@
 """The outbox's rows. Every change is one statement, so no transaction spans a network call."""
 
-import time
 import uuid
 import zlib
 from collections.abc import Collection, Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from tenuto._database.stores import Execute, Rows
+from tenuto._database.dialects import Dialect, Execute, Rows
 
 FORMAT = 1
 LEASE_SECONDS = 30
@@ -15,18 +14,9 @@ WAITING = "waiting"
 FAILED = "failed"
 """It holds up the later requests for its workflow id."""
 MISSED = "missed"
-"""A signal or cancellation whose workflow has closed. It has failed, but holds up nothing."""
+"""It found no workflow to go to, or is a job whose id is taken. It holds up nothing."""
 
-_IS_FIRST_IN_LINE = f"""
-    state = '{WAITING}' AND due_ms <= :now AND namespace = :namespace AND id = (
-        SELECT min(line.id) FROM tenuto_outbox line
-        WHERE line.workflow_id = tenuto_outbox.workflow_id
-          AND line.namespace = :namespace AND line.state <> '{MISSED}'
-    )"""
-
-
-def now_ms() -> int:
-    return time.time_ns() // 1_000_000
+_LONGEST_REASON = 2000
 
 
 class Row(NamedTuple):
@@ -53,109 +43,174 @@ class Entry(NamedTuple):
     attempts: int
     created_ms: int
     reason: str
+    namespace: str
 
 
 class Counts(NamedTuple):
     waiting: int
+    """In any namespace, since one that no relay serves must set off the same alerts."""
     failed: int
     oldest_waiting_seconds: float
+    in_other_namespaces: int
 
 
 class OutboxTable:
-    def __init__(self, execute: Execute, dialect: str, namespace: str) -> None:
+    def __init__(self, execute: Execute, dialect: Dialect, namespace: str) -> None:
+        self.namespace = namespace
         self._execute = execute
-        self._namespace = namespace
-        self._skip_locked = "FOR UPDATE SKIP LOCKED" if dialect == "postgresql" else ""
+        self._dialect = dialect
+        self._update = f"UPDATE tenuto_outbox {dialect.by_id} SET"
+        self._is_due = f"state = '{WAITING}' AND due_ms <= {dialect.now_ms}"
+        self._is_free = f"(lease = '' OR due_ms <= {dialect.now_ms})"
 
     def add(self, kind: str, workflow_id: str, request: bytes) -> None:
         self._run(
             f"""INSERT INTO tenuto_outbox (format, namespace, workflow_id, kind, request, checksum,
                     state, run_id, attempts, due_ms, lease, reason, created_ms)
-                VALUES ({FORMAT}, :namespace, :workflow_id, :kind, :request, :checksum,
-                    '{WAITING}', '', 0, 0, '', '', :now)""",
+                VALUES ({FORMAT}, :namespace, :workflow_id, :kind, {self._dialect.blob}, :checksum,
+                    '{WAITING}', '', 0, 0, '', '', {self._dialect.now_ms})""",
             workflow_id=workflow_id,
             kind=kind,
-            request=request,
-            checksum=zlib.crc32(request),
+            **self._stored(request),
         )
 
     def due_after(self, row_id: int, limit: int) -> list[tuple[int, str]]:
         """The next rows that could be sent, with their workflow ids. It takes no lock."""
         sql = f"""SELECT id, workflow_id FROM tenuto_outbox
-                  WHERE id > :after AND {_IS_FIRST_IN_LINE} ORDER BY id LIMIT :limit"""
-        return [(row[0], row[1]) for row in self._run(sql, after=row_id, limit=limit)]
+                  WHERE id > :after AND {self._is_due} AND namespace = :namespace
+                    AND id = {_first_in_line("tenuto_outbox.workflow_id")}
+                  ORDER BY id LIMIT :limit"""
+        rows = self._run(sql, after=row_id, limit=limit)
+        return [(id, self._dialect.text(workflow_id)) for id, workflow_id in rows]
 
     def claim(self, workflow_ids: Collection[str]) -> list[Row]:
         """Lease the first row of each id, if it is due. A dead relay's lease just runs out."""
         names = {f"id{index}": value for index, value in enumerate(workflow_ids)}
-        rows = self._run(
-            f"""UPDATE tenuto_outbox SET lease = :lease, due_ms = :until, attempts = attempts + 1
-                WHERE id IN (
-                    SELECT id FROM tenuto_outbox
-                    WHERE state = '{WAITING}' AND due_ms <= :now AND id IN (
-                        SELECT (
-                            SELECT min(line.id) FROM tenuto_outbox line
-                            WHERE line.workflow_id = wanted.column1
-                              AND line.namespace = :namespace AND line.state <> '{MISSED}'
-                        ) FROM (VALUES {", ".join(f"(:{name})" for name in names)}) wanted
-                    ) {self._skip_locked}
-                ) RETURNING {", ".join(Row._fields)}""",
-            lease=uuid.uuid4().hex,
-            until=now_ms() + LEASE_SECONDS * 1000,
-            **names,
-        )
-        return [Row(*row) for row in rows]
+        [firsts] = self._run(f"SELECT {', '.join(_first_in_line(f':{n}') for n in names)}", **names)
+        if not any(firsts):
+            return []
+        dialect, lease, named = self._dialect, uuid.uuid4().hex, _id_in(filter(None, firsts))
+        due = f"{named} AND {self._is_due}"
+        if dialect.skip_locked:
+            due = f"id IN (SELECT id FROM tenuto_outbox WHERE {due} {dialect.skip_locked})"
+        update = f"""{self._update} lease = :lease, attempts = attempts + 1,
+                     due_ms = {dialect.now_ms} + {LEASE_SECONDS * 1000} WHERE {due}"""
+        if dialect.has_returning:
+            return self._rows(f"{update} RETURNING {_COLUMNS}", lease=lease)
+        leased = f"SELECT {_COLUMNS} FROM tenuto_outbox WHERE {named} AND lease = :lease"
+        return self._rows(leased, lease=lease) if self._run(update, lease=lease) else []
 
     def pin(self, row: Row, run_id: str) -> bool:
         """False if the lease has been lost, and with it the right to send."""
-        sql = (
-            "UPDATE tenuto_outbox SET run_id = :run WHERE id = :id AND lease = :lease RETURNING id"
-        )
+        sql = f"{self._update} run_id = :run WHERE id = :id AND lease = :lease"
         return bool(self._run(sql, run=run_id, id=row.id, lease=row.lease))
 
     def release(self, row: Row, state: str, reason: str, delay: float = 0) -> None:
         self._run(
-            """UPDATE tenuto_outbox SET state = :state, reason = :reason, due_ms = :due, lease = ''
-               WHERE id = :id AND lease = :lease""",
+            f"""{self._update} state = :state, reason = :reason, lease = '',
+                    due_ms = {self._dialect.now_ms} + :delay
+                WHERE id = :id AND lease = :lease""",
             state=state,
-            reason=reason.replace("\0", ""),
-            due=now_ms() + int(delay * 1000),
+            reason=reason.replace("\0", "")[:_LONGEST_REASON],
+            delay=int(delay * 1000),
             id=row.id,
             lease=row.lease,
         )
 
-    def delete(self, rows: Iterable[Row]) -> None:
-        if ids := ", ".join(str(int(row.id)) for row in rows):
-            self._run(f"DELETE FROM tenuto_outbox WHERE id IN ({ids})")
+    def delete(self, rows: Collection[Row]) -> None:
+        if rows:
+            self._dialect.delete(self._execute, "tenuto_outbox", [row.id for row in rows])
 
     def counts(self) -> Counts:
-        sql = """SELECT state, count(*), min(created_ms) FROM tenuto_outbox
-                 WHERE namespace = :namespace GROUP BY state"""
-        states = {state: (count, oldest) for state, count, oldest in self._run(sql)}
-        waiting, oldest = states.pop(WAITING, (0, now_ms()))
-        return Counts(waiting, sum(n for n, _ in states.values()), max(now_ms() - oldest, 0) / 1000)
+        sql = f"""SELECT namespace, state, count(*), {self._dialect.now_ms} - min(created_ms)
+                  FROM tenuto_outbox GROUP BY namespace, state"""
+        waiting = failed = oldest = elsewhere = 0
+        for namespace, state, count, age in self._run(sql):
+            is_ours = self._dialect.text(namespace) == self.namespace
+            elsewhere += 0 if is_ours else count
+            if state == WAITING:
+                waiting, oldest = waiting + count, max(oldest, int(age))
+            elif is_ours:
+                failed += count
+        return Counts(waiting, failed, oldest / 1000, elsewhere)
 
     def other_namespaces(self) -> list[str]:
         sql = "SELECT DISTINCT namespace FROM tenuto_outbox WHERE namespace <> :namespace"
-        return [name for (name,) in self._run(sql)]
+        return [self._dialect.text(name) for (name,) in self._run(sql)]
 
-    def entries(self, *, failed: bool, limit: int) -> list[Entry]:
-        sql = f"""SELECT {", ".join(Entry._fields)} FROM tenuto_outbox
-                  WHERE namespace = :namespace AND state {"<>" if failed else "="} '{WAITING}'
-                  ORDER BY id LIMIT :limit"""
-        return [Entry(*row) for row in self._run(sql, limit=limit)]
+    def failures(self, limit: int) -> list[Entry]:
+        return self._entries(f"namespace = :namespace AND state <> '{WAITING}'", limit)
 
-    def retry(self, row_id: int | None) -> int:
+    def waiting(self, limit: int) -> list[Entry]:
+        return self._entries(f"namespace = :namespace AND state = '{WAITING}'", limit)
+
+    def in_other_namespaces(self, limit: int) -> list[Entry]:
+        return self._entries("namespace <> :namespace", limit)
+
+    def entry(self, row_id: int) -> Entry | None:
+        return next(iter(self._entries(_id_in([row_id]), 1)), None)
+
+    def retry(self, row_ids: Collection[int]) -> int:
         """Failed rows wait again, and a row that is backing off is due now."""
-        which = f"state <> '{WAITING}'" if row_id is None else "id = :id AND lease = ''"
-        sql = f"""UPDATE tenuto_outbox SET state = '{WAITING}', due_ms = 0
-                  WHERE namespace = :namespace AND {which} RETURNING id"""
-        return len(self._run(sql, id=row_id))
+        sql = f"""{self._update} state = '{WAITING}', due_ms = 0
+                  WHERE {_id_in(row_ids)} AND lease = ''"""
+        return len(self._run(sql))
 
     def discard(self, row_id: int) -> bool:
-        sql = """DELETE FROM tenuto_outbox WHERE namespace = :namespace AND id = :id
-                 AND (lease = '' OR due_ms <= :now) RETURNING id"""
+        sql = f"DELETE FROM tenuto_outbox WHERE id = :id AND {self._is_free}"
         return bool(self._run(sql, id=row_id))
 
-    def _run(self, sql: str, **parameters: Any) -> Rows:
-        return self._execute(sql, {"namespace": self._namespace, "now": now_ms(), **parameters})
+    def rows_of(self, namespace: str, workflow_id: str | None, limit: int) -> list[Row]:
+        """The first rows of another namespace, or of one id there."""
+        of_the_id = "" if workflow_id is None else "AND workflow_id = :workflow_id"
+        sql = f"""SELECT {_COLUMNS} FROM tenuto_outbox WHERE namespace = :other {of_the_id}
+                  ORDER BY id LIMIT :limit"""
+        return self._rows(sql, other=namespace, workflow_id=workflow_id, limit=limit)
+
+    def adopt(self, row: Row, request: bytes) -> bool:
+        """Move a row to this namespace. False if a relay has had it since it was read."""
+        sql = f"""{self._update} namespace = :namespace,
+                      request = {self._dialect.blob}, checksum = :checksum,
+                      state = '{WAITING}', run_id = '', lease = '', reason = '', due_ms = 0
+                  WHERE id = :id AND attempts = :attempts AND {self._is_free}"""
+        return bool(self._run(sql, id=row.id, attempts=row.attempts, **self._stored(request)))
+
+    def _stored(self, request: bytes) -> dict[str, object]:
+        return {"blob": self._dialect.to_blob(request), "checksum": zlib.crc32(request)}
+
+    def _entries(self, condition: str, limit: int) -> list[Entry]:
+        sql = f"""SELECT {", ".join(Entry._fields)} FROM tenuto_outbox
+                  WHERE {condition} ORDER BY id LIMIT :limit"""
+        text = self._dialect.text
+        return [
+            each._replace(
+                workflow_id=text(each.workflow_id),
+                reason=text(each.reason),
+                namespace=text(each.namespace),
+            )
+            for each in map(Entry._make, self._run(sql, limit=limit))
+        ]
+
+    def _rows(self, sql: str, **parameters: object) -> list[Row]:
+        rows = map(Row._make, self._run(sql, **parameters))
+        return [row._replace(workflow_id=self._dialect.text(row.workflow_id)) for row in rows]
+
+    def _run(self, sql: str, **parameters: object) -> Rows:
+        return self._execute(sql, {"namespace": self.namespace, **parameters})
+
+
+_COLUMNS = ", ".join(Row._fields)
+
+
+def _first_in_line(workflow_id: str) -> str:
+    """No request depends on a job, so one that has failed is out of the line too."""
+    return f"""(
+        SELECT line.id FROM tenuto_outbox line
+        WHERE line.workflow_id = {workflow_id} AND line.namespace = :namespace
+          AND (line.state = '{WAITING}' OR line.state = '{FAILED}' AND line.kind <> 'job')
+        ORDER BY line.workflow_id, line.id LIMIT 1
+    )"""
+
+
+def _id_in(row_ids: Iterable[int]) -> str:
+    return f"id IN ({', '.join(str(int(id)) for id in row_ids)})"

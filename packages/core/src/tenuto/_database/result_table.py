@@ -1,52 +1,21 @@
-"""The stored results of transactional activities."""
+"""The stored results of transactional activities, and the fences against their late commits."""
 
 from typing import NamedTuple
 
 from temporalio import activity
 from temporalio.api.common.v1 import Payload
 
-from tenuto._database.outbox_table import now_ms
-from tenuto._database.stores import Execute
+from tenuto._database.dialects import Dialect, Execute
 from tenuto._errors import TenutoError
 
 FORMAT = 1
+_PAGE = 50
 
 
-def claim(execute: Execute, key: str, info: activity.Info) -> Payload | None:
-    """Take the key, or return what its holder stored. It waits for an attempt that is running."""
-    taken = execute(
-        f"""INSERT INTO tenuto_result
-                (id, format, namespace, workflow_id, activity_id, run_id, created_ms)
-            VALUES (:key, {FORMAT}, :namespace, :workflow_id, :activity_id, :run_id, :now)
-            ON CONFLICT (id) DO NOTHING RETURNING id""",
-        {
-            "key": key,
-            "namespace": info.namespace,
-            "workflow_id": info.workflow_id or "",
-            "activity_id": info.activity_id,
-            "run_id": info.workflow_run_id or info.activity_run_id,
-            "now": now_ms(),
-        },
-    )
-    if taken:
-        return None
-    [(version, stored)] = execute(
-        "SELECT format, payload FROM tenuto_result WHERE id = :key", {"key": key}
-    )
-    if version != FORMAT or stored is None:
-        raise TenutoError(
-            f"The stored result {key} is incomplete, or of a later format: {version}."
-        )
-    return Payload.FromString(bytes(stored))
-
-
-def store(execute: Execute, key: str, payload: Payload) -> None:
-    sql = """UPDATE tenuto_result SET payload = :payload
-             WHERE id = :key AND payload IS NULL RETURNING id"""
-    if not execute(sql, {"key": key, "payload": payload.SerializeToString()}):
-        raise TenutoError(
-            "A transactional activity rolled back its transaction, and then returned."
-        )
+class Stored(NamedTuple):
+    payload: Payload
+    call: str
+    """What its writer passed to `claim`."""
 
 
 class Run(NamedTuple):
@@ -56,15 +25,67 @@ class Run(NamedTuple):
     activity_id: str
 
 
-def runs_older_than(execute: Execute, namespace: str, seconds: float, *, after: str) -> list[Run]:
-    sql = """SELECT run_id, min(workflow_id), min(activity_id) FROM tenuto_result
-             WHERE run_id > :after AND namespace = :namespace AND created_ms <= :before
-             GROUP BY run_id ORDER BY run_id LIMIT 50"""
-    before = now_ms() - int(seconds * 1000)
-    rows = execute(sql, {"after": after, "namespace": namespace, "before": before})
-    return [Run(*row) for row in rows]
+class ResultTable:
+    def __init__(self, execute: Execute, dialect: Dialect) -> None:
+        self._execute = execute
+        self._dialect = dialect
 
+    def take(self, key: str, info: activity.Info, call: str) -> bool:
+        """Add a row with no result, unless there is one. It waits for another that is adding it."""
+        sql = self._dialect.insert_if_absent(
+            f"""tenuto_result (id, format, namespace, workflow_id, activity_id, run_id, created_ms)
+                VALUES (:key, {FORMAT}, :namespace, :workflow_id, :call, :run_id,
+                    {self._dialect.now_ms})"""
+        )
+        values = {
+            "key": key,
+            "namespace": info.namespace,
+            "workflow_id": info.workflow_id or "",
+            "call": call,
+            "run_id": info.workflow_run_id or info.activity_run_id,
+        }
+        return bool(self._execute(sql, values))
 
-def delete_run(execute: Execute, namespace: str, run_id: str) -> None:
-    sql = "DELETE FROM tenuto_result WHERE run_id = :run AND namespace = :namespace"
-    execute(sql, {"run": run_id, "namespace": namespace})
+    def claim(self, key: str, info: activity.Info, call: str) -> Stored | None:
+        """Take the key, or return what its holder stored."""
+        if self.take(key, info, call):
+            return None
+        sql = f"""SELECT format, payload, activity_id FROM tenuto_result
+                  WHERE id = :key {self._dialect.latest}"""
+        [(version, payload, holder)] = self._execute(sql, {"key": key})
+        if version != FORMAT or payload is None:
+            raise TenutoError(
+                f"The stored result {key} is incomplete, or of a later format: {version}."
+            )
+        return Stored(Payload.FromString(bytes(payload)), self._dialect.text(holder))
+
+    def store(self, key: str, payload: Payload) -> None:
+        sql = f"""UPDATE tenuto_result {self._dialect.by_id} SET payload = {self._dialect.blob}
+                  WHERE id = :key AND payload IS NULL"""
+        blob = self._dialect.to_blob(payload.SerializeToString())
+        if not self._execute(sql, {"key": key, "blob": blob}):
+            raise TenutoError(
+                "A transactional activity rolled back its transaction, and then returned."
+            )
+
+    def now_seconds(self) -> float:
+        [(now,)] = self._execute(f"SELECT {self._dialect.now_ms}", {})
+        return int(now) / 1000
+
+    def runs_before(self, namespace: str, seconds: float, *, after: str) -> list[Run]:
+        """A page of the runs that have a row from before that time."""
+        sql = f"""SELECT run_id, min(workflow_id), min(activity_id) FROM tenuto_result
+                  WHERE run_id > :after AND namespace = :namespace AND created_ms <= :before
+                  GROUP BY run_id ORDER BY run_id LIMIT {_PAGE}"""
+        values = {"after": after, "namespace": namespace, "before": int(seconds * 1000)}
+        return [
+            Run(run_id, *map(self._dialect.text, ids))
+            for run_id, *ids in self._execute(sql, values)
+        ]
+
+    def delete_run(self, namespace: str, run_id: str) -> None:
+        # By key, since a range of MySQL's would wait for the attempts that are running beside it.
+        sql = f"""SELECT id FROM tenuto_result
+                  WHERE run_id = :run AND namespace = :namespace LIMIT {_PAGE}"""
+        while rows := self._execute(sql, {"run": run_id, "namespace": namespace}):
+            self._dialect.delete(self._execute, "tenuto_result", [key for (key,) in rows])

@@ -1,19 +1,18 @@
 """What Django's ORM and SQLAlchemy each provide."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from typing import Any, TypeAlias
 
+from tenuto._database.dialects import Dialect, Execute, Rows, dialect_of
+from tenuto._database.hazards import OutboxCall
 from tenuto._errors import ConfigurationError
 from tenuto._extras import require
 from tenuto._settings.fields import import_setting
 
-Rows: TypeAlias = Sequence[Sequence[Any]]
-Execute: TypeAlias = Callable[[str, Mapping[str, Any]], Rows]
-"""Runs one statement, whose parameters are written `:name`."""
-
-DIALECTS = ("postgresql", "sqlite")
+_NO_SUCH_TABLE = re.compile(r"no such table|does not exist|doesn't exist")
 
 
 class MissingTablesError(ConfigurationError):
@@ -23,24 +22,27 @@ class MissingTablesError(ConfigurationError):
 def explain(error: Exception, store: "Store") -> None:
     """Raise something clearer if the error is for want of Tenuto's tables."""
     text = str(error).partition("\n")[0]
-    if "tenuto_" in text and ("no such table" in text or "does not exist" in text):
+    if re.search("tenuto_(outbox|result)", text) and _NO_SUCH_TABLE.search(text):
         raise MissingTablesError(
             f"Tenuto's tables are not in the database {store.name!r}. {store.how_to_create}"
         ) from error
-
-
-def require_dialect(dialect: str) -> str:
-    if dialect not in DIALECTS:
-        raise ConfigurationError(f"Tenuto's tables need PostgreSQL or SQLite, not {dialect}.")
-    return dialect
 
 
 class Store(ABC):
     """One database."""
 
     name: str
-    dialect: str
+    vendor: str
     how_to_create: str
+
+    @property
+    def dialect(self) -> Dialect:
+        return dialect_of(self.vendor)
+
+    @property
+    def is_connected(self) -> bool:
+        """Whether this thread has a connection of the app's, which `connect` would borrow."""
+        return False
 
     @abstractmethod
     def connect(self) -> AbstractContextManager[Execute]:
@@ -53,11 +55,14 @@ class Transaction(ABC):
     store: Store
 
     @abstractmethod
-    def execute(self, sql: str, parameters: Mapping[str, Any]) -> Rows: ...
+    def execute(self, sql: str, parameters: Mapping[str, object]) -> Rows: ...
+
+    def flush(self) -> None:  # noqa: B027
+        """Write what the ORM would leave until the commit."""
 
     @abstractmethod
-    def after_commit(self, callback: Callable[[], None]) -> None:
-        """It may be called after a rollback too."""
+    def follow(self, call: OutboxCall, after_commit: Callable[[], None]) -> None:
+        """See to a row that has just been written, and warn if it won't go with the app's."""
 
 
 Within: TypeAlias = Callable[[Callable[[Transaction], Any]], Awaitable[Any]]
@@ -70,20 +75,25 @@ class Databases(ABC):
         """All that may hold Tenuto's tables, the default one first."""
 
     @abstractmethod
+    def store(self, using: str | None) -> Store:
+        """Raises ConfigurationError if that database can't hold them."""
+
+    @abstractmethod
     def join(self, session: object, using: str | None) -> Transaction: ...
 
     @abstractmethod
     def ajoin(self, session: object, using: str | None) -> Within: ...
 
-    @abstractmethod
     def check_activity(self, using: str | None, *, is_async: bool) -> None:
         """Raise ConfigurationError if such an activity can't have a transaction."""
+        self.store(using)
 
     @abstractmethod
-    def begin(self, using: str | None) -> AbstractContextManager[Transaction]: ...
+    def begin(self, using: str | None, seconds: float) -> AbstractContextManager[Transaction]:
+        """An attempt's transaction, which waits for no lock longer than `seconds`."""
 
     @abstractmethod
-    def abegin(self, using: str | None) -> AbstractAsyncContextManager[Within]: ...
+    def abegin(self, using: str | None, seconds: float) -> AbstractAsyncContextManager[Within]: ...
 
 
 def sqlalchemy_databases(setting: object, scoped_session: object = None) -> Databases:

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Generic, Unpack, overload
 
 from tenuto._application import Application
+from tenuto._callers import call_site
 from tenuto._client.asynchronous_handles import AsyncWorkflowHandle
 from tenuto._client.options import (
     AnyMethod,
@@ -101,6 +102,7 @@ class AsyncOutbox:
         )
 
     async def _write(self, call: Callable[..., Awaitable[T]], /, *args: Any, **options: Any) -> T:
+        site = call_site()
         result, recorded = await record(call(*args, **options))
-        await self._within(lambda transaction: recorded.write(self._app, transaction))
+        await self._within(lambda transaction: recorded.write(self._app, transaction, site))
         return result

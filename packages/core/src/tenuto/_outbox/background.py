@@ -11,8 +11,11 @@ from contextlib import asynccontextmanager
 
 from tenuto._application import Application
 from tenuto._client.connection import Connection
+from tenuto._database.deadlines import DatabaseStalledError, connect_with_deadline
+from tenuto._database.dialects import Execute
 from tenuto._database.outbox_table import OutboxTable
-from tenuto._database.stores import Execute, MissingTablesError, Store
+from tenuto._database.result_table import ResultTable
+from tenuto._database.stores import MissingTablesError, Store
 from tenuto._outbox.pruning import prune_page
 from tenuto._outbox.relay import BATCH, OutageError, Relay
 
@@ -40,7 +43,7 @@ class _Complaints:
     def report(self, store: Store, error: Exception) -> None:
         if time.monotonic() >= self._next:
             self._next = time.monotonic() + _REMINDER_SECONDS
-            known = isinstance(error, OutageError | MissingTablesError)
+            known = isinstance(error, OutageError | MissingTablesError | DatabaseStalledError)
             logger.warning(
                 "The outbox in %r is not being sent, and will be tried again: %s",
                 store.name,
@@ -76,14 +79,15 @@ def start_relays(app: Application, stop: threading.Event) -> list[threading.Thre
 def _relay(connection: Connection, store: Store, stop: threading.Event) -> None:
     complaints, has_told_of_tables = _Complaints(), False
     prune_at, pruned_to = 0.0, ""
-    with store.connect() as execute:
+    with connect_with_deadline(store) as execute:
         relay = Relay(connection, table_of(connection, store, execute))
+        results = ResultTable(execute, store.dialect)
         while not stop.is_set():
             pause = POLL_SECONDS
             try:
                 relay.sweep(lambda: not stop.is_set())
                 if time.monotonic() >= prune_at:  # A page each turn, to spare the server.
-                    pruned_to = prune_page(connection, execute, pruned_to)
+                    pruned_to = prune_page(connection, results, pruned_to)
                     prune_at = 0 if pruned_to else time.monotonic() + _PRUNE_SECONDS
             except MissingTablesError as error:
                 # The app may have no use for them, and hears at once if it has.
@@ -123,7 +127,7 @@ class _QuickSender:
             thread.join(_EXIT_SECONDS)
 
     def _run(self) -> None:
-        with self._store.connect() as execute:
+        with connect_with_deadline(self._store) as execute:
             relay = Relay(self._connection, table_of(self._connection, self._store, execute))
             moving: set[str] = set()
             while batch := moving | self._take(wait=not moving):

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Generic, Unpack, overload
 
 from tenuto._application import Application
+from tenuto._callers import call_site
 from tenuto._client.asynchronous_handles import AsyncWorkflowHandle
 from tenuto._client.bridge import block_with_context
 from tenuto._client.options import (
@@ -102,5 +103,5 @@ class Outbox:
 
     def _write(self, call: Callable[..., Awaitable[T]], /, *args: Any, **options: Any) -> T:
         result, recorded = block_with_context(self._app, lambda: record(call(*args, **options)))
-        recorded.write(self._app, self._join())
+        recorded.write(self._app, self._join(), call_site())
         return result

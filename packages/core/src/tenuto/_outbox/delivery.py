@@ -1,64 +1,44 @@
 """Getting one row to the server so that it takes effect once.
 
-The server drops a second delivery to the same run, and no further. So a signal or cancellation
-is pinned to a run before it is sent, and a start that may have been sent before is first looked
-for among the runs of its id.
+The server drops a second delivery to the same run, and no further. So whatever goes to an open
+run is pinned to it before it is sent, a signal-with-start too. A start that may have been sent
+before is first looked for among the runs of its id.
 """
 
-from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+import time
+from datetime import timedelta
 from typing import Any
 
 from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionStatus
 from temporalio.service import RPCError
-from temporalio.service import RPCStatusCode as Status
 
 from tenuto._client.connection import Connection
-from tenuto._client.failures import is_gone, is_of_the_namespace, lacks_single_jobs, unless_gone
-from tenuto._client.queries import by_id
+from tenuto._client.failures import is_gone, unless_gone
 from tenuto._database.outbox_table import FAILED, MISSED, WAITING, Row
-from tenuto._errors import PayloadTooLargeError
-from tenuto._outbox.requests import KINDS, read_request
+from tenuto._outbox.earlier_runs import ListLagsError, Search
+from tenuto._outbox.outcomes import DELIVERED, LEASE_RAN_OUT, MOVED_ON, Outcome
+from tenuto._outbox.requests import KINDS, read_request, replaces_a_run, signal_of
 
-_NEVER_SUCCEEDS = (Status.INVALID_ARGUMENT, Status.FAILED_PRECONDITION, Status.NOT_FOUND)
-# The app's and the server's clocks differ by less than this.
-_CLOCK_MARGIN = timedelta(hours=1)
 _NO_RUN = "none"
 """The pin of a signal-with-start that was sent when its id had no run."""
+# The server holds a run that continues as new until its predecessor is a second old.
+_USUAL_BACKOFF = timedelta(seconds=1)
 
 
-@dataclass(frozen=True)
-class Outcome:
-    state: str | None
-    """None when it has been delivered."""
-    reason: str = ""
-    is_outage: bool = False
-
-
-DELIVERED = Outcome(None)
-MOVED_ON = Outcome(WAITING, "Its run closed before it arrived.")
-
-
-def outcome_of(error: Exception) -> Outcome:
-    if isinstance(error, PayloadTooLargeError):
-        return Outcome(FAILED, str(error))
-    if not isinstance(error, RPCError):
-        return Outcome(WAITING, str(error) or type(error).__name__, is_outage=True)
-    if error.status is Status.ALREADY_EXISTS:
-        return Outcome(FAILED, f"Its id is taken by another run: {error.message}")
-    is_refused = error.status in _NEVER_SUCCEEDS and not is_of_the_namespace(error)
-    if is_refused or lacks_single_jobs(error):
-        return Outcome(FAILED, f"The server refused it: {error.message}")
-    return Outcome(WAITING, error.message, is_outage=True)
+class _LeaseRanOutError(Exception):
+    pass
 
 
 class Delivery:
     """`prepare`, then store `new_pin` if there is one, then `send`."""
 
-    def __init__(self, connection: Connection, row: Row) -> None:
+    def __init__(self, connection: Connection, row: Row, send_by: float) -> None:
+        """Past `send_by`, a send could outlast the lease and overtake what another relay sends."""
         self.row = row
         self.new_pin: str | None = None
         self._connection = connection
+        self._send_by = send_by
+        self._kind = row.kind
         self._request: Any = None
 
     async def prepare(self) -> Outcome | None:
@@ -67,28 +47,34 @@ class Delivery:
             self._request = read_request(self.row)
         except ValueError as error:
             return Outcome(FAILED, str(error))
-        if self.row.kind in ("signal", "cancel"):
-            return await self._choose_run()
-        if self.row.kind == "signal-with-start":
-            # Its pin says that it may have been sent, and which run it could first have reached.
-            latest = await self._describe(None)
-            self.new_pin = latest.run_id if latest else _NO_RUN
-            return await self._look_for_earlier_start(latest) if self.row.run_id else None
-        if self.row.kind == "start" and self.row.attempts > 1:
-            return await self._look_for_earlier_start(await self._describe(None))
+        try:
+            if self.row.kind in ("signal", "cancel"):
+                return await self._choose_run()
+            if self.row.kind == "signal-with-start":
+                return await self._choose_signal_or_start()
+            if self.row.kind == "start" and self.row.attempts > 1:
+                return DELIVERED if await self._has_arrived(await self._describe(None)) else None
+        except ListLagsError as error:
+            return Outcome(WAITING, str(error))
         return None
 
     async def send(self) -> Outcome:
-        request = self._request
-        if self.row.kind not in ("signal", "cancel"):
+        try:
+            if self._kind in ("signal", "cancel"):
+                return await self._send_to_its_run()
             await self._call()
-            return DELIVERED
+        except _LeaseRanOutError:
+            return LEASE_RAN_OUT
+        return DELIVERED
+
+    async def _send_to_its_run(self) -> Outcome:
+        request = self._request
         named_run = request.workflow_execution.run_id
         request.workflow_execution.run_id = run_id = self.new_pin or self.row.run_id
         try:
             await self._call()
             # A closed run refuses a signal that it has not had, but accepts any cancellation.
-            if self.row.kind == "signal" or self._was_cancelled(await self._describe(run_id)):
+            if self._kind == "signal" or self._was_cancelled(await self._describe(run_id)):
                 return DELIVERED
         except RPCError as error:
             if not is_gone(error):
@@ -110,43 +96,35 @@ class Delivery:
         self.new_pin = latest.run_id
         return None
 
-    async def _look_for_earlier_start(
-        self, latest: WorkflowExecutionDescription | None
-    ) -> Outcome | None:
-        if latest is None:
-            return None
-        pinned = None
-        if self.row.run_id not in ("", _NO_RUN, latest.run_id):
-            pinned = await self._describe(self.row.run_id)
-        for likely in filter(None, (pinned, latest)):
-            if await self._arrived_in(likely.run_id):
-                return DELIVERED
-        written = datetime.fromtimestamp(self.row.created_ms / 1000, UTC) - _CLOCK_MARGIN
-        since = pinned.start_time if pinned else written
-        if latest.run_id == self.row.run_id or latest.start_time < since:
-            return None
-        recent = f"CloseTime >= '{since.isoformat()}' OR RunId = '{latest.run_id}'"
-        is_listed = False
-        async for run in self._connection.client.list_workflows(
-            f"{by_id(latest.id)} AND ({recent})"
-        ):
-            if run.run_id == latest.run_id:
-                is_listed = True
-            elif run.id == latest.id and await self._arrived_in(run.run_id):
-                return DELIVERED
-        return None if is_listed else Outcome(WAITING, "The server's list of runs lags behind.")
+    async def _choose_signal_or_start(self) -> Outcome | None:
+        """Its pin says that it may have been sent, and which run it could first have reached."""
+        latest = await self._describe(None)
+        if self.row.run_id and await self._has_arrived(latest):
+            return DELIVERED
+        self.new_pin = latest.run_id if latest else _NO_RUN
+        is_open = latest and not latest.close_time and not replaces_a_run(self._request)
+        if latest and is_open and not await self._waits_to_begin(latest):
+            # A busy run keeps a signal out of its history for a while, but knows its request id.
+            self._kind, self._request = "signal", signal_of(self._request)
+        return None
 
-    async def _arrived_in(self, run_id: str) -> bool:
-        handle = self._connection.client.get_workflow_handle(self.row.workflow_id, run_id=run_id)
-        is_start = self.row.kind == "start"
-        async for event in handle.fetch_history_events(page_size=1 if is_start else None):
-            started = event.workflow_execution_started_event_attributes
-            signaled = event.workflow_execution_signaled_event_attributes
-            if self._request.identity in (started.identity, signaled.identity):
-                return True
-            if is_start:
-                break
-        return False
+    async def _has_arrived(self, latest: WorkflowExecutionDescription | None) -> bool:
+        if latest is None:
+            return False
+        pin = self.row.run_id
+        pinned = None if pin in ("", _NO_RUN) else await self._describe(pin)
+        search = Search(self._connection.client, self.row, self._request.identity)
+        return await search.finds_it(latest, pinned)
+
+    async def _waits_to_begin(self, run: WorkflowExecutionDescription) -> bool:
+        """Only a real signal-with-start ends a start delay."""
+        if not run.execution_time or run.execution_time - run.start_time <= _USUAL_BACKOFF:
+            return False
+        handle = self._connection.client.get_workflow_handle(run.id, run_id=run.run_id)
+        async for event in handle.fetch_history_events(page_size=10):
+            if event.HasField("workflow_task_scheduled_event_attributes"):
+                return False
+        return True
 
     def _was_cancelled(self, run: WorkflowExecutionDescription | None) -> bool:
         # Older servers don't say that one was requested.
@@ -165,6 +143,10 @@ class Delivery:
         return await unless_gone(handle.describe())
 
     async def _call(self) -> None:
+        # Whatever may wait comes before the last look at the lease.
+        await self._connection.prepare_for(self._request)
+        if time.monotonic() > self._send_by:
+            raise _LeaseRanOutError
         # Not retried by the SDK: only the checks above make a second delivery safe.
-        send = getattr(self._connection.workflow_service, KINDS[self.row.kind].rpc)
+        send = getattr(self._connection.workflow_service, KINDS[self._kind].rpc)
         await send(self._request, retry=False)

@@ -1,7 +1,6 @@
 """Deleting the stored results that no attempt can ask for any more."""
 
 import asyncio
-from datetime import UTC, datetime
 from typing import Any
 
 from temporalio.service import RPCError
@@ -9,28 +8,28 @@ from temporalio.service import RPCError
 from tenuto._client.connection import Connection
 from tenuto._client.failures import is_gone
 from tenuto._client.loops import run_blocking
-from tenuto._database import result_table
-from tenuto._database.stores import Execute
+from tenuto._database.result_table import ResultTable, Run
 
 # An attempt that timed out may still be on its way to the database when its run closes.
 KEPT_AFTER_CLOSE_SECONDS = 3600
 
 
-def prune_page(connection: Connection, execute: Execute, after: str) -> str:
+def prune_page(connection: Connection, table: ResultTable, after: str) -> str:
     """Returns where to go on, or "" at the end."""
     namespace = connection.endpoint.namespace
-    page = result_table.runs_older_than(execute, namespace, KEPT_AFTER_CLOSE_SECONDS, after=after)
+    cutoff = table.now_seconds() - KEPT_AFTER_CLOSE_SECONDS
+    page = table.runs_before(namespace, cutoff, after=after)
 
     async def ask() -> list[bool]:
-        return await asyncio.gather(*(_is_long_closed(connection, run) for run in page))
+        return await asyncio.gather(*(_closed_before(connection, run, cutoff) for run in page))
 
     for run, is_over in zip(page, run_blocking(ask()), strict=True):
         if is_over:
-            result_table.delete_run(execute, namespace, run.run_id)
+            table.delete_run(namespace, run.run_id)
     return page[-1].run_id if page else ""
 
 
-async def _is_long_closed(connection: Connection, run: result_table.Run) -> bool:
+async def _closed_before(connection: Connection, run: Run, cutoff: float) -> bool:
     sdk = connection.client
     handle: Any = sdk.get_activity_handle(run.activity_id, run_id=run.run_id)
     if run.workflow_id:
@@ -39,4 +38,4 @@ async def _is_long_closed(connection: Connection, run: result_table.Run) -> bool
         closed = (await handle.describe()).close_time
     except RPCError as error:
         return is_gone(error)
-    return bool(closed and (datetime.now(UTC) - closed).total_seconds() >= KEPT_AFTER_CLOSE_SECONDS)
+    return bool(closed and closed.timestamp() <= cutoff)

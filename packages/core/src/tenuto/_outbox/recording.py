@@ -15,10 +15,12 @@ from tenuto import _sdk
 from tenuto._application import Application
 from tenuto._client.asynchronous import AsyncClient
 from tenuto._client.connection import Connection
+from tenuto._database.hazards import OutboxCall
 from tenuto._database.stores import Transaction
+from tenuto._errors import PayloadTooLargeError
 from tenuto._outbox.background import send_soon, table_of
 from tenuto._outbox.requests import KINDS, target_of
-from tenuto._payloads.limits import DEFAULT_LIMIT, check_size
+from tenuto._payloads.limits import DEFAULT_LIMIT, REQUEST_LIMIT, check_size
 
 T = TypeVar("T")
 
@@ -32,13 +34,15 @@ class Recorded(NamedTuple):
     workflow_id: str
     request: bytes
 
-    def write(self, app: Application, transaction: Transaction) -> None:
+    def write(self, app: Application, transaction: Transaction, site: str) -> None:
         store = transaction.store
         table_of(app.connection, store, transaction.execute).add(*self)
         if app.stand_in:
             app.stand_in.outbox_written(app, store)
-        else:
-            transaction.after_commit(lambda: send_soon(app, store, self.workflow_id))
+        transaction.follow(
+            OutboxCall(self.kind, self.workflow_id, site),
+            lambda: None if app.stand_in else send_soon(app, store, self.workflow_id),
+        )
 
 
 class RecordingClient(AsyncClient):
@@ -68,6 +72,8 @@ class _Recorder(_sdk.Service):
         if getattr(request, "request_eager_execution", False) or rpc.metadata:
             raise TypeError("The outbox takes neither request_eager_start nor rpc_metadata.")
         check_size(request, DEFAULT_LIMIT, "A payload of this call")
+        if (size := request.ByteSize()) > REQUEST_LIMIT:
+            raise PayloadTooLargeError("This call", size, REQUEST_LIMIT)
         # Histories keep the identity, so a relay can later see whether this request arrived.
         request.identity = f"{request.identity} outbox {request.request_id}"
         recorded = Recorded(_KIND_OF_RPC[rpc.name], target_of(request), request.SerializeToString())

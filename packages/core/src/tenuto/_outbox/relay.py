@@ -4,13 +4,15 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Collection, Sequence
-from typing import Any
+from typing import TypeVar
 
 from tenuto._client.connection import Connection
 from tenuto._client.loops import run_blocking
 from tenuto._database.outbox_table import LEASE_SECONDS, WAITING, OutboxTable, Row
-from tenuto._outbox.delivery import MOVED_ON, Delivery, Outcome, outcome_of
+from tenuto._outbox.delivery import Delivery
+from tenuto._outbox.outcomes import MOVED_ON, Outcome, outcome_of
 
+T = TypeVar("T")
 logger = logging.getLogger("tenuto.outbox")
 
 BATCH = 50
@@ -48,12 +50,12 @@ class Relay:
 
     def send(self, workflow_ids: Collection[str]) -> set[str]:
         """Try the first row of each id. Returns the ids whose next row may now be due."""
-        began = time.monotonic()
+        send_by = time.monotonic() + LEASE_SECONDS - _STEP_SECONDS
         rows = self._table.claim(workflow_ids) if workflow_ids else []
         if not rows:
             return set()
-        deliveries = [Delivery(self._connection, row) for row in rows]
-        prepared = run_blocking(_each([delivery.prepare for delivery in deliveries]))
+        deliveries = [Delivery(self._connection, row, send_by) for row in rows]
+        prepared = run_blocking(_each(Delivery.prepare, deliveries))
         outcomes = {d: outcome for d, outcome in zip(deliveries, prepared, strict=True) if outcome}
         ready = [
             delivery
@@ -61,9 +63,8 @@ class Relay:
             if delivery not in outcomes
             and (not delivery.new_pin or self._table.pin(delivery.row, delivery.new_pin))
         ]
-        # A send must end within the lease, or it could overtake what another relay sent next.
-        if ready and time.monotonic() - began < LEASE_SECONDS - _STEP_SECONDS:
-            outcomes |= zip(ready, run_blocking(_each([d.send for d in ready])), strict=True)
+        if ready:
+            outcomes |= zip(ready, run_blocking(_each(Delivery.send, ready)), strict=True)
         return self._settle([(delivery.row, outcome) for delivery, outcome in outcomes.items()])
 
     def _settle(self, outcomes: Sequence[tuple[Row, Outcome]]) -> set[str]:
@@ -91,12 +92,14 @@ class Relay:
         return {row.workflow_id for row, outcome in outcomes if not outcome.is_outage}
 
 
-async def _each(steps: Sequence[Callable[[], Awaitable[Any]]]) -> list[Any]:
-    async def guarded(step: Callable[[], Awaitable[Any]]) -> Any:
+async def _each(
+    step: Callable[[Delivery], Awaitable[T]], deliveries: Sequence[Delivery]
+) -> list[T | Outcome]:
+    async def guarded(delivery: Delivery) -> T | Outcome:
         try:
             async with asyncio.timeout(_STEP_SECONDS):
-                return await step()
+                return await step(delivery)
         except Exception as error:
-            return outcome_of(error)
+            return outcome_of(error, delivery.row)
 
-    return await asyncio.gather(*map(guarded, steps))
+    return await asyncio.gather(*map(guarded, deliveries))

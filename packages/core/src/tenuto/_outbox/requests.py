@@ -4,6 +4,8 @@ import zlib
 from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.enums.v1 import WorkflowIdConflictPolicy, WorkflowIdReusePolicy
 from temporalio.api.workflowservice import v1 as api
 
 from tenuto._database.outbox_table import FORMAT, Row
@@ -29,6 +31,31 @@ def target_of(request: Any) -> str:
     if hasattr(request, "workflow_execution"):
         return str(request.workflow_execution.workflow_id)
     return str(getattr(request, "workflow_id", "") or request.activity_id)
+
+
+def replaces_a_run(start: api.SignalWithStartWorkflowExecutionRequest) -> bool:
+    return (
+        start.workflow_id_conflict_policy
+        == WorkflowIdConflictPolicy.WORKFLOW_ID_CONFLICT_POLICY_TERMINATE_EXISTING
+        or start.workflow_id_reuse_policy
+        == WorkflowIdReusePolicy.WORKFLOW_ID_REUSE_POLICY_TERMINATE_IF_RUNNING
+    )
+
+
+def signal_of(
+    start: api.SignalWithStartWorkflowExecutionRequest,
+) -> api.SignalWorkflowExecutionRequest:
+    """What the server makes of it when its id has an open run."""
+    return api.SignalWorkflowExecutionRequest(
+        namespace=start.namespace,
+        workflow_execution=WorkflowExecution(workflow_id=start.workflow_id),
+        signal_name=start.signal_name,
+        input=start.signal_input,
+        identity=start.identity,
+        request_id=start.request_id,
+        header=start.header,
+        links=start.links,
+    )
 
 
 def read_request(row: Row) -> Any:

@@ -3,22 +3,24 @@
 from collections.abc import Iterator
 
 from google.protobuf.message import Message
-from temporalio.api.common.v1 import Payload, Payloads
+from temporalio.api.common.v1 import Memo, Payload, Payloads
 
 from tenuto._errors import PayloadTooLargeError
 
 DEFAULT_LIMIT = 2 * 1024 * 1024
 """The limit of a server that reports none, and of Temporal Cloud."""
+REQUEST_LIMIT = 4 * 1024 * 1024
+"""gRPC's limit on a whole request, which no setting of the server changes."""
 
 
 def check_size(message: Message, limit: int, what: str) -> None:
-    """The limit holds for each list of payloads in a request, such as all of its arguments."""
+    """The limit holds for each list of payloads in a request, such as its arguments or its memo."""
     if message.ByteSize() > limit and (size := max(_sizes(message), default=0)) > limit:
         raise PayloadTooLargeError(what, size, limit)
 
 
 def _sizes(message: Message) -> Iterator[int]:
-    if isinstance(message, Payload | Payloads):
+    if isinstance(message, Payload | Payloads | Memo):
         yield message.ByteSize()
         return
     for field, value in message.ListFields():

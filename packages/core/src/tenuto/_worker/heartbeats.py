@@ -1,22 +1,24 @@
 """`auto_heartbeat=True`."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from temporalio.worker import ActivityOutboundInterceptor
 
+from tenuto._worker.attempt import Attempt
+
 _BEATS_PER_TIMEOUT = 4
 
 
 class Heartbeats(ActivityOutboundInterceptor):
-    """Repeats the latest details, since a bare heartbeat would erase the checkpoint."""
-
-    _details: Sequence[Any] | None = None
+    def __init__(self, next: ActivityOutboundInterceptor, attempt: Attempt) -> None:
+        super().__init__(next)
+        self._attempt = attempt
 
     def heartbeat(self, *details: Any) -> None:
-        self._details = details
+        self._attempt.heartbeat_details = details
         super().heartbeat(*details)
 
     @contextmanager
@@ -39,5 +41,5 @@ class Heartbeats(ActivityOutboundInterceptor):
         )
         while True:
             # Not activity.heartbeat(): for a `def` activity that would wait on this very loop.
-            super().heartbeat(*(info.heartbeat_details if self._details is None else self._details))
+            super().heartbeat(*self._attempt.latest_details(info))
             await asyncio.sleep(interval)

@@ -10,6 +10,7 @@ from temporalio.exceptions import ApplicationError
 from tenuto._context.values import adopt_context
 from tenuto._definitions.registry import Registry
 from tenuto._errors import PayloadTooLargeError
+from tenuto._worker.attempt import current_attempt
 from tenuto._worker.heartbeats import Heartbeats
 from tenuto._worker.performer import Performer
 from tenuto._workflow.instance import PAYLOAD_LIMIT
@@ -34,6 +35,11 @@ class WorkflowInterceptor(worker.Interceptor):
             workflows={record.name: registry.queue_of(record) for record in registry.workflows},
             activities={FIND: usual, **remote, **own},
             own_activities=own,
+            databases={
+                record.name: record.behaviour.using
+                for record in registry.activities
+                if record.behaviour.transactional
+            },
         )
 
     def workflow_interceptor_class(
@@ -61,7 +67,7 @@ class _ActivityInbound(worker.ActivityInboundInterceptor):
         self._performers = performers
 
     def init(self, outbound: worker.ActivityOutboundInterceptor) -> None:
-        self._heartbeats = Heartbeats(outbound)
+        self._heartbeats = Heartbeats(outbound, current_attempt.get())
         super().init(self._heartbeats)
 
     async def execute_activity(self, input: worker.ExecuteActivityInput) -> Any:
@@ -77,6 +83,7 @@ class _ActivityInbound(worker.ActivityInboundInterceptor):
         )
         with self._heartbeats.automatic() if record.behaviour.auto_heartbeat else nullcontext():
             try:
+                await performer.fence_earlier_calls()
                 if record.declared.is_async:
                     return await self.next.execute_activity(input)
                 return await performer.around_thread(lambda: self.next.execute_activity(input))

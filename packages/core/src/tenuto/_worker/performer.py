@@ -1,5 +1,6 @@
 """An activity as the SDK is given it: the app's function, inside its scope and dependencies."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
@@ -11,6 +12,7 @@ from tenuto._application import Application
 from tenuto._definitions.records import ActivityRecord
 from tenuto._injection.wiring import Needs
 from tenuto._worker.attempt import Attempt, current_attempt
+from tenuto._worker.late_commits import put_up_fences
 from tenuto._worker.shielding import Shield
 from tenuto._worker.transactional import aonce, once
 from tenuto._worker.watchdog import name_task
@@ -50,6 +52,11 @@ class Performer:
 
     def hints(self, count: int) -> list[Any] | None:
         return self.record.signature.hints(count) if self.record.name else None
+
+    async def fence_earlier_calls(self) -> None:
+        attempt = current_attempt.get()
+        if attempt.note.fences and self._app.databases:
+            await asyncio.to_thread(put_up_fences, self._app, attempt)
 
     async def around_thread(self, run: Callable[[], Awaitable[Any]]) -> Any:
         """The part of a `def` activity's attempt that is on the loop: its async dependencies."""

@@ -17,6 +17,7 @@ from tenuto._errors import PayloadTooLargeError
 from tenuto._injection.lifetime import attempt_lifetime
 from tenuto._payloads.reading import describe
 from tenuto._worker.attempt import Attempt, current_attempt
+from tenuto._worker.late_commits import CancelRequestedError, TimedOutError
 
 logger = logging.getLogger("tenuto.activity")
 
@@ -28,7 +29,7 @@ class Supervisor:
         self._may_shrink = may_shrink
 
     async def __call__(self, start: Start, run: Callable[[], Awaitable[Any]]) -> Any:
-        attempt = Attempt(None if self._may_shrink else self._size_limit)
+        attempt = Attempt(start, self._size_limit, may_shrink=self._may_shrink)
         # The attempt has a task of its own, so these end with it.
         current_attempt.set(attempt)
         attempt_lifetime.set(attempt.lifetime)
@@ -37,7 +38,7 @@ class Supervisor:
             result = await run()
             if attempt.payload is None or result is not attempt.result:
                 return result  # An interceptor has replaced it.
-            await self._check_encoded_size(start, RawValue(attempt.payload))
+            await self._check_encoded_size(attempt, RawValue(attempt.payload))
             return RawValue(attempt.payload)
         except (CancelledError, asyncio.CancelledError) as error:
             details = activity.cancellation_details()
@@ -46,6 +47,14 @@ class Supervisor:
             if not details:
                 self.report(start, error)
             raise
+        except CancelRequestedError as error:
+            await error.tell_the_server()
+            activity.raise_complete_async()
+        except TimedOutError as error:
+            self.report(start, error)
+            if start.is_local:
+                raise
+            activity.raise_complete_async()  # So that its workflow gets the server's own timeout.
         except Exception as error:
             if clearer := _about_arguments(start, error):
                 self.report(start, clearer)
@@ -56,15 +65,14 @@ class Supervisor:
     def report(self, start: Start, error: BaseException) -> None:
         _log_failure(start, error)
 
-    async def _check_encoded_size(self, start: Start, result: RawValue) -> None:
+    async def _check_encoded_size(self, attempt: Attempt, result: RawValue) -> None:
         if result.payload.ByteSize() < self._size_limit / 2 or self._converter.external_storage:
             return
-        size = (await self._converter.encode_wrapper([result])).ByteSize()
-        if size > self._size_limit:
-            error = PayloadTooLargeError(
-                f"The result of {start.activity_type}", size, self._size_limit
-            )
-            raise ApplicationError(str(error), type=type(error).__name__, non_retryable=True)
+        try:
+            attempt.check_size((await self._converter.encode_wrapper([result])).ByteSize())
+        except PayloadTooLargeError as error:
+            kind = type(error).__name__
+            raise ApplicationError(str(error), type=kind, non_retryable=True) from None
 
 
 def _about_arguments(start: Start, error: Exception) -> TypeError | None:

@@ -2,10 +2,9 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, asynccontextmanager
-from typing import Any
+from contextlib import asynccontextmanager
 
 
 @asynccontextmanager
@@ -27,19 +26,3 @@ async def thread_pool(
 
         await asyncio.gather(*(asyncio.wrap_future(pool.submit(finish)) for _ in started.copy()))
         pool.shutdown()
-
-
-@asynccontextmanager
-async def off_the_loop(
-    manager: AbstractContextManager[Any], run: Callable[..., Awaitable[Any]]
-) -> AsyncIterator[Any]:
-    """Enter and leave a blocking manager through `run`. It sees a cancellation too."""
-    stack = ExitStack()
-    value = await run(stack.enter_context, manager)
-    try:
-        yield value
-    except BaseException as error:
-        if not await run(stack.__exit__, type(error), error, error.__traceback__):
-            raise
-    else:
-        await run(stack.close)

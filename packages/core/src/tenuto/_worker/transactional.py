@@ -3,51 +3,127 @@
 Both managers give `(result,)` if an earlier attempt has committed, and else `()`.
 """
 
+import logging
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
 from temporalio import activity
-from temporalio.api.common.v1 import Payload
+from temporalio.api.common.v1 import Payload, Payloads
 from temporalio.common import RawValue
+from temporalio.exceptions import CancelledError
 
 from tenuto._application import Application
 from tenuto._client.loops import run_blocking
-from tenuto._database import result_table
+from tenuto._database.result_table import ResultTable
+from tenuto._database.stores import Transaction
 from tenuto._definitions.records import ActivityRecord
-from tenuto._worker.attempt import Attempt, idempotency_key
+from tenuto._worker.attempt import Attempt, call_key, idempotency_key
+from tenuto._worker.late_commits import TimedOutError, confirm_wanted, pass_the_fence
+
+logger = logging.getLogger("tenuto.activity")
 
 
 @contextmanager
 def once(app: Application, record: ActivityRecord, attempt: Attempt) -> Iterator[tuple[Any, ...]]:
-    key = idempotency_key()
-    with app.require_databases().begin(record.behaviour.using) as transaction:
-        if (stored := result_table.claim(transaction.execute, key, activity.info())) is not None:
-            yield run_blocking(_decode(app, record, stored))
+    call = _Call(app, record, attempt)
+    begin = app.require_databases().begin(record.behaviour.using, attempt.seconds_left)
+    with call.timing_out(), begin as transaction:
+        if (stored := call.claim(transaction)) is not None:
+            yield run_blocking(call.decode(stored))
             return
         yield ()
-        result_table.store(transaction.execute, key, run_blocking(_encode(app, attempt)))
+        call.store(transaction, run_blocking(call.encode()))
+        run_blocking(confirm_wanted(app, attempt))
 
 
 @asynccontextmanager
 async def aonce(
     app: Application, record: ActivityRecord, attempt: Attempt
 ) -> AsyncIterator[tuple[Any, ...]]:
-    key, info = idempotency_key(), activity.info()
-    async with app.require_databases().abegin(record.behaviour.using) as within:
-        stored = await within(lambda own: result_table.claim(own.execute, key, info))
-        if stored is not None:
-            yield await _decode(app, record, stored)
-            return
-        yield ()
-        payload = await _encode(app, attempt)
-        await within(lambda own: result_table.store(own.execute, key, payload))
+    call = _Call(app, record, attempt)
+    begin = app.require_databases().abegin(record.behaviour.using, attempt.seconds_left)
+    with call.timing_out():
+        async with begin as within:
+            if (stored := await within(call.claim)) is not None:
+                yield await call.decode(stored)
+                return
+            yield ()
+            payload = await call.encode()
+            await within(lambda transaction: call.store(transaction, payload))
+            await confirm_wanted(app, attempt)
 
 
-async def _encode(app: Application, attempt: Attempt) -> Payload:
-    assert attempt.payload is not None
-    return (await app.converter.encode([RawValue(attempt.payload)]))[0]
+class _Call:
+    def __init__(self, app: Application, record: ActivityRecord, attempt: Attempt) -> None:
+        self._converter = app.converter
+        self._returns = record.signature.returns
+        self._attempt = attempt
+        self._info = activity.info()
+        self._keys = [idempotency_key()]
+        self._has_claimed = False
+
+    def claim(self, transaction: Transaction) -> Payload | None:
+        """Take the call's key, or return what was stored under it."""
+        table, info, [key] = _table(transaction), self._info, self._keys
+        note = self._attempt.note
+        stored = table.claim(key, info, note.name or info.activity_id)
+        result = stored.payload if stored else None
+        if not stored and note.name and note.number and not note.is_in_line:
+            result = self._claim_by_number(table, note.name, note.number)
+        self._has_claimed = True
+        return result
+
+    def _claim_by_number(self, table: ResultTable, name: str, number: str) -> Payload | None:
+        """Workers that know a local call only by its number may be running beside this one."""
+        info = self._info
+        key = call_key(info, number)
+        stored = table.claim(key, info, name)
+        if stored is None:
+            self._keys.append(key)
+        elif stored.call in (name, number):
+            table.store(self._keys[0], stored.payload)
+            return stored.payload
+        else:
+            logger.warning(
+                "A task of the workflow %r failed after a local call of %s had committed, and now "
+                "makes another call in its place. Unless it also repeats that call with equal "
+                "arguments, the write stays and the workflow won't know. Use execute() for calls "
+                "whose arguments can change, or give each an activity_id.",
+                info.workflow_id,
+                info.activity_type,
+            )
+        return None
+
+    def store(self, transaction: Transaction, payload: Payload) -> None:
+        transaction.flush()
+        table = _table(transaction)
+        for key in self._keys:
+            table.store(key, payload)
+        pass_the_fence(table, self._attempt)
+
+    async def encode(self) -> Payload:
+        assert self._attempt.payload is not None
+        payloads = await self._converter.encode([RawValue(self._attempt.payload)])
+        self._attempt.check_size(Payloads(payloads=payloads).ByteSize())
+        return payloads[0]
+
+    async def decode(self, stored: Payload) -> tuple[Any, ...]:
+        return tuple(await self._converter.decode([stored], [self._returns]))
+
+    @contextmanager
+    def timing_out(self) -> Iterator[None]:
+        """At the deadline the database ends a wait, or the session, in words of its own."""
+        try:
+            yield
+        except (TimedOutError, CancelledError):
+            raise
+        except Exception as error:
+            if self._attempt.seconds_left > 0:
+                raise
+            waited = "" if self._has_claimed else " while it waited for an earlier attempt's lock"
+            raise TimedOutError(f"has timed out{waited}") from error
 
 
-async def _decode(app: Application, record: ActivityRecord, stored: Payload) -> tuple[Any, ...]:
-    return tuple(await app.converter.decode([stored], [record.signature.returns]))
+def _table(transaction: Transaction) -> ResultTable:
+    return ResultTable(transaction.execute, transaction.store.dialect)

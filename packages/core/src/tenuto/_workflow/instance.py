@@ -23,6 +23,7 @@ from tenuto._errors import PayloadTooLargeError
 from tenuto._payloads.limits import check_size
 from tenuto._payloads.reading import describe
 from tenuto._workflow.blocks import no_blocks, track
+from tenuto._workflow.calls import Calls
 from tenuto._workflow.queries import refuse_database_query
 
 logger = logging.getLogger("tenuto.workflow")
@@ -49,13 +50,27 @@ class Instance(_sdk.Instance):
     def __init__(self, details: WorkflowInstanceDetails) -> None:
         super().__init__(details)
         self.payload_limit = details.extern_functions.get(PAYLOAD_LIMIT)
+        self.calls = Calls(is_in_line=not (details.defn.signals or details.defn.updates))
 
     def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
+        if asyncio.current_task(self):  # The SDK makes its own from outside of any.
+            self.calls.is_in_line = False
         return track(super().create_task(coro, **options)).task
 
     def workflow_set_signal_handler(self, name: str | None, handler: Any) -> None:
+        self.calls.is_in_line = False
         with no_blocks():  # It runs the signals that were waiting, which are no steps.
             super().workflow_set_signal_handler(name, handler)
+
+    def workflow_set_update_handler(self, *args: Any, **kwargs: Any) -> None:
+        self.calls.is_in_line = False
+        super().workflow_set_update_handler(*args, **kwargs)
+
+    def workflow_time_ns(self) -> int:
+        now = super().workflow_time_ns()
+        if not self.workflow_is_read_only():
+            self.calls.note_clock(now)
+        return now
 
     def explain(self, error: Exception) -> None:
         refuse_database_query(error)
@@ -69,6 +84,8 @@ class Instance(_sdk.Instance):
 
     def activate(self, act: WorkflowActivation) -> WorkflowActivationCompletion:
         _sdk.mute_failure_warnings()
+        if any(job.HasField("cancel_workflow") for job in act.jobs):
+            self.calls.is_in_line = False
         completion = super().activate(act)
         if completion.HasField("failed"):
             self.report(self.last_bug or RuntimeError(completion.failed.failure.message))

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, NoReturn, cast
+from typing import Any, ClassVar, NoReturn, TypeAlias, cast
 
 from temporalio import worker, workflow
 
 from tenuto._context.values import passed_on_context, with_context
 from tenuto._workflow.blocks import ActivityInput, Answer, open_blocks, track
+from tenuto._workflow.calls import Calls, Fence
+
+_Start: TypeAlias = Callable[[Any], workflow.ActivityHandle[Any]]
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,8 @@ class Routes:
     activities: Mapping[str | None, str]
     own_activities: Collection[str | None]
     """Those that this app's workers can run."""
+    databases: Mapping[str | None, str | None]
+    """The `using` of each transactional activity."""
 
 
 class Inbound(worker.WorkflowInboundInterceptor):
@@ -48,18 +53,19 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
     def start_activity(self, input: worker.StartActivityInput) -> workflow.ActivityHandle[Any]:
         input.task_queue = input.task_queue or _queue(self._routes.activities, input.activity)
         is_own = input.activity in self._routes.own_activities
-        return _start_step(super().start_activity, input, is_own=is_own)
+        return _start_step(self._noted(super().start_activity, is_own), input, is_own=is_own)
 
     def start_local_activity(
         self, input: worker.StartLocalActivityInput
     ) -> workflow.ActivityHandle[Any]:
-        return _start_step(super().start_local_activity, input, is_own=True)
+        return _start_step(self._noted(super().start_local_activity, True), input, is_own=True)
 
     async def start_child_workflow(
         self, input: worker.StartChildWorkflowInput
     ) -> workflow.ChildWorkflowHandle[Any, Any]:
         input.task_queue = input.task_queue or _queue(self._routes.workflows, input.workflow)
         input.headers = with_context(input.headers, passed_on_context())
+        Calls.of_this_run().is_in_line = False
         child = await super().start_child_workflow(input)
         if input.parent_close_policy is not workflow.ParentClosePolicy.ABANDON:
             track(child)
@@ -71,9 +77,24 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
         input.headers = with_context(input.headers, passed_on_context())
         super().continue_as_new(input)
 
+    def _noted(self, start: _Start, is_own: bool) -> _Start:
+        def start_with_note(input: ActivityInput) -> workflow.ActivityHandle[Any]:
+            calls, databases = Calls.of_this_run(), self._routes.databases
+            note = calls.describe(
+                input, is_own=is_own, is_transactional=input.activity in databases
+            )
+            input.headers = note.add_to(input.headers)
+            handle = start(input)
+            is_abandoned = input.cancellation_type is workflow.ActivityCancellationType.ABANDON
+            fence = Fence(note.token, databases[input.activity]) if note.token else None
+            calls.follow(handle, note, None if is_abandoned else fence)
+            return handle
+
+        return start_with_note
+
 
 def _start_step(
-    start: Callable[[Any], workflow.ActivityHandle[Any]], input: ActivityInput, *, is_own: bool
+    start: _Start, input: ActivityInput, *, is_own: bool
 ) -> workflow.ActivityHandle[Any]:
     input.headers = with_context(input.headers, passed_on_context())
     if not open_blocks.get():

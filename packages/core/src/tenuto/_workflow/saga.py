@@ -11,6 +11,7 @@ from tenuto import _sdk
 from tenuto._client.chains import failure_chain
 from tenuto._definitions.activities import Activity
 from tenuto._workflow.blocks import ActivityInput, Block, ends_the_workflow, no_blocks
+from tenuto._workflow.calls import compensating
 
 P = ParamSpec("P")
 
@@ -89,11 +90,12 @@ class Saga(Block):
         self._cancel_steps()
         await workflow.wait_condition(lambda: all(step.has_ended for step in self._steps))
         last_first = self._compensations[::-1]
-        if self._parallel:
-            await asyncio.gather(*(self._compensate(*each) for each in last_first))
-        else:
-            for each in last_first:
-                await self._compensate(*each)
+        with compensating([step.task for step in self._steps]):
+            if self._parallel:
+                await asyncio.gather(*(self._compensate(*each) for each in last_first))
+            else:
+                for each in last_first:
+                    await self._compensate(*each)
 
     async def _compensate(self, name: str, undo: Callable[[], Awaitable[Any]]) -> None:
         try:

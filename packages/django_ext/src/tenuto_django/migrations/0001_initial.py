@@ -1,5 +1,7 @@
 from django.db import migrations, models
 
+from tenuto_django import _schema
+
 
 class Migration(migrations.Migration):
     initial = True
@@ -7,14 +9,17 @@ class Migration(migrations.Migration):
     dependencies = []
 
     operations = [
+        migrations.RunPython(
+            _schema.drop_leftovers, migrations.RunPython.noop, atomic=False, hints=_schema.HINTS
+        ),
         migrations.CreateModel(
             name="ActivityResult",
             fields=[
                 ("id", models.CharField(max_length=36, primary_key=True, serialize=False)),
                 ("format", models.SmallIntegerField()),
-                ("namespace", models.CharField(max_length=255)),
-                ("workflow_id", models.CharField(max_length=1000)),
-                ("activity_id", models.CharField(max_length=1000)),
+                ("namespace", _schema.NameField(max_length=255)),
+                ("workflow_id", _schema.NameField(max_length=1000)),
+                ("activity_id", _schema.NameField(max_length=1000)),
                 ("run_id", models.CharField(max_length=64)),
                 ("payload", models.BinaryField(null=True)),
                 ("created_ms", models.BigIntegerField()),
@@ -35,8 +40,8 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("format", models.SmallIntegerField()),
-                ("namespace", models.CharField(max_length=255)),
-                ("workflow_id", models.CharField(max_length=1000)),
+                ("namespace", _schema.NameField(max_length=255)),
+                ("workflow_id", _schema.NameField(max_length=1000)),
                 ("kind", models.CharField(max_length=20)),
                 ("request", models.BinaryField()),
                 ("checksum", models.BigIntegerField()),
@@ -45,20 +50,16 @@ class Migration(migrations.Migration):
                 ("attempts", models.IntegerField()),
                 ("due_ms", models.BigIntegerField()),
                 ("lease", models.CharField(max_length=32)),
-                ("reason", models.TextField()),
+                ("reason", _schema.ProseField()),
                 ("created_ms", models.BigIntegerField()),
             ],
             options={
                 "db_table": "tenuto_outbox",
                 "default_permissions": ("view", "change"),
-                "indexes": [
-                    models.Index(
-                        condition=models.Q(("workflow_id__isnull", False)),
-                        fields=["workflow_id", "id"],
-                        name="tenuto_outbox_order",
-                    )
-                ],
             },
+        ),
+        _schema.AddIndexIfSupported(
+            "OutboxRequest", models.Index(fields=["workflow_id", "id"], name="tenuto_outbox_order")
         ),
         migrations.CreateModel(
             name="Schedule",

@@ -1,0 +1,141 @@
+"""Following SQLAlchemy's sessions: how each transaction ends, and what is written beside it."""
+
+import sys
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+from sqlalchemy import Connection, Engine, event
+from sqlalchemy.ext.asyncio import AsyncSession
+from sqlalchemy.orm import Session, SessionTransaction
+from temporalio import activity
+
+from tenuto._database import hazards
+from tenuto._errors import TenutoError
+
+activity_session: ContextVar[Session | AsyncSession | None] = ContextVar(
+    "tenuto_session", default=None
+)
+outbox_engines: weakref.WeakSet[Engine] = weakref.WeakSet()
+"""Those that are known to reach an app's outbox."""
+
+_NOTES = "tenuto.notes"
+_ACTIVITYS_ENGINE = "tenuto.transactional"
+_MOVE_THE_SETTING = "Keep those rows in the database that the database setting names."
+
+
+@dataclass
+class _Call:
+    call: hazards.OutboxCall
+    after_commit: Callable[[], None]
+    transaction: SessionTransaction | None
+    connection: Connection
+    loss: Callable[[], object]
+    """Warns, at most once. It is also called if the session is dropped without being closed."""
+    dismiss: Callable[[], object]
+
+
+@dataclass
+class _Notes:
+    """Of one session's outermost transaction."""
+
+    calls: list[_Call] = field(default_factory=list)
+    written_to: set[Engine] = field(default_factory=set)
+
+
+def follow(session: Session, call: hazards.OutboxCall, after_commit: Callable[[], None]) -> None:
+    loss = weakref.finalize(session, hazards.warn_of_lost_call, call)
+    savepoint, connection = session.get_nested_transaction(), session.connection()
+    _notes(session).calls.append(
+        _Call(call, after_commit, savepoint, connection, loss, loss.detach)
+    )
+
+
+@contextmanager
+def as_the_activitys(session: Session | AsyncSession, engine: Engine) -> Iterator[None]:
+    activity_session.set(session)
+    session.info[_ACTIVITYS_ENGINE] = engine
+    try:
+        yield
+    finally:
+        del session.info[_ACTIVITYS_ENGINE]
+
+
+def _notes(session: Session) -> _Notes:
+    notes: _Notes = session.info.setdefault(_NOTES, _Notes())
+    return notes
+
+
+def _on_write(connection: Connection, act: Callable[[], None]) -> None:
+    @event.listens_for(connection, "before_cursor_execute")
+    def notice(_: Connection, cursor: object, sql: str, *rest: object) -> None:
+        if hazards.is_write(sql):
+            act()
+
+
+def _name(engine: Engine) -> str:
+    return f"the database {engine.url.database!r}"
+
+
+@event.listens_for(Session, "before_commit")
+def _refuse_early_commit(session: Session) -> None:
+    if _ACTIVITYS_ENGINE in session.info and not session.in_nested_transaction():
+        raise TenutoError(
+            "A transactional activity is committed with its result, when it returns. "
+            "Use session.flush() in place of commit()."
+        )
+
+
+@event.listens_for(Session, "after_commit")
+def _send(session: Session) -> None:
+    if _NOTES in session.info and not session.in_nested_transaction():
+        notes = session.info.pop(_NOTES)
+        for each in notes.calls:
+            each.dismiss()
+            each.after_commit()
+            for other in notes.written_to.difference(outbox_engines):
+                site = each.call.site
+                hazards.warn_of_transaction_elsewhere(site, _name(other), _MOVE_THE_SETTING)
+
+
+@event.listens_for(Session, "after_rollback")
+def _forget(session: Session) -> None:
+    undone = session.get_nested_transaction()
+    for each in session.info[_NOTES].calls if _NOTES in session.info else ():
+        enclosing = each.transaction
+        while enclosing not in (None, undone):
+            enclosing = enclosing and enclosing.parent
+        if enclosing is undone:
+            each.dismiss()
+
+
+@event.listens_for(Session, "after_transaction_end")
+def _notice_loss(session: Session, transaction: SessionTransaction) -> None:
+    if transaction.parent is None and (notes := session.info.pop(_NOTES, None)):
+        for each in notes.calls:
+            # An exception undoes the whole request, and a connection of the app's may yet commit.
+            is_meant = sys.exception() is not None or each.connection.in_transaction()
+            each.dismiss() if is_meant else each.loss()
+
+
+@event.listens_for(Session, "after_begin")
+def _notice_begin(session: Session, _: SessionTransaction, connection: Connection) -> None:
+    engine, own = connection.engine, activity_session.get()
+    if engine not in outbox_engines:
+        notes = _notes(session)
+        _on_write(connection, lambda: notes.written_to.add(engine))
+    if own and own.info is not session.info and own.info.get(_ACTIVITYS_ENGINE) is engine:
+        hazards.warn_of_another_session(activity.info().activity_type)
+
+
+@event.listens_for(Engine, "engine_connect")
+def _notice_another_connection(connection: Connection) -> None:
+    """The attempt has its own connection by now, so any further one is outside its transaction."""
+    own, engine = activity_session.get(), connection.engine
+    if own and _ACTIVITYS_ENGINE in own.info:
+        name = activity.info().activity_type
+        is_same = own.info[_ACTIVITYS_ENGINE] is engine
+        fix = "Write through current_session()." if is_same else _MOVE_THE_SETTING
+        _on_write(connection, lambda: hazards.warn_of_write_elsewhere(name, _name(engine), fix))

@@ -1,0 +1,62 @@
+"""Warnings of set-ups that would void "once, and only if committed" without a word."""
+
+import functools
+import logging
+import re
+from typing import NamedTuple
+
+_WRITE = re.compile(
+    r"\s*(/\*.*?\*/\s*)*(WITH\b.*\b)?(INSERT|(?<!FOR )UPDATE|DELETE|REPLACE|MERGE)\s",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+class OutboxCall(NamedTuple):
+    kind: str
+    workflow_id: str
+    site: str
+
+
+def is_write(sql: object) -> bool:
+    return isinstance(sql, str) and bool(_WRITE.match(sql))
+
+
+@functools.cache
+def warn_of_write_elsewhere(activity: str, database: str, fix: str) -> None:
+    logging.getLogger("tenuto.activity").warning(
+        "The transactional activity %s writes to %s outside of its transaction, so that write "
+        "can happen more than once. %s",
+        activity,
+        database,
+        fix,
+    )
+
+
+@functools.cache
+def warn_of_another_session(activity: str) -> None:
+    logging.getLogger("tenuto.activity").warning(
+        "The transactional activity %s uses a session of its own, whose writes can happen more "
+        "than once. Use current_session() from tenuto.sqlalchemy, also as its dependency.",
+        activity,
+    )
+
+
+@functools.cache
+def warn_of_transaction_elsewhere(site: str, database: str, fix: str) -> None:
+    logging.getLogger("tenuto.outbox").warning(
+        "%s, makes an outbox call beside a transaction on %s. The outbox is in another database, "
+        "so the two don't commit or roll back together. %s",
+        site,
+        database,
+        fix,
+    )
+
+
+def warn_of_lost_call(call: OutboxCall) -> None:
+    logging.getLogger("tenuto.outbox").warning(
+        "%s: the outbox's %s of %r will never be sent, since its session was closed with no "
+        "commit after it. Make the call before session.commit().",
+        call.site,
+        call.kind,
+        call.workflow_id,
+    )

@@ -1,0 +1,127 @@
+"""Keeping an attempt that has timed out or been cancelled from committing.
+
+An attempt asks the server just before it commits. It may still be frozen between the two, so it
+first inserts a fence row. What the workflow does after giving it up inserts the same row: that
+waits for a commit that is under way, and refuses every later one.
+"""
+
+import time
+from contextlib import suppress
+from datetime import timedelta
+
+from temporalio import activity
+from temporalio.client import AsyncActivityCancelledError, AsyncActivityHandle, Client
+from temporalio.converter import ActivitySerializationContext
+from temporalio.exceptions import ApplicationError, CancelledError
+from temporalio.service import RPCError
+
+from tenuto._application import Application
+from tenuto._client.failures import is_gone, translated
+from tenuto._database.deadlines import connect_with_deadline
+from tenuto._database.result_table import ResultTable
+from tenuto._database.stores import MissingTablesError
+from tenuto._worker.attempt import Attempt, key_in_run
+from tenuto._workflow.calls import Fence
+
+_PAUSE_SECONDS = 0.5
+
+
+class TooLateError(ApplicationError):
+    def __init__(self, why: str) -> None:
+        super().__init__(f"It {why}, so its writes are rolled back.", type="TooLateToCommit")
+
+
+class TimedOutError(TooLateError):
+    def __init__(self, why: str = "has timed out") -> None:
+        super().__init__(why)
+
+
+class CancelRequestedError(TooLateError):
+    def __init__(self, client: Client) -> None:
+        super().__init__("has been cancelled")
+        self._handle = _handle_of_this_attempt(client)
+
+    async def tell_the_server(self) -> None:
+        """The SDK would report a failure, since it has not heard of the cancellation itself."""
+        with suppress(RPCError):  # It then times out.
+            await self._handle.report_cancellation()
+
+
+def pass_the_fence(table: ResultTable, attempt: Attempt) -> None:
+    token = attempt.note.token
+    if token and not _take_fence(table, token):
+        raise ApplicationError(
+            "Its workflow has given it up, so its writes are rolled back.",
+            type="TooLateToCommit",
+            non_retryable=True,
+        )
+
+
+async def confirm_wanted(app: Application, attempt: Attempt) -> None:
+    """The last step before the commit."""
+    info = activity.info()
+    if not info.is_local and attempt.seconds_left > 0:
+        await _ask_the_server(app, attempt, info)
+    heard = activity.cancellation_details()
+    if attempt.seconds_left <= 0 or (heard and heard.timed_out):
+        raise TimedOutError
+    if heard and heard.cancel_requested:
+        raise CancelledError("Its writes are rolled back.")
+
+
+async def _ask_the_server(app: Application, attempt: Attempt, info: activity.Info) -> None:
+    """A heartbeat is the one call whose answer tells of both a timeout and a cancellation."""
+    connection = app.connection
+    with translated(connection.endpoint):
+        try:
+            await _handle_of_this_attempt(connection.client).heartbeat(
+                *attempt.latest_details(info),
+                rpc_timeout=min(connection.rpc_timeout, timedelta(seconds=attempt.seconds_left)),
+            )
+        except AsyncActivityCancelledError as error:
+            if error.details and error.details.cancel_requested:  # A paused one may finish.
+                raise CancelRequestedError(connection.client) from None
+        except RPCError as error:
+            if is_gone(error):
+                raise TimedOutError("has timed out, or its workflow has closed") from None
+            raise
+
+
+def _handle_of_this_attempt(client: Client) -> AsyncActivityHandle:
+    info = activity.info()
+    context = ActivitySerializationContext(
+        namespace=info.namespace,
+        activity_id=info.activity_id,
+        activity_type=info.activity_type,
+        activity_task_queue=info.task_queue,
+        workflow_id=info.workflow_id,
+        workflow_type=info.workflow_type,
+        is_local=False,
+    )
+    return client.get_async_activity_handle(task_token=info.task_token).with_context(context)
+
+
+def put_up_fences(app: Application, attempt: Attempt) -> None:
+    """Before a body runs. It waits out a locked database, since a compensation may not retry."""
+    for fence in attempt.note.fences:
+        while True:
+            try:
+                _put_up(app, fence)
+                break
+            except MissingTablesError:  # Then its step could not begin either.
+                break
+            except Exception:
+                if attempt.seconds_left <= _PAUSE_SECONDS or activity.is_cancelled():
+                    raise
+                time.sleep(_PAUSE_SECONDS)
+
+
+def _put_up(app: Application, fence: Fence) -> None:
+    store = app.require_databases().store(fence.using)
+    with app.framework.attempt_scope(), connect_with_deadline(store) as execute:
+        _take_fence(ResultTable(execute, store.dialect), fence.token)
+
+
+def _take_fence(table: ResultTable, token: str) -> bool:
+    info = activity.info()
+    return table.take(key_in_run(info, "fence", token), info, "fence")

@@ -1,0 +1,72 @@
+"""Columns and migration steps that differ by database. The migrations import these by name."""
+
+from typing import TYPE_CHECKING, Any
+
+from django.db import migrations, models
+
+from tenuto._database.dialects import DIALECTS
+
+_CharField = models.CharField[str, str] if TYPE_CHECKING else models.CharField
+_TextField = models.TextField[str, str] if TYPE_CHECKING else models.TextField
+
+HINTS = {"model_name": "outboxrequest"}
+"""So that a router judges a step as it does the table."""
+
+
+class _BytesOnMySQL:
+    """No collation folds bytes, any index can hold them, and no character set refuses them."""
+
+    on_mysql: str
+
+    def db_type(self, connection: Any) -> Any:
+        own: Any = super()
+        return self.on_mysql if connection.vendor == "mysql" else own.db_type(connection)
+
+    def from_db_value(self, value: str | bytes, *_: object) -> str:
+        return value.decode() if isinstance(value, bytes) else value
+
+
+class NameField(_BytesOnMySQL, _CharField):  # type: ignore[valid-type,misc]
+    on_mysql = "varbinary(1000)"
+
+
+class ProseField(_BytesOnMySQL, _TextField):  # type: ignore[valid-type,misc]
+    on_mysql = "blob"
+
+
+class AddIndexIfSupported(migrations.AddIndex):
+    """Another database may not index so long a column, and its table stays empty."""
+
+    def database_forwards(self, app_label: str, schema_editor: Any, *states: Any) -> None:
+        if schema_editor.connection.vendor in DIALECTS:
+            super().database_forwards(app_label, schema_editor, *states)
+
+    def database_backwards(self, app_label: str, schema_editor: Any, *states: Any) -> None:
+        if schema_editor.connection.vendor in DIALECTS:
+            super().database_backwards(app_label, schema_editor, *states)
+
+
+def drop_leftovers(apps: object, schema_editor: Any) -> None:
+    """MySQL can't roll a migration back, so one that failed has left its empty tables behind."""
+    connection = schema_editor.connection
+    if connection.vendor != "mysql":
+        return
+    with connection.cursor() as cursor:
+        for table in {"tenuto_outbox", "tenuto_result"} & {*connection.introspection.table_names()}:
+            if not cursor.execute(f"SELECT 1 FROM {table} LIMIT 1"):
+                cursor.execute(f"DROP TABLE {table}")
+
+
+def convert_to_bytes(apps: Any, schema_editor: Any) -> None:
+    """For tables that were made on MySQL with text columns and whatever engine is its default."""
+    connection = schema_editor.connection
+    if connection.vendor != "mysql":
+        return
+    for name in ("OutboxRequest", "ActivityResult"):
+        meta = apps.get_model("tenuto", name)._meta
+        columns = [
+            f"MODIFY {field.column} {field.db_type(connection)} NOT NULL"
+            for field in meta.fields
+            if isinstance(field, NameField | ProseField)
+        ]
+        schema_editor.execute(f"ALTER TABLE {meta.db_table} {', '.join(columns)}, ENGINE = InnoDB")

@@ -1,0 +1,102 @@
+"""The latest release and this code, side by side on one database and one queue."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from scripts.processes import wait_until
+
+APP = """
+    import os, pathlib, sys, time, sqlalchemy, tenuto, tenuto.sqlalchemy
+    from sqlalchemy.orm import Session
+    from temporalio import workflow
+
+    engine = sqlalchemy.create_engine("sqlite:///app.db", connect_args={"timeout": 30})
+    temporal = tenuto.Temporal(modules="main", database=engine)
+
+    @tenuto.activity(start_to_close_timeout=10, transactional=True)
+    def post(entry: str) -> str:
+        insert = sqlalchemy.text("INSERT INTO ledger VALUES (:entry)")
+        tenuto.sqlalchemy.current_session().execute(insert, {"entry": entry})
+        return entry
+
+    @tenuto.activity(start_to_close_timeout=10)
+    def die_if_told() -> None:
+        if os.environ.get("DIE"):
+            os._exit(9)
+
+    @workflow.defn
+    class Account:
+        def __init__(self):
+            self.entries = []
+
+        @workflow.run
+        async def run(self, count: int) -> list[str]:
+            posted = []
+            async with tenuto.Saga():
+                for number in range(count):
+                    await workflow.wait_condition(lambda: len(self.entries) > number)
+                    how = post.execute if number % 2 else post.execute_local
+                    posted.append(await how(self.entries[number]))
+                    await die_if_told.execute_local()
+            return posted
+
+        @workflow.signal
+        def add(self, entry: str) -> None:
+            self.entries.append(entry)
+"""
+WRITE = """
+    from main import *
+    from tenuto._outbox import recording
+    recording.send_soon = lambda *_: None  # As if it died after the commit.
+    tenuto.sqlalchemy.metadata.create_all(engine)
+    count, *ids = sys.argv[1:]
+    with Session(engine) as session, session.begin():
+        session.execute(sqlalchemy.text("CREATE TABLE IF NOT EXISTS ledger (entry text)"))
+        for id in ids:
+            for number in range(int(count)):
+                temporal.outbox(session).start_workflow(
+                    Account.run, int(count), id=id, task_timeout=2,
+                    start_signal="add", start_signal_args=[f"{id} {number}"],
+                )
+"""
+WORKER = ("tenuto", "--app", "main:temporal", "worker")
+
+
+@pytest.fixture
+def app(project):
+    return project.write({"main.py": APP, "write.py": WRITE})
+
+
+def ledger(app):
+    with closing(sqlite3.connect(app.root / "app.db", timeout=30)) as connection:
+        return sorted(entry for (entry,) in connection.execute("SELECT entry FROM ledger"))
+
+
+def test_both_send_each_others_rows_and_run_each_others_workflows(app, released, id):
+    ids = [f"{id}-{number}" for number in range(10)]
+    app.run("python", "write.py", 4, *ids[:5], PYTHONPATH=released)
+    app.run("python", "write.py", 4, *ids[5:])
+    # With no cache, each task replays on whichever worker takes it.
+    app.write(
+        {"main.py": APP.replace("engine)", "engine, worker_options={'max_cached_workflows': 0})")}
+    )
+    for path in (released, ""):
+        app.start(*WORKER, PYTHONPATH=path)
+    wait_until(lambda: len(ledger(app)) >= 40, "the ledger to fill", 120)
+    results = [app.client.get_workflow_handle(each).result(timeout=90) for each in ids]
+    assert results == [[f"{each} {number}" for number in range(4)] for each in ids]
+    assert ledger(app) == sorted(entry for result in results for entry in result)
+
+
+@pytest.mark.parametrize("is_upgrade", [True, False], ids=["upgrade", "downgrade"])
+def test_a_local_call_that_one_committed_is_not_repeated_by_the_other(
+    app, released, id, is_upgrade
+):
+    first, second = (released, "") if is_upgrade else ("", released)
+    app.run("python", "write.py", 1, id, PYTHONPATH=first)
+    assert app.start(*WORKER, PYTHONPATH=first, DIE="1").wait() == 9
+    wait_until(lambda: ledger(app))
+    app.start(*WORKER, PYTHONPATH=second)
+    assert app.client.get_workflow_handle(id).result(timeout=60) == [f"{id} 0"] == ledger(app)
