@@ -84,6 +84,9 @@ class Process:
         self._note_descendants()
         self._popen.send_signal(number)
 
+    def send_to_all(self, number):
+        os.killpg(self.pid, number)  # It leads a group of its own.
+
     def stop(self):
         self.send(signal.SIGTERM)
         return self.wait()

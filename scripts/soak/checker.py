@@ -1,0 +1,157 @@
+"""Compares the database with the server's histories. It trusts none of the app's own code."""
+
+import asyncio
+from collections import Counter, defaultdict
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from scripts.soak.plan import Request
+
+FINDINGS = ("lost", "doubled", "orphaned", "out of order", "overtaken")
+_LABELS = {
+    "remote": ["remote"],
+    "local": ["local"],
+    "pair": ["left", "right"],
+    "forward": ["forward"],
+}
+# What a step that overran may leave: itself, or its compensation after whatever it did.
+_SOUND_SAGAS = (["overrun"], ["overrun", "undo"], ["undo of nothing"])
+
+
+class Arrival(NamedTuple):
+    time: datetime
+    run_id: str
+    what: str
+    number: int
+
+
+class Finding(NamedTuple):
+    kind: str
+    id: str
+    text: str
+
+
+class Checker:
+    def __init__(self, cluster, stories):
+        self._cluster, self._stories = cluster, {story.id: story for story in stories}
+        self.committed = {number for (number,) in cluster.query("SELECT number FROM requests")}
+        self.ledger = defaultdict(list)
+        for number, label in cluster.query("SELECT number, label FROM ledger ORDER BY label"):
+            self.ledger[number].append(label)
+        self._left = defaultdict(list)
+        sql = "SELECT workflow_id, state, kind, reason FROM tenuto_outbox ORDER BY id"
+        for row in cluster.query(sql):
+            id, *rest = (each.decode() if isinstance(each, bytes) else each for each in row)
+            self._left[id].append(rest)
+        self._arrivals = {}
+
+    async def findings(self):
+        runs, slots = defaultdict(set), asyncio.Semaphore(8)
+        async for run in self._cluster.client.list_workflows():
+            runs[run.id].add(run.run_id)
+
+        async def read(id):
+            async with slots:
+                self._arrivals[id] = await self._read_runs(id, runs[id])
+
+        await asyncio.gather(*map(read, list(runs)))
+        found = [each for story in self._stories.values() for each in self._check(story)]
+        text = "a second relay sent request {} during the first one's lease"
+        return found + [
+            Finding("overtaken", "", text.format(each)) for each in self._cluster.network.overtaken
+        ]
+
+    def story_of(self, id):
+        """Its requests, its arrivals and its rows, for a person."""
+        for request in self._requests(self._stories[id]):
+            fate = "committed" if request.number in self.committed else "rolled back"
+            yield f"{request.number} {request.kind} {request.work}: {fate}, " + (
+                f"ledger {self.ledger[request.number]}"
+            )
+        for each in self._arrivals.get(id, ()):
+            yield f"{each.time:%H:%M:%S.%f} run {each.run_id}: {each.what} {each.number}"
+        yield from (f"in the outbox: {row}" for row in self._left[id])
+
+    def _check(self, story):
+        arrivals = self._arrivals.get(story.id, [])
+        requests = self._requests(story)
+        kept = [each for each in requests if each.number in self.committed]
+        planned = [each.number for step in story.transactions for each in step.kept]
+        comparisons = {
+            "commit of": (planned, [each.number for each in kept]),
+            "arrival of": (
+                [each for request in kept for each in _arrivals_of(request)],
+                [(each.what, each.number) for each in arrivals],
+            ),
+            "ledger entry": (
+                [(each.number, label) for each in kept for label in self._labels_of(each)],
+                [(each.number, label) for each in requests for label in self.ledger[each.number]],
+            ),
+            "start forwarded by": (
+                [each.number for each in kept if "forward" in self._labels_of(each)],
+                [a.number for r in requests for a in self._arrivals.get(f"echo{r.number}", ())],
+            ),
+            "row in the state": (
+                [each.ends_as for each in kept if each.ends_as],
+                [state for state, *_ in self._left[story.id]],
+            ),
+        }
+        for what, (wanted, found) in comparisons.items():
+            for kind, item in _differences(Counter(wanted), Counter(found)):
+                yield Finding(kind, story.id, f"{what} {item}")
+        firsts = list(dict.fromkeys(each.number for each in arrivals))
+        if firsts != sorted(firsts):
+            yield Finding("out of order", story.id, f"arrivals {firsts}")
+        for each in kept:
+            if self.ledger[each.number] == ["overrun", "undo of nothing"]:
+                yield Finding("out of order", story.id, f"step {each.number} followed its undoing")
+
+    def _labels_of(self, request):
+        if request.kind == "job":
+            return ["job"]
+        if request.work == "overrun" and not request.ends_as:
+            found = self.ledger[request.number]
+            is_judged = found in (*_SOUND_SAGAS, ["overrun", "undo of nothing"])
+            return found if is_judged else ["overrun", "undo"]
+        return [] if request.ends_as else _LABELS.get(request.work, [])
+
+    def _requests(self, story) -> list[Request]:
+        return [each for step in story.transactions for each in step.requests]
+
+    async def _read_runs(self, id, listed):
+        """Every run of the id: those in the list, and those that they continue."""
+        client, runs, waiting = self._cluster.client, {}, set(listed)
+        while waiting:
+            run_id = waiting.pop()
+            events = (await client.get_workflow_handle(id, run_id=run_id).fetch_history()).events
+            runs[run_id] = events
+            earlier = events[
+                0
+            ].workflow_execution_started_event_attributes.continued_execution_run_id
+            waiting |= {earlier} - {"", *runs}
+        in_order = sorted(runs, key=lambda run_id: runs[run_id][0].event_time.ToNanoseconds())
+        found = [await self._arrival(each, event) for each in in_order for event in runs[each]]
+        return [each for each in found if each and each.number]  # A direct start has none.
+
+    async def _arrival(self, run_id, event):
+        name = event.WhichOneof("attributes")
+        body, time = getattr(event, name), event.event_time.ToDatetime(UTC)
+        what = name.removeprefix("workflow_execution_").removesuffix("_event_attributes")
+        if what == "cancel_requested":
+            return Arrival(time, run_id, "cancel", int(body.cause))
+        if what == "signaled" or (what == "started" and not body.continued_execution_run_id):
+            number, *_ = await self._cluster.client.data_converter.decode(body.input.payloads)
+            return Arrival(time, run_id, what.removesuffix("ed"), number)
+        return None
+
+
+def _arrivals_of(request):
+    kinds = {"signal-with-start": ["start"] * request.opens + ["signal"], "job": []}
+    whats = [] if request.ends_as else kinds.get(request.kind, [request.kind])
+    return [(what, request.number) for what in whats]
+
+
+def _differences(wanted, found):
+    yield from (("lost", item) for item in (wanted - found).elements())
+    for item in (found - wanted).elements():
+        yield "doubled" if item in wanted else "orphaned", item

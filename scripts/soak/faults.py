@@ -1,0 +1,97 @@
+"""The faults, in the order that a seed gives them."""
+
+import random
+import signal
+import threading
+import time
+
+from scripts.soak.cluster import WEB, WORKERS
+from scripts.soak.network import PAST_A_LEASE_SECONDS
+
+# Each is dealt once before any is dealt again, so a short run meets most kinds.
+_DECK = (
+    "drop_replies fail_tasks skew_a_clock kill freeze restart_temporal restart_the_database "
+    "drop_requests deliver_late shrink_a_cache drop_replies fail_tasks kill kill lose_reports "
+    "drop_replies"
+)
+
+
+class Faults:
+    def __init__(self, cluster, seed):
+        self.log = []
+        self._cluster, self._network = cluster, cluster.network
+        self._random = random.Random(seed)
+        self._deck = []
+        self._thaws = {}
+
+    def strike(self):
+        if not self._deck:
+            self._deck = [
+                name for name in _DECK.split() if self._cluster.database or "database" not in name
+            ]
+            self._random.shuffle(self._deck)
+        name = self._deck.pop()
+        began = time.time()
+        self.log.append((began, f"{name} {getattr(self, name)() or ''}".replace("_", " ").strip()))
+
+    def end(self):
+        self._network.heal()
+        for thaw in self._thaws.values():
+            thaw.join()
+
+    def abandon(self):
+        for thaw in self._thaws.values():
+            thaw.cancel()
+
+    def kill(self, among=(*WEB, *WORKERS), **config):
+        name = self._random.choice(among)
+        if thaw := self._thaws.pop(name, None):
+            thaw.join()
+        self._cluster.processes[name].kill()
+        self._cluster.start(name, **config)
+        return name
+
+    def freeze(self):
+        name = self._random.choice((*WEB, *WORKERS))
+        if thaw := self._thaws.pop(name, None):
+            thaw.join()
+        process = self._cluster.processes[name]
+        process.send_to_all(signal.SIGSTOP)
+        self._thaws[name] = threading.Timer(PAST_A_LEASE_SECONDS, self._thaw, [name, process])
+        self._thaws[name].start()
+        return name
+
+    def _thaw(self, name, process):
+        self.log.append((time.time(), f"thaw {name}"))
+        process.send_to_all(signal.SIGCONT)
+
+    def skew_a_clock(self):
+        seconds = self._random.choice((-120, 120, 120))
+        name = self.kill(skew=seconds)
+        self._network.do(self._network.hold, "outbox", 10)
+        return f"{name} by {seconds} s"
+
+    def shrink_a_cache(self):
+        return self.kill(WORKERS, cache=10)
+
+    def restart_temporal(self):
+        self._cluster.temporal.restart()
+
+    def restart_the_database(self):
+        self._cluster.database.restart()
+
+    def drop_requests(self):
+        self._network.do(self._network.drop_request, "outbox", 15)
+
+    def drop_replies(self):
+        self._network.do(self._network.drop_reply, "outbox", 40)
+
+    def deliver_late(self):
+        self._network.do(self._network.deliver_late, "pinned", 15)
+
+    def lose_reports(self):
+        for harm in (self._network.drop_request, self._network.drop_reply):
+            self._network.do(harm, "report", 10)
+
+    def fail_tasks(self):
+        self._network.do(self._network.fail_task, "task", 15)

@@ -1,0 +1,90 @@
+"""The workflows of every soak app. Each app defines the transactional activities that they name."""
+
+import asyncio
+import contextlib
+import random
+from datetime import timedelta
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError
+
+import tenuto
+
+PATIENTLY = {
+    "start_to_close_timeout": timedelta(seconds=6),
+    "retry_policy": RetryPolicy(timedelta(seconds=0.2), maximum_interval=timedelta(seconds=3)),
+}
+# A back-off of over a second goes through a timer, which gives a local call a new id.
+LOCALLY = PATIENTLY | {"local_retry_threshold": timedelta(seconds=1)}
+
+
+@tenuto.activity(**LOCALLY)
+async def pause(seconds: float) -> None:
+    await asyncio.sleep(seconds * random.random())
+
+
+@workflow.defn
+class Echo:
+    @workflow.run
+    async def run(self, opener: int) -> None:
+        pass
+
+
+@workflow.defn
+class Account:
+    def __init__(self):
+        self.rolls = False
+        self.ended_by = None
+
+    @workflow.run
+    async def run(self, opener: int) -> None:
+        while True:
+            try:
+                await workflow.wait_condition(
+                    lambda: (self.rolls or self.ended_by) and workflow.all_handlers_finished()
+                )
+                break
+            except asyncio.CancelledError:
+                self.ended_by = int(workflow.cancellation_reason())
+        if not self.ended_by:
+            workflow.continue_as_new(opener)
+        workflow.upsert_memo({"ended by": self.ended_by})
+
+    @workflow.signal
+    async def note(self, number: int, work: str) -> None:
+        self.rolls |= work == "roll"
+        if work == "finish":
+            self.ended_by = number
+        elif work == "slow":  # Its task stays open, so the server buffers what comes meanwhile.
+            await pause.execute_local(0.8)
+        elif work == "remote":
+            await self.post(workflow.execute_activity, number, "remote", **PATIENTLY)
+        elif work == "local":
+            await self.post(workflow.execute_local_activity, number, "local", **LOCALLY)
+        elif work == "pair":  # Which comes first differs each time that the task runs.
+            await asyncio.gather(self.branch(number, "left"), self.branch(number, "right"))
+        elif work == "forward":
+            await workflow.execute_activity("forward", number, **PATIENTLY)
+        elif work == "overrun":
+            await self.overrun(number)
+
+    async def branch(self, number, side):
+        await pause.execute_local(0.05)
+        await self.post(workflow.execute_local_activity, number, side, **LOCALLY)
+
+    async def post(self, execute, number, label, **options):
+        name = ("post", "post_async")[number % 2]
+        if await execute(name, args=[number, label], **options) != f"{number} {label}":
+            await workflow.execute_activity("post", args=[number, "wrong result"], **PATIENTLY)
+
+    async def overrun(self, number):
+        with contextlib.suppress(ActivityError):
+            async with tenuto.Saga() as saga:
+                saga.add_compensation(workflow.execute_activity, "undo", number, **PATIENTLY)
+                await workflow.execute_activity(
+                    "overrun",
+                    number,
+                    start_to_close_timeout=timedelta(seconds=1),
+                    retry_policy=RetryPolicy(maximum_attempts=1),
+                )

@@ -1,0 +1,83 @@
+"""What the proxy does to the calls that pass it, and what it notices of them."""
+
+import asyncio
+import re
+from collections import Counter, deque
+from contextlib import suppress
+
+import grpc
+from temporalio.api.workflowservice import v1 as api
+
+from scripts.proxy import DroppedError
+
+_PINNED = ("SignalWorkflowExecution", "RequestCancelWorkflowExecution")
+_REPORTS = ("RespondActivityTaskCompleted", "RespondWorkflowTaskCompleted")
+_OUTBOX_REQUEST = re.compile(rb" outbox ([0-9a-f-]{36})")
+PAST_A_LEASE_SECONDS = 35
+_WELL_WITHIN_A_LEASE_SECONDS = 3
+
+
+class Network:
+    def __init__(self):
+        self.overtaken = []
+        """Requests that a second relay sent while the first had their lease."""
+        self._due = {"outbox": deque(), "pinned": deque(), "report": deque(), "task": deque()}
+        self._held = Counter()
+        self._late = set()
+
+    def do(self, harm, calls, times):
+        """To the next few calls of that sort."""
+        self._due[calls] += [harm] * times
+
+    def heal(self):
+        for due in self._due.values():
+            due.clear()
+
+    async def handle(self, call):
+        sorts = []
+        if call.name in _REPORTS:
+            # One with markers comes from a task whose local activities have committed.
+            sorts = ["task", "report"] if b"core_local_activity" in call.request else ["report"]
+        elif (request := _OUTBOX_REQUEST.search(call.request)) and "Poll" not in call.name:
+            sorts = ["pinned", "outbox"] if call.name in _PINNED else ["outbox"]
+            if self._held[request[1]]:
+                self.overtaken.append(request[1].decode())
+        for sort in sorts:
+            if self._due[sort]:
+                return await self._due[sort].popleft()(call)
+        return await call.forward()
+
+    async def drop_request(self, call):
+        raise DroppedError
+
+    async def drop_reply(self, call):
+        await call.forward()
+        raise DroppedError
+
+    async def hold(self, call):
+        request = _OUTBOX_REQUEST.search(call.request)[1]
+        self._held[request] += 1
+        try:
+            await asyncio.sleep(_WELL_WITHIN_A_LEASE_SECONDS)
+        finally:
+            self._held[request] -= 1
+        return await call.forward()
+
+    async def deliver_late(self, call):
+        """As from a relay that froze at the instant of sending."""
+
+        async def later():
+            await asyncio.sleep(PAST_A_LEASE_SECONDS)
+            with suppress(grpc.aio.AioRpcError):
+                await call.forward()
+
+        self._late.add(asyncio.create_task(later()))
+        raise DroppedError
+
+    async def fail_task(self, call):
+        done = api.RespondWorkflowTaskCompletedRequest.FromString(call.request)
+        failed = api.RespondWorkflowTaskFailedRequest(
+            namespace=done.namespace, task_token=done.task_token, failure={"message": "By the soak"}
+        )
+        await call.send_instead("RespondWorkflowTaskFailed", failed)
+        return await call.forward()  # The server no longer knows it, so the worker evicts the run.

@@ -1,0 +1,62 @@
+"""`--without FIX` takes a safeguard out of the app, to show that the checker sees it."""
+
+import time
+from importlib import import_module
+
+
+def _module(name):
+    return import_module(f"tenuto.{name}")  # Late, since a release may not have it.
+
+
+def _pinned_signal():
+    _module("_outbox.delivery").replaces_a_run = lambda _: True
+
+
+def _earlier_runs():
+    async def never(*_):
+        return False
+
+    _module("_outbox.earlier_runs").Search.finds_it = never
+
+
+def _local_keys():
+    note = _module("_workflow.calls").CallNote
+    note.read = classmethod(lambda cls, _: cls())
+
+
+def _late_commit():
+    async def agree(*_):
+        pass
+
+    transactional = _module("_worker.transactional")
+    transactional.confirm_wanted, transactional.pass_the_fence = agree, lambda *_: None
+
+
+def _database_clock():
+    table = _module("_database.outbox_table").OutboxTable
+    run = table._run
+
+    def by_this_clock(self, sql, **parameters):
+        return run(
+            self, sql.replace(self._dialect.now_ms, str(int(time.time() * 1000))), **parameters
+        )
+
+    table._run = by_this_clock
+
+
+def _exact_ids():
+    table = _module("_database.outbox_table")
+    first = table._first_in_line
+    table._first_in_line = lambda id: first(f"lower({id})").replace(
+        "line.workflow_id =", "lower(line.workflow_id) ="
+    )
+
+
+FIXES = {
+    "pinned-signal": _pinned_signal,
+    "earlier-runs": _earlier_runs,
+    "local-keys": _local_keys,
+    "late-commit": _late_commit,
+    "database-clock": _database_clock,
+    "exact-ids": _exact_ids,
+}
