@@ -5,16 +5,25 @@ import pytest
 
 from scripts.processes import Process
 
+pytestmark = pytest.mark.timeout(600)
 
-@pytest.mark.timeout(600)
-@pytest.mark.parametrize(
-    ("store", "mode"), [("django", "outbox"), ("sqlalchemy", "outbox"), ("django", "plain")]
-)
-def test_a_small_soak(store, mode):
-    """It exits 0 if the outbox lost nothing, or if the plain way lost something."""
-    options = ("--orders=150", "--kills=4", f"--store={store}", f"--mode={mode}")
-    with Process(
-        sys.executable, "-m", "scripts.soak", *options, cwd=Path(__file__).parents[1]
-    ) as soak:
-        assert soak.wait(550) == 0, soak.output
-        assert "120  committed orders\n" in soak.output
+
+def soak(*options):
+    command = (sys.executable, "-m", "scripts.soak", "--seed=1", *options)
+    with Process(*command, cwd=Path(__file__).parents[1]) as process:
+        return process.wait(550), process.output
+
+
+@pytest.mark.usefixtures("mysql")
+def test_a_short_soak_finds_nothing():
+    status, said = soak("--setup=django-mysql-repeatable-encrypted", "--requests=500", "--faults=12")
+    assert status == 0, said
+    assert "0 lost, 0 doubled, 0 orphaned, 0 out of order, 0 overtaken" in said
+
+
+def test_the_checker_sees_a_safeguard_that_is_taken_out():
+    options = ("--setup=fastapi-postgres-encrypted", "--requests=400", "--faults=0")
+    status, said = soak(*options, "--without=late-commit")
+    assert status == 1, said
+    assert ", seed 1: " in said
+    assert "followed its undoing" in said.partition("The story of")[2]
