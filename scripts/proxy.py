@@ -1,7 +1,10 @@
 """A proxy in front of a Temporal server, which can lose, hold or change any call."""
 
 import asyncio
+import os
 import threading
+
+os.environ.setdefault("GRPC_VERBOSITY", "ERROR")  # Or it reports every process that is started.
 
 import grpc
 

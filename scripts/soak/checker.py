@@ -64,7 +64,7 @@ class Checker:
     def story_of(self, id):
         """Its requests, its arrivals and its rows, for a person."""
         for request in self._requests(self._stories[id]):
-            fate = "committed" if request.number in self.committed else "rolled back"
+            fate = "committed" if request.number in self.committed else "not committed"
             yield f"{request.number} {request.kind} {request.work}: {fate}, " + (
                 f"ledger {self.ledger[request.number]}"
             )

@@ -39,17 +39,21 @@ class Account:
 
     @workflow.run
     async def run(self, opener: int) -> None:
-        while True:
+        while not self.may_end():
             try:
-                await workflow.wait_condition(
-                    lambda: (self.rolls or self.ended_by) and workflow.all_handlers_finished()
-                )
-                break
+                await workflow.wait_condition(self.may_end)
             except asyncio.CancelledError:
-                self.ended_by = int(workflow.cancellation_reason())
+                if not workflow.cancellation_reason():
+                    raise
         if not self.ended_by:
             workflow.continue_as_new(opener)
         workflow.upsert_memo({"ended by": self.ended_by})
+
+    def may_end(self):
+        # A cancellation that comes with the last signal is not raised before the run would go on.
+        if reason := workflow.cancellation_reason():
+            self.ended_by = int(reason)
+        return (self.rolls or self.ended_by) and workflow.all_handlers_finished()
 
     @workflow.signal
     async def note(self, number: int, work: str) -> None:
