@@ -44,6 +44,7 @@ class Checker:
             id, *rest = (each.decode() if isinstance(each, bytes) else each for each in row)
             self._left[id].append(rest)
         self._arrivals = {}
+        self._last_events = {}
 
     async def findings(self):
         runs, slots = defaultdict(set), asyncio.Semaphore(8)
@@ -70,6 +71,7 @@ class Checker:
             )
         for each in self._arrivals.get(id, ()):
             yield f"{each.time:%H:%M:%S.%f} run {each.run_id}: {each.what} {each.number}"
+        yield from (f"its history ends with: {each}" for each in self._last_events.get(id, ()))
         yield from (f"in the outbox: {row}" for row in self._left[id])
 
     def _check(self, story):
@@ -130,6 +132,7 @@ class Checker:
             ].workflow_execution_started_event_attributes.continued_execution_run_id
             waiting |= {earlier} - {"", *runs}
         in_order = sorted(runs, key=lambda run_id: runs[run_id][0].event_time.ToNanoseconds())
+        self._last_events[id] = [_in_brief(event) for event in runs[in_order[-1]][-8:]]
         found = [await self._arrival(each, event) for each in in_order for event in runs[each]]
         return [each for each in found if each and each.number]  # A direct start has none.
 
@@ -143,6 +146,11 @@ class Checker:
             number, *_ = await self._cluster.client.data_converter.decode(body.input.payloads)
             return Arrival(time, run_id, what.removesuffix("ed"), number)
         return None
+
+
+def _in_brief(event):
+    name = event.WhichOneof("attributes").removesuffix("_event_attributes")
+    return f"{name} {event.workflow_task_failed_event_attributes.failure.message[:200]}".strip()
 
 
 def _arrivals_of(request):
