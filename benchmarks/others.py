@@ -9,8 +9,8 @@ from django.db import connection, transaction
 
 from benchmarks.app.flows import Renewals, Steps
 from benchmarks.measuring import interleave, new_id, show, show_ratio, timed
+from tenuto._inspection.outbox import open_tables
 from tenuto._outbox import recording
-from tenuto._outbox.inspection import open_tables
 from tenuto._outbox.relay import Relay
 from tenuto.testing import TemporalEnv
 from tenuto_django import temporal

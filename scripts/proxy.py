@@ -4,7 +4,8 @@ import asyncio
 import os
 import threading
 
-os.environ.setdefault("GRPC_VERBOSITY", "ERROR")  # Or it reports every process that is started.
+# Its handlers would now and then crash a program that is being started as another user.
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 
 import grpc
 

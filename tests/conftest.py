@@ -4,6 +4,8 @@ import sys
 import textwrap
 import uuid
 from contextlib import ExitStack
+from fnmatch import fnmatch
+from pathlib import Path
 
 import pytest
 
@@ -14,8 +16,19 @@ from scripts.proxy import Proxy
 from scripts.servers import MariaDBServer, MySQLServer, PostgresServer, TemporalServer
 from tests.helpers import importable
 
+pytest_plugins = ["tests.site.fixtures"]
+
 for name in [name for name in os.environ if name.startswith("TEMPORAL_")]:
     del os.environ[name]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    lines = Path(__file__).with_name("quick.txt").read_text().splitlines()
+    patterns = [f"tests/{line}*" for line in lines if line and not line.startswith("#")]
+    for item in items:
+        if any(fnmatch(item.nodeid, pattern) for pattern in patterns):
+            item.add_marker(pytest.mark.quick)
 
 
 @pytest.fixture(scope="session")

@@ -39,10 +39,14 @@ class Account:
 
     @workflow.run
     async def run(self, opener: int) -> None:
-        while not self.may_end():
+        is_sure = False
+        while not is_sure:
             try:
                 await workflow.wait_condition(self.may_end)
-            except asyncio.CancelledError:
+                # The SDK runs a task's signals before its cancellation, which a new run would lose.
+                await pause.execute_local(0)
+                is_sure = self.may_end()
+            except (asyncio.CancelledError, ActivityError):
                 if not workflow.cancellation_reason():
                     raise
         if not self.ended_by:
@@ -50,7 +54,6 @@ class Account:
         workflow.upsert_memo({"ended by": self.ended_by})
 
     def may_end(self):
-        # A cancellation that comes with the last signal is not raised before the run would go on.
         if reason := workflow.cancellation_reason():
             self.ended_by = int(reason)
         return (self.rolls or self.ended_by) and workflow.all_handlers_finished()

@@ -20,7 +20,7 @@ def _earlier_runs():
 
 
 def _local_keys():
-    note = _module("_workflow.calls").CallNote
+    note = _module("_workflow.call_notes").CallNote
     note.read = classmethod(lambda cls, _: cls())
 
 
@@ -48,7 +48,7 @@ def _exact_ids():
     table = _module("_database.outbox_table")
     first = table._first_in_line
     table._first_in_line = lambda id: first(f"lower({id})").replace(
-        "line.workflow_id =", "lower(line.workflow_id) ="
+        "line.workflow_id", "lower(line.workflow_id)"
     )
 
 

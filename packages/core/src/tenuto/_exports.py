@@ -1,17 +1,7 @@
 """The public names of the package."""
 
-from tenuto._client.asynchronous import AsyncClient
-from tenuto._client.asynchronous_handles import AsyncWorkflowHandle
-from tenuto._client.blocking import Client
-from tenuto._client.blocking_handles import WorkflowHandle
-from tenuto._client.jobs import ActivityHandle, AsyncActivityHandle
-from tenuto._client.with_start import WithStartWorkflowOperation
-from tenuto._context.values import bind_context, current_context
-from tenuto._definitions.activities import activity
-from tenuto._definitions.queues import on_queue
-from tenuto._definitions.schedules import schedule
-from tenuto._definitions.signatures import INJECTED
-from tenuto._errors import (
+from tenuto._app.application import Health
+from tenuto._base.errors import (
     ConfigurationError,
     PayloadTooLargeError,
     TenutoError,
@@ -20,29 +10,51 @@ from tenuto._errors import (
     WaitTimeoutError,
     WorkflowNotFoundError,
 )
+from tenuto._client.async_client import AsyncClient
+from tenuto._client.async_handles import AsyncActivityHandle, AsyncUpdateHandle, AsyncWorkflowHandle
+from tenuto._client.client import Client
+from tenuto._client.handles import ActivityHandle, UpdateHandle, WorkflowHandle
+from tenuto._client.with_start import WithStartWorkflowOperation
+from tenuto._context.values import bind_context, current_context
+from tenuto._definitions.activities import Activity, activity
+from tenuto._definitions.queues import on_queue
+from tenuto._definitions.schedules import schedule
+from tenuto._definitions.signatures import INJECTED
 from tenuto._injection.protocol import Injector
-from tenuto._temporal import Temporal
+from tenuto._outbox.async_outbox import AsyncOutbox, AsyncOutboxHandle
+from tenuto._outbox.outbox import Outbox, OutboxHandle
+from tenuto._temporal.temporal import Temporal
 from tenuto._worker.attempt import idempotency_key
+from tenuto._worker.embedded import Worker
 from tenuto._workflow.pinning import WorkerLostError, same_worker
 from tenuto._workflow.saga import Saga
 
 __all__ = [
     "INJECTED",
+    "Activity",
     "ActivityHandle",
     "AsyncActivityHandle",
     "AsyncClient",
+    "AsyncOutbox",
+    "AsyncOutboxHandle",
+    "AsyncUpdateHandle",
     "AsyncWorkflowHandle",
     "Client",
     "ConfigurationError",
+    "Health",
     "Injector",
+    "Outbox",
+    "OutboxHandle",
     "PayloadTooLargeError",
     "Saga",
     "Temporal",
     "TenutoError",
     "UnavailableError",
     "UnknownNameError",
+    "UpdateHandle",
     "WaitTimeoutError",
     "WithStartWorkflowOperation",
+    "Worker",
     "WorkerLostError",
     "WorkflowHandle",
     "WorkflowNotFoundError",

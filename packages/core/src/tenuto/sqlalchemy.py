@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from tenuto._extras import require
+from tenuto._base.extras import require
 
 require("sqlalchemy", extra="sqlalchemy")
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
+from tenuto._base.errors import TenutoError
 from tenuto._database.alchemy_sessions import activity_session
-from tenuto._errors import TenutoError
 
 __all__ = ["add_tables", "current_session", "metadata"]
 

@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING, Any
 from unittest import TestCase
 
-from tenuto._temporal import Temporal
+from tenuto._temporal.temporal import Temporal
 from tenuto._testing.environment import Started, TemporalEnv
-from tenuto._testing.scene import ActivityTimeout
+from tenuto._testing.state import ActivityTimeout
 
 __all__ = ["ActivityTimeout", "Started", "TemporalEnv", "TemporalTestMixin"]
 

@@ -1,8 +1,8 @@
 """Tenuto for Django. Add "tenuto_django" to INSTALLED_APPS."""
 
-from tenuto._extras import require
+from tenuto import ext
 
-require("django", extra="django")
+ext.require("django", extra="django")
 
 from tenuto_django._temporal import temporal
 

@@ -1,25 +1,23 @@
 """System checks. None needs the network."""
 
-from typing import Any
-
 from django.apps import apps
 from django.conf import settings
 from django.core import checks, management
 
-from tenuto._checks import check
+from tenuto import ext
 from tenuto_django._temporal import temporal
 
 
-def check_tenuto(**_: Any) -> list[checks.CheckMessage]:
+def check_tenuto(**_: object) -> list[checks.CheckMessage]:
     return [
         (checks.Error if problem.is_error else checks.Warning)(
             problem.message, id=f"tenuto.{problem.code}"
         )
-        for problem in check(temporal._application)
+        for problem in ext.Inspector(temporal).problems()
     ]
 
 
-def check_command_names(**_: Any) -> list[checks.CheckMessage]:
+def check_command_names(**_: object) -> list[checks.CheckMessage]:
     """Django silently gives a command's name to the first app that has it."""
     ours = ("runworker", "temporal")
     found: list[checks.CheckMessage] = []
@@ -40,7 +38,7 @@ def check_command_names(**_: Any) -> list[checks.CheckMessage]:
     return found
 
 
-def check_pools(**_: Any) -> list[checks.CheckMessage]:
+def check_pools(**_: object) -> list[checks.CheckMessage]:
     return [
         checks.Warning(
             f"The database {alias!r} has a pool without CONN_HEALTH_CHECKS, so after a restart of "

@@ -1,8 +1,7 @@
 """What surrounds an activity in Django, and what its types mean in a payload."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import (
-    AbstractContextManager,
     ExitStack,
     asynccontextmanager,
     contextmanager,
@@ -20,18 +19,20 @@ from django.utils import timezone, translation
 from django.utils.functional import Promise
 from django.utils.module_loading import module_has_submodule
 
-from tenuto import current_context
-from tenuto._framework import Framework
-from tenuto._payloads.writing import to_plain
-from tenuto._settings.model import Settings
+from tenuto import current_context, ext
 from tenuto_django._databases import DjangoDatabases
 from tenuto_django._private import has_own_transaction
+from tenuto_django._testing import sharing_the_tests_databases
 
 _DISCOVERED = ("workflows", "activities", "schedules")
 
 
-class Django(Framework):
+class Django(ext.Framework):
     forbidden_calls = {"django.utils.timezone.now": "workflow.now()"}
+    has_one_app = True
+
+    def spell_setting(self, name: str) -> str:
+        return f'TEMPORAL["{name.upper()}"]'
 
     def modules(self) -> Iterator[str]:
         for config in apps.get_app_configs():
@@ -44,10 +45,10 @@ class Django(Framework):
     def queues(self) -> set[str]:
         return {queue for backend in _task_backends() for queue in backend.task_queues().values()}
 
-    def under_test(self) -> AbstractContextManager[Framework]:
-        from tenuto_django._testing import sharing_the_tests_databases
-
-        return sharing_the_tests_databases()
+    @contextmanager
+    def under_test(self) -> Iterator[ext.Framework]:
+        with sharing_the_tests_databases() as borrow:
+            yield _DjangoUnderTest(borrow)
 
     @contextmanager
     def attempt_scope(self) -> Iterator[None]:
@@ -72,7 +73,7 @@ class Django(Framework):
             finally:
                 await sync_to_async(db.connections.close_all)()
 
-    def databases(self, settings: Settings) -> DjangoDatabases:
+    def databases(self, setting: object) -> DjangoDatabases:
         return DjangoDatabases()
 
     def in_transaction(self) -> bool:
@@ -80,6 +81,25 @@ class Django(Framework):
 
     def release_thread(self) -> None:
         db.connections.close_all()
+
+
+class _DjangoUnderTest(Django):
+    def __init__(self, borrow: Callable[[], ExitStack]) -> None:
+        self._borrow = borrow
+
+    @contextmanager
+    def attempt_scope(self) -> Iterator[None]:
+        with super().attempt_scope(), self._borrow():
+            yield
+
+    @asynccontextmanager
+    async def async_attempt_scope(self) -> AsyncIterator[None]:
+        async with super().async_attempt_scope():
+            stack = await sync_to_async(self._borrow)()
+            try:
+                yield
+            finally:
+                await sync_to_async(stack.close)()
 
 
 def _task_backends() -> list[Any]:
@@ -102,12 +122,12 @@ def _request_locale() -> Iterator[None]:
         yield
 
 
-@to_plain.register(Promise)
+@ext.plain_form.register(Promise)
 def _lazy_text(value: Promise) -> str:
     return str(value)
 
 
-@to_plain.register(Model)
+@ext.plain_form.register(Model)
 def _refuse_row(value: Model) -> NoReturn:
     raise TypeError(
         f"A {type(value).__name__} row can't travel in a payload, where it would go stale. "
@@ -115,9 +135,9 @@ def _refuse_row(value: Model) -> NoReturn:
     )
 
 
-@to_plain.register(QuerySet)
-@to_plain.register(Manager)
-def _refuse_rows(value: Any) -> NoReturn:
+@ext.plain_form.register(QuerySet)
+@ext.plain_form.register(Manager)
+def _refuse_rows(value: object) -> NoReturn:
     raise TypeError(
         f"A {type(value).__name__} can't travel in a payload. "
         "Pass list(rows.values_list('pk', flat=True)), and load them in the activity."

@@ -8,6 +8,6 @@ def has_own_transaction(connection: Any) -> bool:
     return any(not block._from_testcase for block in connection.atomic_blocks)
 
 
-def set_return_value(task_result: Any, value: Any) -> None:
+def set_return_value(task_result: object, value: object) -> None:
     """As Django's own task backends do."""
     object.__setattr__(task_result, "_return_value", value)

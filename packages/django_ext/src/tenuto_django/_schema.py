@@ -2,9 +2,13 @@
 
 from typing import TYPE_CHECKING, Any
 
+from django.apps.registry import Apps
 from django.db import migrations, models
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.backends.base.schema import BaseDatabaseSchemaEditor
+from django.db.migrations.state import ProjectState
 
-from tenuto._database.dialects import DIALECTS
+from tenuto import ext
 
 _CharField = models.CharField[str, str] if TYPE_CHECKING else models.CharField
 _TextField = models.TextField[str, str] if TYPE_CHECKING else models.TextField
@@ -18,9 +22,9 @@ class _BytesOnMySQL:
 
     on_mysql: str
 
-    def db_type(self, connection: Any) -> Any:
+    def db_type(self, connection: BaseDatabaseWrapper) -> str:
         own: Any = super()
-        return self.on_mysql if connection.vendor == "mysql" else own.db_type(connection)
+        return self.on_mysql if connection.vendor == "mysql" else str(own.db_type(connection))
 
     def from_db_value(self, value: str | bytes, *_: object) -> str:
         return value.decode() if isinstance(value, bytes) else value
@@ -37,16 +41,28 @@ class ProseField(_BytesOnMySQL, _TextField):  # type: ignore[valid-type,misc]
 class AddIndexIfSupported(migrations.AddIndex):
     """Another database may not index so long a column, and its table stays empty."""
 
-    def database_forwards(self, app_label: str, schema_editor: Any, *states: Any) -> None:
-        if schema_editor.connection.vendor in DIALECTS:
-            super().database_forwards(app_label, schema_editor, *states)
+    def database_forwards(
+        self,
+        app_label: str,
+        schema_editor: BaseDatabaseSchemaEditor,
+        from_state: ProjectState,
+        to_state: ProjectState,
+    ) -> None:
+        if ext.Store.supports(schema_editor.connection.vendor):
+            super().database_forwards(app_label, schema_editor, from_state, to_state)
 
-    def database_backwards(self, app_label: str, schema_editor: Any, *states: Any) -> None:
-        if schema_editor.connection.vendor in DIALECTS:
-            super().database_backwards(app_label, schema_editor, *states)
+    def database_backwards(
+        self,
+        app_label: str,
+        schema_editor: BaseDatabaseSchemaEditor,
+        from_state: ProjectState,
+        to_state: ProjectState,
+    ) -> None:
+        if ext.Store.supports(schema_editor.connection.vendor):
+            super().database_backwards(app_label, schema_editor, from_state, to_state)
 
 
-def drop_leftovers(apps: object, schema_editor: Any) -> None:
+def drop_leftovers(apps: object, schema_editor: BaseDatabaseSchemaEditor) -> None:
     """MySQL can't roll a migration back, so one that failed has left its empty tables behind."""
     connection = schema_editor.connection
     if connection.vendor != "mysql":
@@ -57,7 +73,7 @@ def drop_leftovers(apps: object, schema_editor: Any) -> None:
                 cursor.execute(f"DROP TABLE {table}")
 
 
-def convert_to_bytes(apps: Any, schema_editor: Any) -> None:
+def convert_to_bytes(apps: Apps, schema_editor: BaseDatabaseSchemaEditor) -> None:
     """For tables that were made on MySQL with text columns and whatever engine is its default."""
     connection = schema_editor.connection
     if connection.vendor != "mysql":

@@ -5,56 +5,36 @@ it. Each turn is a savepoint, so that one's rollback can't erase another's work.
 """
 
 import threading
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import ExitStack, asynccontextmanager, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 from unittest.mock import patch
 
-from asgiref.sync import sync_to_async
 from django.db import connections
 
 from tenuto import ConfigurationError
-from tenuto_django._framework import Django
 
 _TURN_SECONDS = 5
 
 
 @contextmanager
-def sharing_the_tests_databases() -> Iterator[Django]:
-    with ExitStack() as stack:
-        yield _DjangoUnderTest(
-            [
-                stack.enter_context(_Shared(connection).lent())
-                for connection in connections.all(initialized_only=True)
-                if connection.connection is not None
-                and (connection.in_atomic_block or getattr(connection, "is_in_memory_db", bool)())
-            ]
-        )
+def sharing_the_tests_databases() -> Iterator[Callable[[], ExitStack]]:
+    """Gives the function with which a thread borrows them, until it closes the stack."""
 
-
-class _DjangoUnderTest(Django):
-    def __init__(self, shared: list["_Shared"]) -> None:
-        self._shared = shared
-
-    @contextmanager
-    def attempt_scope(self) -> Iterator[None]:
-        with super().attempt_scope(), self._borrowing():
-            yield
-
-    @asynccontextmanager
-    async def async_attempt_scope(self) -> AsyncIterator[None]:
-        async with super().async_attempt_scope():
-            stack = await sync_to_async(self._borrowing)()
-            try:
-                yield
-            finally:
-                await sync_to_async(stack.close)()
-
-    def _borrowing(self) -> ExitStack:
+    def borrow() -> ExitStack:
         stack = ExitStack()
-        for shared in self._shared:
-            stack.enter_context(shared.borrowed())
+        for each in shared:
+            stack.enter_context(each.borrowed())
         return stack
+
+    with ExitStack() as lending:
+        shared = [
+            lending.enter_context(_Shared(connection).lent())
+            for connection in connections.all(initialized_only=True)
+            if connection.connection is not None
+            and (connection.in_atomic_block or getattr(connection, "is_in_memory_db", bool)())
+        ]
+        yield borrow
 
 
 class _Shared:
@@ -70,12 +50,12 @@ class _Shared:
         set_autocommit = original.set_autocommit
         savepoint, release = original.savepoint, original.savepoint_commit
 
-        def begin_or_end(autocommit: bool, **options: Any) -> None:
+        def begin_or_end(autocommit: bool, **options: object) -> None:
             self._step(0 if autocommit else 1)
             set_autocommit(autocommit, **options)
             self._step(-1 if autocommit else 0)
 
-        def open_savepoint() -> Any:
+        def open_savepoint() -> object:
             self._step(1)
             return savepoint()
 
@@ -83,7 +63,7 @@ class _Shared:
             release(name)
             self._step(-1)
 
-        def statement(execute: Callable[..., Any], *details: Any) -> Any:
+        def statement(execute: Callable[..., object], *details: object) -> object:
             self._step(1)
             try:
                 return execute(*details)
@@ -107,7 +87,7 @@ class _Shared:
         stand.close = lambda: None
         has_turn = False
 
-        def statement(execute: Callable[..., Any], *details: Any) -> Any:
+        def statement(execute: Callable[..., object], *details: object) -> object:
             nonlocal has_turn
             if not has_turn:
                 self._take_turn()

@@ -1,7 +1,7 @@
 """Opt-in HTTP helpers."""
 
 from collections.abc import Callable
-from typing import Any, Unpack
+from typing import Any, TypeVarTuple, Unpack
 
 from django.http import HttpRequest, HttpResponse
 from django.urls import include, path
@@ -9,18 +9,7 @@ from django.utils.deprecation import MiddlewareMixin
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_http_methods
 
-from tenuto._client.bridge import block, block_with_context
-from tenuto._client.loops import run_blocking
-from tenuto._client.options import R, Run, Ts, W
-from tenuto._http import codec
-from tenuto._http.errors import reply_to
-from tenuto._http.replies import Reply
-from tenuto._http.starting import (
-    KEY_HEADER,
-    AnswerOptions,
-    start_reply,
-    status_reply,
-)
+from tenuto import ext
 from tenuto_django import temporal
 
 __all__ = [
@@ -32,70 +21,69 @@ __all__ = [
     "status_response",
 ]
 
+Ts = TypeVarTuple("Ts")
+
 
 class ErrorMiddleware(MiddlewareMixin):
     """Answers Temporal's errors with 404, 409, 413, 422, 503 and 504."""
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
-        reply = reply_to(error)
+        """Django calls it with what a view raised."""
+        reply = ext.Replies.to_error(error)
         return _response(reply) if reply else None
 
 
 def start_response(
     request: HttpRequest,
-    workflow: Run[W, *Ts, R],
+    workflow: ext.Run[Any, *Ts, object],
     /,
     *args: *Ts,
     status_url: Callable[[str], str],
-    **options: Unpack[AnswerOptions],
+    **options: Unpack[ext.ReplyOptions],
 ) -> HttpResponse:
     """Start a workflow. Answer with its result if that comes within `wait`, and else with 202."""
-    app, key = temporal._application, request.headers.get(KEY_HEADER)
-    return _response(
-        block_with_context(app, start_reply, app, key, workflow, args, status_url, **options)
-    )
+    key = request.headers.get(ext.Replies.KEY_HEADER)
+    return _response(ext.Replies(temporal).start(key, workflow, args, status_url, **options))
 
 
 async def astart_response(
     request: HttpRequest,
-    workflow: Run[W, *Ts, R],
+    workflow: ext.Run[Any, *Ts, object],
     /,
     *args: *Ts,
     status_url: Callable[[str], str],
-    **options: Unpack[AnswerOptions],
+    **options: Unpack[ext.ReplyOptions],
 ) -> HttpResponse:
-    key = request.headers.get(KEY_HEADER)
-    return _response(
-        await start_reply(temporal._application, key, workflow, args, status_url, **options)
-    )
+    """`start_response` for an async view."""
+    key = request.headers.get(ext.Replies.KEY_HEADER)
+    return _response(await ext.Replies(temporal).astart(key, workflow, args, status_url, **options))
 
 
 def status_response(workflow_id: str) -> HttpResponse:
     """How a workflow stands. The view must first check that the caller may know."""
-    return _response(block(status_reply, temporal._application, workflow_id))
+    return _response(ext.Replies(temporal).status(workflow_id))
 
 
 async def astatus_response(workflow_id: str) -> HttpResponse:
-    return _response(await status_reply(temporal._application, workflow_id))
+    """`status_response` for an async view."""
+    return _response(await ext.Replies(temporal).astatus(workflow_id))
 
 
 def codec_urls(*, authorize: Callable[[HttpRequest], bool]) -> Any:
     """For Temporal's UI: `path("codec/", codec_urls(authorize=lambda r: r.user.is_superuser))`."""
-    codec.require_check(authorize)
+    ext.CodecEndpoint.require_check(authorize)
 
     @csrf_exempt  # It changes nothing, and only the UI's origin can read the answer.
     @require_http_methods(["POST", "OPTIONS"])
     def view(request: HttpRequest, action: str) -> HttpResponse:
-        app = temporal._application
+        codec = ext.CodecEndpoint(temporal)
         if request.method == "OPTIONS":
-            return _response(codec.preflight(app))
-        return _response(
-            codec.refusal(app, authorize(request), request.content_type)
-            or run_blocking(codec.convert(app, action, request.read(codec.MAX_BODY_BYTES + 1)))
-        )
+            return _response(codec.preflight())
+        refusal = codec.refusal(authorize(request), request.content_type)
+        return _response(refusal or codec.convert(action, request.read(codec.BYTES_TO_READ)))
 
-    return include([path(action, view, {"action": action}) for action in codec.ACTIONS])
+    return include([path(action, view, {"action": action}) for action in ext.CodecEndpoint.ACTIONS])
 
 
-def _response(reply: Reply) -> HttpResponse:
+def _response(reply: ext.Reply) -> HttpResponse:
     return HttpResponse(reply.body, status=reply.status, headers=reply.headers)

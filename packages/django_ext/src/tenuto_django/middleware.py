@@ -8,8 +8,7 @@ from django.core.exceptions import SynchronousOnlyOperation
 from django.http import HttpRequest
 from django.utils import timezone, translation
 
-from tenuto._context.requests import RequestValues
-from tenuto._context.values import request_context
+from tenuto import ext
 from tenuto_django import temporal
 
 __all__ = ["TemporalMiddleware"]
@@ -27,19 +26,19 @@ class TemporalMiddleware:
         if self._is_async:
             markcoroutinefunction(self)
 
-    def __call__(self, request: HttpRequest) -> Any:
+    def __call__(self, request: HttpRequest) -> object:
         vars(request).update(temporal=temporal.client, atemporal=temporal.aclient)
         if self._is_async:
             return self._call_async(request)
-        with request_context(_Values(request)):
+        with ext.request_context(_Values(request)):
             return self._get_response(request)
 
-    async def _call_async(self, request: HttpRequest) -> Any:
-        with request_context(_Values(request)):
+    async def _call_async(self, request: HttpRequest) -> object:
+        with ext.request_context(_Values(request)):
             return await self._get_response(request)
 
 
-class _Values(RequestValues):
+class _Values(ext.RequestValues):
     def __init__(self, request: HttpRequest) -> None:
         super().__init__(request.META.get("HTTP_X_REQUEST_ID"))
         self._request = request
@@ -52,12 +51,12 @@ class _Values(RequestValues):
             # `current_context()` in an async view, before anything has loaded the user.
             return None
 
-    async def aread(self) -> dict[str, Any]:
+    async def aread(self) -> dict[str, object]:
         # Not `auser`: it misses a user that other code, such as REST framework, has set.
         has_user = hasattr(self._request, "user")
         return self.values(await sync_to_async(self.user_id)() if has_user else None)
 
-    def values(self, user_id: object) -> dict[str, Any]:
+    def values(self, user_id: object) -> dict[str, object]:
         locale = {
             "language": translation.get_language(),
             "time_zone": getattr(timezone.get_current_timezone(), "key", None),

@@ -17,12 +17,11 @@ from django.utils import timezone
 from django.utils.json import normalize_json
 from pydantic import TypeAdapter
 from temporalio.api.enums.v1 import PendingActivityState
-from temporalio.client import WorkflowFailureError
+from temporalio.client import WorkflowExecutionDescription, WorkflowFailureError
 from temporalio.common import Priority
 from temporalio.exceptions import ApplicationError
 
-from tenuto import WorkflowNotFoundError
-from tenuto._durations import as_timedelta
+from tenuto import WorkflowHandle, WorkflowNotFoundError, ext
 from tenuto_django import temporal
 from tenuto_django._tasks.records import Enqueued, Outcome
 from tenuto_django._tasks.results import result_of
@@ -41,10 +40,11 @@ class TemporalBackend(BaseTaskBackend):  # type: ignore[misc,unused-ignore]
 
     def task_queues(self) -> dict[str, str]:
         """Temporal's queue for each of Django's."""
-        default = temporal._application.settings.task_queue
+        default = ext.Inspector(temporal).task_queue
         return {name: default if name == "default" else name for name in self.queues or ["default"]}
 
-    def enqueue(self, task: Any, args: Any, kwargs: Any) -> Any:
+    def enqueue(self, task: Any, args: object, kwargs: object) -> Any:
+        """Start the task's workflow, and return its result, which is ready."""
         self.validate_task(task)
         plain: Any = normalize_json([args, kwargs])
         run_after = task.run_after and task.run_after.astimezone()
@@ -57,7 +57,7 @@ class TemporalBackend(BaseTaskBackend):  # type: ignore[misc,unused-ignore]
             priority=task.priority,
             run_after=run_after,
             enqueued_at=timezone.now(),
-            timeout=as_timedelta(self.options.get("TIMEOUT", 3600), "TIMEOUT"),
+            timeout=ext.as_timedelta(self.options.get("TIMEOUT", 3600), "TIMEOUT"),
         )
         handle = temporal.client.start_workflow(
             DjangoTask.run,
@@ -73,6 +73,7 @@ class TemporalBackend(BaseTaskBackend):  # type: ignore[misc,unused-ignore]
         return result
 
     def get_result(self, result_id: str) -> Any:
+        """How the task stands now, read from the server."""
         try:
             handle = temporal.client.get_workflow_handle_for(DjangoTask.run, result_id)
             described = handle.describe()
@@ -81,13 +82,13 @@ class TemporalBackend(BaseTaskBackend):  # type: ignore[misc,unused-ignore]
         if described.workflow_type != NAME:
             raise TaskResultDoesNotExist(result_id)
         started = handle.fetch_history().events[0].workflow_execution_started_event_attributes
-        converter = temporal._application.converter
+        converter = temporal.client.sdk.data_converter
         [enqueued] = temporal.client.run(converter.decode(started.input.payloads, [Enqueued]))
         outcome = _closed(handle, described) if described.close_time else _open(described)
         return result_of(result_id, enqueued, outcome)
 
 
-def _open(described: Any) -> Outcome:
+def _open(described: WorkflowExecutionDescription) -> Outcome:
     for pending in described.raw_description.pending_activities:
         if pending.state == PendingActivityState.PENDING_ACTIVITY_STATE_STARTED:
             started = pending.last_started_time.ToDatetime(UTC)
@@ -100,10 +101,11 @@ def _open(described: Any) -> Outcome:
     return Outcome(TaskResultStatus.READY)
 
 
-def _closed(handle: Any, described: Any) -> Outcome:
+def _closed(
+    handle: WorkflowHandle[DjangoTask, Outcome], described: WorkflowExecutionDescription
+) -> Outcome:
     try:
-        outcome: Outcome = handle.result()
-        return outcome
+        return handle.result()
     except WorkflowFailureError as error:
         cause = error.cause.__cause__ or error.cause
         if isinstance(cause, ApplicationError) and cause.details:

@@ -1,8 +1,8 @@
 """Tenuto for FastAPI."""
 
-from tenuto._extras import require
+from tenuto import ext
 
-require("fastapi", extra="fastapi")
+ext.require("fastapi", extra="fastapi")
 
 from tenuto_fastapi._clients import SyncTemporalClient, TemporalClient, get_client, get_sync_client
 from tenuto_fastapi._temporal import Temporal

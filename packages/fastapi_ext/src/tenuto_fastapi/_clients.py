@@ -28,4 +28,6 @@ def temporal_of(connection: HTTPConnection) -> tenuto.Temporal:
 
 
 TemporalClient = Annotated[tenuto.AsyncClient, Depends(get_client)]
+"""The client, as a parameter of an `async def` route or activity."""
 SyncTemporalClient = Annotated[tenuto.Client, Depends(get_sync_client)]
+"""The blocking client, as a parameter of a `def` route or activity."""

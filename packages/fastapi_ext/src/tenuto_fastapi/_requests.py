@@ -4,8 +4,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 import tenuto
-from tenuto._context.requests import RequestValues
-from tenuto._context.values import request_context
+from tenuto import ext
 from tenuto_fastapi._clients import SCOPE_KEY
 
 
@@ -19,11 +18,11 @@ class TemporalMiddleware:
             await self._app(scope, receive, send)
             return
         scope[SCOPE_KEY] = self._temporal
-        with request_context(_Values(scope)):
+        with ext.request_context(_Values(scope)):
             await self._app(scope, receive, send)
 
 
-class _Values(RequestValues):
+class _Values(ext.RequestValues):
     def __init__(self, scope: Scope) -> None:
         super().__init__(Headers(scope=scope).get("x-request-id"))
         self._scope = scope

@@ -1,22 +1,12 @@
 """Opt-in HTTP helpers."""
 
 from collections.abc import Callable
-from typing import Any, Generic, Literal, Unpack
+from typing import Any, Generic, Literal, TypeVar, TypeVarTuple, Unpack
 
 from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from pydantic import BaseModel
 
-from tenuto._client.options import R, Run, Ts, W
-from tenuto._http import codec
-from tenuto._http.errors import STATUSES, reply_to
-from tenuto._http.replies import Reply
-from tenuto._http.starting import (
-    KEY_HEADER,
-    MAX_KEY_LENGTH,
-    AnswerOptions,
-    start_reply,
-    status_reply,
-)
+from tenuto import ext
 from tenuto_fastapi._clients import temporal_of
 
 __all__ = [
@@ -27,6 +17,9 @@ __all__ = [
     "status_response",
     "status_schema",
 ]
+
+R = TypeVar("R")
+Ts = TypeVarTuple("Ts")
 
 
 class WorkflowStatus(BaseModel, Generic[R]):
@@ -46,33 +39,32 @@ def add_error_handlers(app: FastAPI) -> None:
     """Answer Temporal's errors with 404, 409, 413, 422, 503 and 504."""
 
     async def handle(request: Request, error: Exception) -> Response:
-        return _response(reply_to(error) or Reply(500))
+        return _response(ext.Replies.to_error(error) or ext.Reply(500))
 
-    for kind in STATUSES:
+    for kind in ext.Replies.ERRORS:
         app.add_exception_handler(kind, handle)
 
 
 async def start_response(
     request: Request,
-    workflow: Run[W, *Ts, R],
+    workflow: ext.Run[Any, *Ts, object],
     /,
     *args: *Ts,
     status_url: Callable[[str], object],
-    **options: Unpack[AnswerOptions],
+    **options: Unpack[ext.ReplyOptions],
 ) -> Response:
     """Start a workflow. Answer with its result if that comes within `wait`, and else with 202."""
-    app, key = temporal_of(request)._application, request.headers.get(KEY_HEADER)
-    return _response(
-        await start_reply(app, key, workflow, args, lambda id: str(status_url(id)), **options)
-    )
+    replies = ext.Replies(temporal_of(request))
+    key = request.headers.get(replies.KEY_HEADER)
+    return _response(await replies.astart(key, workflow, args, status_url, **options))
 
 
 async def status_response(request: Request, workflow_id: str) -> Response:
     """How a workflow stands. The route must first check that the caller may know."""
-    return _response(await status_reply(temporal_of(request)._application, workflow_id))
+    return _response(await ext.Replies(temporal_of(request)).astatus(workflow_id))
 
 
-def start_schema(result: Any) -> dict[str, Any]:
+def start_schema(result: object) -> dict[str, Any]:
     """For OpenAPI: `@app.post("/trips", **start_schema(Itinerary))`."""
     schema = status_schema(result)
     model = schema["response_model"]
@@ -81,9 +73,9 @@ def start_schema(result: Any) -> dict[str, Any]:
         500: {"model": model, "description": "It has ended without a result."},
     }
     key = {
-        "name": KEY_HEADER,
+        "name": ext.Replies.KEY_HEADER,
         "in": "header",
-        "schema": {"type": "string", "maxLength": MAX_KEY_LENGTH},
+        "schema": {"type": "string", "maxLength": ext.Replies.MAX_KEY_LENGTH},
     }
     return schema | {"openapi_extra": {"parameters": [key]}}
 
@@ -93,41 +85,41 @@ def status_schema(result: Any) -> dict[str, Any]:
     return {"response_model": WorkflowStatus[result], "responses": _problems(404, 503)}
 
 
-def _problems(*statuses: int) -> dict[int, Any]:
-    details = dict(STATUSES.values())
+def _problems(*statuses: int) -> dict[int, object]:
+    details = dict(ext.Replies.ERRORS.values())
     return {
         status: {"model": WorkflowProblem, "description": details[status]} for status in statuses
     }
 
 
-def codec_router(*, authorize: Callable[..., Any]) -> APIRouter:
+def codec_router(*, authorize: Callable[..., object]) -> APIRouter:
     """For Temporal's UI: `app.include_router(codec_router(...), prefix="/codec")`.
 
     `authorize` is a dependency that returns True.
     """
-    codec.require_check(authorize)
+    ext.CodecEndpoint.require_check(authorize)
     router = APIRouter(include_in_schema=False)
 
     @router.options("/{action}")
     async def preflight(request: Request) -> Response:
-        return _response(codec.preflight(temporal_of(request)._application))
+        return _response(ext.CodecEndpoint(temporal_of(request)).preflight())
 
     @router.post("/{action}")
     async def convert(
-        action: Literal["encode", "decode"], request: Request, verdict: Any = Depends(authorize)
+        action: Literal["encode", "decode"], request: Request, verdict: object = Depends(authorize)
     ) -> Response:
-        app = temporal_of(request)._application
-        if refusal := codec.refusal(app, verdict, request.headers.get("content-type")):
+        codec = ext.CodecEndpoint(temporal_of(request))
+        if refusal := codec.refusal(verdict, request.headers.get("content-type")):
             return _response(refusal)
         body = bytearray()
         async for chunk in request.stream():
             body += chunk
-            if len(body) > codec.MAX_BODY_BYTES:
+            if len(body) >= codec.BYTES_TO_READ:
                 break
-        return _response(await codec.convert(app, action, bytes(body)))
+        return _response(await codec.aconvert(action, bytes(body)))
 
     return router
 
 
-def _response(reply: Reply) -> Response:
+def _response(reply: ext.Reply) -> Response:
     return Response(reply.body, reply.status, reply.headers)

@@ -1,8 +1,8 @@
 """Tenuto for Flask."""
 
-from tenuto._extras import require
+from tenuto import ext
 
-require("flask", extra="flask")
+ext.require("flask", extra="flask")
 
 from tenuto_flask._temporal import Temporal
 

@@ -1,73 +1,69 @@
-"""The extension object."""
+"""The extension object, and what it adds to an app."""
 
-import os
-from typing import Any, Unpack
-from weakref import WeakSet
+from collections.abc import Iterable
+from typing import Unpack
+from weakref import WeakKeyDictionary
+from wsgiref.types import StartResponse, WSGIEnvironment
 
-from flask import Flask, current_app, has_app_context
+import click
+from flask import Flask, current_app, has_app_context, has_request_context
+from flask.cli import with_appcontext
 
 import tenuto
-from tenuto._application import Application
-from tenuto._settings.model import Settings, SettingsArguments
-from tenuto._settings.sources import load_settings, variable
-from tenuto_flask._command import command
+from tenuto import ext
 from tenuto_flask._framework import FlaskFramework
-from tenuto_flask._requests import pass_on_context
-
-_PREFIX = "TEMPORAL_"
 
 
-class Temporal(tenuto.Temporal):
+class Temporal(ext.Chooser):
     """Keyword arguments are defaults for every app. An app's `TEMPORAL_*` config wins."""
 
-    def __init__(self, app: Flask | None = None, **settings: Unpack[SettingsArguments]) -> None:
+    def __init__(self, app: Flask | None = None, **settings: Unpack[ext.SettingsArguments]) -> None:
+        super().__init__(self._of_its_apps, "Choose one with `with app.app_context():`.")
         self._defaults = settings
-        self._apps: WeakSet[Flask] = WeakSet()
+        self._apps: WeakKeyDictionary[Flask, None] = WeakKeyDictionary()
         if app is not None:
             self.init_app(app)
 
     def init_app(self, app: Flask) -> None:
+        """Give the app its settings, the `flask temporal` command, and its requests' context."""
         if "tenuto" in app.extensions:
             raise tenuto.ConfigurationError(f"The app {app.name!r} already has a Temporal.")
-        self._settings_of(app)  # To fail now. They are read again on first use, as config may grow.
-        app.extensions["tenuto"] = Application(lambda: self._settings_of(app), FlaskFramework(app))
-        app.cli.add_command(command)
-        pass_on_context(app)
-        self._apps.add(app)
-        self._latest = app
+        framework, inner = FlaskFramework(app, self._defaults), app.wsgi_app
 
-    @property
-    def _application(self) -> Application:
-        return self._choose(is_under_test=Application.stand_in is not None)
+        def wsgi_app(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+            with ext.request_context(_Values(environ.get("HTTP_X_REQUEST_ID"))):
+                return inner(environ, start_response)
 
-    @property
-    def _application_under_test(self) -> Application:
-        return self._choose(is_under_test=True)
+        ext.Extension(framework, framework.settings())  # To fail now, though config may grow.
+        app.extensions["tenuto"] = ext.Extension(framework, framework.settings)
+        app.wsgi_app = wsgi_app  # type: ignore[method-assign]
+        app.cli.add_command(_command)
+        self._apps[app], self._latest = None, app  # The latest is kept alive, for tests.
 
-    def _choose(self, *, is_under_test: bool) -> Application:
-        apps = [current_app._get_current_object()] if has_app_context() else list(self._apps)  # type: ignore[attr-defined]
-        if len(apps) > 1 and is_under_test:
-            apps = [self._latest]  # Tests make many apps with one factory, and mean the last.
-        if len(apps) > 1:
-            raise tenuto.ConfigurationError(
-                "This Temporal serves several apps. Choose one with `with app.app_context():`."
-            )
-        if not apps or apps[0] not in self._apps:
+    def _of_its_apps(self) -> list[tenuto.Temporal]:
+        apps = [app for app in self._apps if not has_app_context() or app == current_app]
+        if not apps:
             raise tenuto.ConfigurationError("Call temporal.init_app(app) on this app first.")
-        application: Application = apps[0].extensions["tenuto"]
-        return application
+        return [app.extensions["tenuto"] for app in apps]
 
-    def _settings_of(self, app: Flask) -> Settings:
-        values: dict[str, Any] = dict(self._defaults)
-        for key, value in app.config.items():
-            name = key.removeprefix(_PREFIX).lower()
-            # A config that copies the environment also gets what Kubernetes and the SDK put there.
-            is_foreign = name not in Settings.model_fields and key in os.environ
-            if key.startswith(_PREFIX) and not is_foreign and value is not None:
-                values[name] = value
 
-        def spell(name: str) -> str:
-            is_keyword = name in self._defaults and variable(name) not in app.config
-            return name if is_keyword else variable(name)
+class _Values(ext.RequestValues):
+    def user_id(self) -> object:
+        if not (has_request_context() and hasattr(current_app, "login_manager")):
+            return None
+        from flask_login import current_user
 
-        return load_settings(values, spell)
+        return current_user.get_id()
+
+
+@click.command(
+    "temporal",
+    add_help_option=False,
+    context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False},
+)
+@click.argument("words", nargs=-1, type=click.UNPROCESSED)
+@with_appcontext
+def _command(words: tuple[str, ...]) -> None:
+    """Run and inspect the app's Temporal workflows."""
+    temporal = current_app.extensions["tenuto"]
+    raise SystemExit(ext.run_command(temporal, words, program="flask temporal"))

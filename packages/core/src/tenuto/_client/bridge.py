@@ -1,30 +1,41 @@
-"""What a blocking twin does before it runs its async original."""
+"""How a blocking twin runs its async original."""
 
 import functools
 import logging
-from collections.abc import Callable, Coroutine
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
+from typing import TypeAlias
 
-from tenuto._callers import call_site
-from tenuto._client.loops import refuse_on_loop, run_blocking
+from tenuto._app.application import Application
+from tenuto._base.callers import call_site
+from tenuto._base.generics import T
+from tenuto._base.loops import refuse_on_loop, run_blocking
+from tenuto._client.async_client import AsyncClient
 from tenuto._context.values import current_context, fixed_context
 
-if TYPE_CHECKING:
-    from tenuto._application import Application
-
-T = TypeVar("T")
 logger = logging.getLogger("tenuto.client")
+
+AsyncCall: TypeAlias = Callable[..., Coroutine[object, object, T]]
 
 _ASYNC_TWINS = "temporal.aclient (request.atemporal, TemporalClient) or temporal.aoutbox"
 
 
-def block(call: Callable[..., Coroutine[Any, Any, T]], /, *args: Any, **kwargs: Any) -> T:
+class ClientExtras:
+    """What only the blocking client has."""
+
+    _async: AsyncClient
+
+    def run(self, coroutine: Coroutine[object, object, T]) -> T:
+        """Wait for a call of the SDK's client: `client.run(client.sdk.list_schedules())`."""
+        return block_with_context(self._async._app, lambda: coroutine)
+
+
+def block(call: AsyncCall[T], /, *args: object, **kwargs: object) -> T:
     refuse_on_loop(_ASYNC_TWINS)
     return run_blocking(call(*args, **kwargs))
 
 
 def block_with_context(
-    app: "Application", call: Callable[..., Coroutine[Any, Any, T]], /, *args: Any, **kwargs: Any
+    app: Application, call: AsyncCall[T], /, *args: object, **kwargs: object
 ) -> T:
     # Finding the user and importing the app may use the ORM, which refuses to run on a loop.
     refuse_on_loop(_ASYNC_TWINS)
@@ -33,12 +44,26 @@ def block_with_context(
         return run_blocking(call(*args, **kwargs))
 
 
-def warn_of_open_transaction() -> None:
-    _warn_once(call_site())
+def block_start(app: Application, call: AsyncCall[T], /, *args: object, **kwargs: object) -> T:
+    if app.framework.in_transaction():
+        _warn_of_open_transaction(call_site())
+    return block_with_context(app, call, *args, **kwargs)
+
+
+def iterate(items: AsyncIterator[T]) -> Iterator[T]:
+    async def finish(step: Awaitable[T]) -> list[T]:
+        try:
+            return [await step]
+        except StopAsyncIteration:
+            return []
+
+    # Each step is made here, off any loop, or the first loop would take the generator for its own.
+    while next_item := block(finish, anext(items)):
+        yield from next_item
 
 
 @functools.cache
-def _warn_once(site: str) -> None:
+def _warn_of_open_transaction(site: str) -> None:
     logger.warning(
         "%s, starts work inside an open transaction. It is sent at once, and a rollback "
         "won't undo it. Use temporal.outbox() to start it with the commit.",

@@ -2,12 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
 from temporalio.common import SearchAttributePair, TypedSearchAttributes
 
-from tenuto import _sdk
+from tenuto._app.application import Application
+from tenuto._base.durations import with_timedeltas
+from tenuto._base.errors import UnknownNameError, suggest
+from tenuto._base.generics import Options
+from tenuto._client.options import JobOptions
+from tenuto._definitions.arguments import check_arguments
 from tenuto._definitions.records import (
+    ActivityRecord,
     HandlerKind,
     WorkflowRecord,
     handler_signature,
@@ -15,12 +20,7 @@ from tenuto._definitions.records import (
 )
 from tenuto._definitions.references import sets_handlers
 from tenuto._definitions.signatures import Signature
-from tenuto._durations import with_timedeltas
-from tenuto._errors import UnknownNameError, suggest
-from tenuto._payloads.arguments import check_arguments
-
-if TYPE_CHECKING:
-    from tenuto._application import Application
+from tenuto._sdk.declarations import declared_handler_name
 
 MAX_ID_BYTES = 1000
 
@@ -28,13 +28,13 @@ MAX_ID_BYTES = 1000
 @dataclass(frozen=True)
 class Call:
     name: str
-    options: dict[str, Any]
+    options: Options
     """Keyword arguments for the SDK."""
     workflow: WorkflowRecord | None = None
 
 
 def start_call(
-    app: "Application", workflow: Any, args: Sequence[Any], options: Mapping[str, Any]
+    app: Application, workflow: object, args: Sequence[object], options: Options
 ) -> Call:
     options = for_sdk(args, options)
     check_id(options.get("id"))
@@ -53,18 +53,39 @@ def start_call(
     return Call(name, options, record)
 
 
+def job_call(app: Application, activity: object, args: Sequence[object], options: Options) -> Call:
+    registry, options = app.registry, for_sdk(args, options)
+    check_id(options.get("id"))
+    defined = registry.activities_by_name
+    record = defined.get(activity) if isinstance(activity, str) else ActivityRecord.of(activity)
+    name = activity if isinstance(activity, str) else record and record.name
+    if not name:
+        raise TypeError(f"{activity!r} is neither an activity nor the name of one.")
+    queue = options.get("task_queue") or (record and record.queue)
+    if not queue and name not in defined:
+        raise UnknownNameError(
+            f"No discovered activity is named {name!r}. {suggest(name, filter(None, defined))} "
+            "For an activity of another service, pass its task_queue."
+        )
+    if record:
+        check_call(app, record.signature, options, has_result=True)
+        defaults = {k: v for k, v in record.options.items() if k in JobOptions.__annotations__}
+        options = defaults | options
+    return Call(name, options | {"task_queue": queue or registry.default_queue})
+
+
 def handler_call(
-    app: "Application",
+    app: Application,
     workflow: WorkflowRecord | None,
     kind: HandlerKind,
-    handler: Any,
-    args: Sequence[Any],
-    options: Mapping[str, Any],
+    handler: object,
+    args: Sequence[object],
+    options: Options,
 ) -> Call:
     options = for_sdk(args, options)
     if isinstance(handler, str):
         name, signature = handler, None
-    elif callable(handler) and (declared := _sdk.declared_handler_name(kind, handler)):
+    elif callable(handler) and (declared := declared_handler_name(kind, handler)):
         name, signature = declared, handler_signature(handler)
     else:
         label = getattr(handler, "__qualname__", repr(handler))
@@ -83,7 +104,7 @@ def check_id(workflow_id: object) -> None:
         raise ValueError(f"The id takes {size:,} bytes, over the limit of {MAX_ID_BYTES:,}.")
 
 
-def record_of(workflow: Any) -> WorkflowRecord:
+def record_of(workflow: object) -> WorkflowRecord:
     if callable(workflow) and (record := workflow_record(workflow)) and record.name:
         return record
     label = getattr(workflow, "__qualname__", repr(workflow))
@@ -91,7 +112,7 @@ def record_of(workflow: Any) -> WorkflowRecord:
 
 
 def _route(
-    app: "Application", workflow: Any, queue: str | None
+    app: Application, workflow: object, queue: str | None
 ) -> tuple[str, WorkflowRecord | None, str]:
     registry = app.registry
     defined = registry.workflows_by_name
@@ -131,7 +152,7 @@ def _handler_signature(workflow: WorkflowRecord, kind: HandlerKind, name: str) -
     raise UnknownNameError(f"{workflow.name} has no {kind} named {name!r}. {advice}")
 
 
-def for_sdk(args: Sequence[Any], options: Mapping[str, Any]) -> dict[str, Any]:
+def for_sdk(args: Sequence[object], options: Options) -> Options:
     if args and options.get("args"):
         raise TypeError("Pass the arguments by position or as args=[...], not both.")
     if isinstance(options.get("args"), str | bytes | Mapping):
@@ -140,7 +161,7 @@ def for_sdk(args: Sequence[Any], options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def check_call(
-    app: "Application", signature: Signature, options: dict[str, Any], *, has_result: bool
+    app: Application, signature: Signature, options: Options, *, has_result: bool
 ) -> None:
     check_arguments(signature, options["args"], app.converter)
     if has_result:

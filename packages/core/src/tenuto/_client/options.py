@@ -1,24 +1,11 @@
 """The SDK's options, by their own names, for type checkers."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any, TypeAlias, TypedDict, TypeVar, TypeVarTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, TypedDict
 
 from temporalio import common
 
-from tenuto._durations import Duration
-
-W = TypeVar("W")
-"""A workflow's class."""
-R = TypeVar("R")
-"""A workflow's result."""
-T = TypeVar("T")
-"""A handler's result."""
-Ts = TypeVarTuple("Ts")
-
-Run: TypeAlias = Callable[[W, *Ts], Awaitable[R]]
-AnyRun: TypeAlias = str | Callable[..., Awaitable[R]]
-Method: TypeAlias = Callable[[W, *Ts], Awaitable[T] | T]
-AnyMethod: TypeAlias = str | Callable[..., Awaitable[T] | T]
+from tenuto._base.durations import Duration
 
 
 class RpcOptions(TypedDict, total=False):
@@ -36,7 +23,7 @@ class WorkflowOptions(TypedDict, total=False):
     id_conflict_policy: common.WorkflowIDConflictPolicy
     retry_policy: common.RetryPolicy | None
     cron_schedule: str
-    memo: Mapping[str, Any] | None
+    memo: Mapping[str, object] | None
     search_attributes: (
         common.TypedSearchAttributes
         | Sequence[common.SearchAttributePair[Any] | common.SearchAttributeUpdate[Any]]
@@ -50,8 +37,6 @@ class WorkflowOptions(TypedDict, total=False):
 
 
 class StartOptions(WorkflowOptions, RpcOptions, total=False):
-    start_signal: str | Callable[..., Any] | None
-    start_signal_args: Sequence[Any]
     request_eager_start: bool
 
 
@@ -84,7 +69,6 @@ class ListOptions(RpcOptions, total=False):
 
 
 class JobOptions(RpcOptions, total=False):
-    args: Sequence[Any]
     task_queue: str | None
     result_type: type | None
     schedule_to_close_timeout: Duration | None

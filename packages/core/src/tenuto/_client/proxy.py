@@ -1,10 +1,10 @@
 """A workflow's handlers as methods."""
 
-from collections.abc import Callable
 from typing import Any
 
+from tenuto._base.errors import UnknownNameError, suggest
+from tenuto._base.generics import Function
 from tenuto._definitions.records import WorkflowRecord
-from tenuto._errors import UnknownNameError, suggest
 
 _HANDLE_METHODS = {"signal": "signal", "query": "query", "update": "execute_update"}
 
@@ -26,7 +26,7 @@ class Proxy:
             if handler.name
         }
 
-    def __getattr__(self, name: str) -> Callable[..., Any]:
+    def __getattr__(self, name: str) -> Function:
         if name.startswith("_Proxy__"):  # Not made by __init__, as in a copy.
             raise AttributeError(name)
         if name not in self.__handlers:

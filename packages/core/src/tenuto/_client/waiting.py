@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime, timedelta
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
@@ -11,10 +11,10 @@ from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client, WorkflowUpdateRPCTimeoutOrCancelledError
 from temporalio.service import RPCError, RPCStatusCode
 
-from tenuto._client.connection import Connection
-from tenuto._client.failures import translated
-from tenuto._durations import Duration, as_timedelta
-from tenuto._errors import WaitTimeoutError
+from tenuto._base.durations import Duration, as_timedelta
+from tenuto._base.errors import WaitTimeoutError
+from tenuto._transport.connection import Connection
+from tenuto._transport.rpc_errors import translated
 
 T = TypeVar("T")
 
@@ -24,7 +24,7 @@ _DIAGNOSIS_SECONDS = 1.0
 _POLLER_IS_GONE_AFTER = timedelta(seconds=70)
 
 
-def take_timeout(options: dict[str, Any]) -> timedelta | None:
+def take_timeout(options: dict[str, object]) -> timedelta | None:
     """Remove `timeout` from a call's options, refusing a bad one before anything is sent."""
     timeout = options.pop("timeout", DEFAULT_WAIT)
     return None if timeout is None else as_timedelta(timeout, "timeout")

@@ -1,12 +1,13 @@
 """The start that goes with an update-with-start."""
 
-from collections.abc import Sequence
-from typing import Any, Generic, TypeAlias, Unpack, overload
+from collections.abc import Awaitable, Sequence
+from typing import Generic, TypeAlias, Unpack, overload
 
 from temporalio import client
 from temporalio.common import WorkflowIDConflictPolicy
 
-from tenuto._client.options import AnyRun, R, Run, Ts, W, WorkflowOptions
+from tenuto._base.generics import A, AnyMethod, NotUnaryMethod, R, Run, Ts, UncheckedList, W
+from tenuto._client.options import WorkflowOptions
 
 
 class WithStartWorkflowOperation(Generic[W, R]):
@@ -15,27 +16,36 @@ class WithStartWorkflowOperation(Generic[W, R]):
     `id_conflict_policy` is `USE_EXISTING` unless given.
     """
 
+    # overloads: workflow, WorkflowOptions
+    # fmt: off
     @overload
     def __init__(
-        self, workflow: Run[W, *Ts, R], /, *args: *Ts, id: str, **options: Unpack[WorkflowOptions]
+        self, workflow: Run[W, *Ts, R], /, *values: *Ts, id: str, **options: Unpack[WorkflowOptions]
     ) -> None: ...
     @overload
     def __init__(
-        self, workflow: str, /, *args: Any, id: str, **options: Unpack[WorkflowOptions]
+        self, workflow: Run[W, *Ts, R], /, *, id: str, args: tuple[*Ts],
+        **options: Unpack[WorkflowOptions]
     ) -> None: ...
     @overload
     def __init__(
-        self,
-        workflow: AnyRun[R],
-        /,
-        *,
-        args: Sequence[Any],
-        id: str,
-        **options: Unpack[WorkflowOptions],
+        self, workflow: Run[W, A, R], /, *, id: str, args: list[A],
+        **options: Unpack[WorkflowOptions]
     ) -> None: ...
-    def __init__(self, workflow: Any, /, *args: Any, **options: Any) -> None:  # type: ignore[misc]
+    @overload
+    def __init__(
+        self, workflow: NotUnaryMethod[W, Awaitable[R]], /, *, id: str, args: UncheckedList,
+        **options: Unpack[WorkflowOptions]
+    ) -> None: ...
+    @overload
+    def __init__(
+        self, workflow: str, /, *values: object, id: str, args: Sequence[object] = ...,
+        **options: Unpack[WorkflowOptions]
+    ) -> None: ...
+    # fmt: on
+    def __init__(self, workflow: AnyMethod[R], /, *values: object, **options: object) -> None:
         self._workflow = workflow
-        self._args = args
+        self._args = values
         self._options = {"id_conflict_policy": WorkflowIDConflictPolicy.USE_EXISTING, **options}
 
 

@@ -2,9 +2,11 @@
 
 from argparse import Namespace
 
-from tenuto._application import Application
-from tenuto._checks import check, check_server, check_tables
-from tenuto._client.loops import run_blocking
+from tenuto._app.application import Application
+from tenuto._base.loops import run_blocking
+from tenuto._checks import check
+from tenuto._checks.server import check_server
+from tenuto._checks.tables import check_tables
 from tenuto._commands.console import Console, counted
 
 

@@ -4,13 +4,19 @@ import itertools
 import logging
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Protocol
 
 from tenuto._payloads.writing import write_json
 
 
+class Stream(Protocol):
+    def write(self, text: str, /) -> object: ...
+
+    def flush(self) -> object: ...
+
+
 class Console:
-    def __init__(self, out: Any = None, err: Any = None) -> None:
+    def __init__(self, out: Stream | None = None, err: Stream | None = None) -> None:
         self.out = out or sys.stdout
         self.err = err or sys.stderr
 

@@ -5,14 +5,14 @@ import threading
 from argparse import Namespace
 from collections.abc import Callable
 
-from tenuto._application import Application
+from tenuto._app.application import Application
+from tenuto._base.durations import in_words
+from tenuto._base.errors import UnavailableError
 from tenuto._commands.console import Console, counted, printable, show_logs
 from tenuto._database.outbox_table import Entry, OutboxTable
-from tenuto._durations import in_words
-from tenuto._errors import TenutoError, UnavailableError
-from tenuto._outbox import inspection
+from tenuto._inspection import outbox as inspection
+from tenuto._inspection.outbox import label, locate, open_tables, total
 from tenuto._outbox.background import start_relays
-from tenuto._outbox.inspection import label, locate, open_tables, total
 from tenuto._outbox.relay import OutageError, Relay
 
 _MOST_SHOWN = 1000
@@ -62,13 +62,16 @@ def _show(console: Console, entries: list[dict[str, object]], second_column: str
 
 def retry(app: Application, arguments: Namespace, console: Console) -> None:
     """Have a failed request sent again, or all of them."""
-    with open_tables(app) as tables:
-        if arguments.namespace is not None:
-            count = sum(inspection.adopt(table, arguments.namespace) for table in tables.values())
-        elif arguments.id is None:
-            count = sum(map(inspection.retry_all, tables.values()))
-        elif not (count := inspection.retry(*locate(tables, arguments.id))):
-            raise _no_such_request(arguments.id)
+    if arguments.id is not None:
+        count = inspection.retry_one(app, arguments.id)
+    else:
+        with open_tables(app) as tables:
+            count = sum(
+                inspection.retry_all(table)
+                if arguments.namespace is None
+                else inspection.adopt(table, arguments.namespace)
+                for table in tables.values()
+            )
     console.say(f"{counted(count, 'request')} will be sent again.")
 
 
@@ -77,7 +80,7 @@ def discard(app: Application, arguments: Namespace, console: Console) -> None:
     with open_tables(app) as tables:
         table, row_id = locate(tables, arguments.id)
         if not table.discard(row_id):
-            raise _no_such_request(arguments.id)
+            raise inspection.no_such_request(arguments.id)
     console.say(f"Request {arguments.id} is discarded.")
 
 
@@ -100,7 +103,3 @@ def relay(app: Application, arguments: Namespace, console: Console) -> None:
     console.say(f"Relaying the outbox to {app.connection.endpoint.address}")
     for thread in start_relays(app, stop):
         thread.join()
-
-
-def _no_such_request(text: str) -> TenutoError:
-    return TenutoError(f"There is no request {text}, or it is being sent just now.")

@@ -8,11 +8,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from tenuto._application import Application
+from tenuto._app.application import Application
+from tenuto._base.errors import TenutoError
 from tenuto._commands import check, outbox, replay, schedules, worker, workflows
 from tenuto._commands.console import Console
 from tenuto._commands.probes import listen_address
-from tenuto._errors import TenutoError
 
 
 def add_commands(parser: ArgumentParser, shared: Sequence[ArgumentParser] = ()) -> None:

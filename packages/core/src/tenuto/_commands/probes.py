@@ -12,9 +12,9 @@ from threading import Event, Thread
 
 from temporalio.runtime import PrometheusConfig, Runtime, TelemetryConfig
 
-from tenuto._application import Application
-from tenuto._errors import ConfigurationError
-from tenuto._outbox.inspection import open_tables, total
+from tenuto._app.application import Application
+from tenuto._base.errors import ConfigurationError
+from tenuto._inspection.outbox import open_tables, total
 from tenuto._settings.fields import Address, parse_address
 from tenuto._worker.group import WorkerGroup
 

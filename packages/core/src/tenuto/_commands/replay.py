@@ -12,20 +12,20 @@ from typing import Any
 from temporalio.client import WorkflowHistory
 from tqdm import tqdm
 
-from tenuto._application import Application
+from tenuto._app.application import Application
+from tenuto._base.errors import TenutoError
+from tenuto._base.problems import refuse_errors
 from tenuto._checks import check
-from tenuto._client.failures import translated
 from tenuto._commands.console import Console, counted, printable
-from tenuto._definitions.problems import refuse_errors
-from tenuto._errors import TenutoError
 from tenuto._replay import histories
 from tenuto._replay.replayer import replaying
+from tenuto._transport.rpc_errors import translated
 
 
 def export(app: Application, arguments: Namespace, console: Console) -> None:
     """Save the histories of the open workflows."""
 
-    async def save_all(progress: Any) -> int:
+    async def save_all(progress: object) -> int:
         count = 0
         async for run_id, history in _from_server(app, arguments.query, progress):
             histories.save(history, run_id, arguments.directory)
@@ -56,7 +56,7 @@ def replay(app: Application, arguments: Namespace, console: Console) -> int:
         with tqdm.external_write_mode():
             console.say(f"FAILED {printable(what)}")
 
-    async def replay_all(progress: Any) -> int:
+    async def replay_all(progress: object) -> int:
         passed = 0
         source = _from_server(app, arguments.query, progress)
         if arguments.directory:
@@ -110,7 +110,7 @@ async def _from_files(
 
 
 @contextmanager
-def _progress(console: Console) -> Iterator[Any]:
+def _progress(console: Console) -> Iterator[object]:
     with tqdm(unit=" histories", leave=False, disable=None) as bar:  # Shown on a terminal only.
         yield bar
 

@@ -2,13 +2,13 @@
 
 from argparse import Namespace
 
-from tenuto._application import Application
-from tenuto._client.failures import translated
-from tenuto._client.loops import run_blocking
+from tenuto._app.application import Application
+from tenuto._base.loops import run_blocking
+from tenuto._base.problems import refuse_errors
 from tenuto._commands.console import Console, printable
-from tenuto._definitions.problems import refuse_errors
 from tenuto._schedules import planning
 from tenuto._schedules.building import check_schedules
+from tenuto._transport.rpc_errors import translated
 
 
 def plan(app: Application, arguments: Namespace, console: Console) -> None:

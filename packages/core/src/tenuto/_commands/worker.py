@@ -8,7 +8,7 @@ import signal
 from argparse import Namespace
 from contextlib import ExitStack, nullcontext
 
-from tenuto._application import Application
+from tenuto._app.application import Application
 from tenuto._commands import probes, reloading
 from tenuto._commands.console import Console, show_logs
 from tenuto._commands.init_process import run_as_init
@@ -72,6 +72,7 @@ async def _serve(group: WorkerGroup, console: Console) -> None:
         reloading.outlive(group.stopping.set),
     ]
     tasks = [asyncio.create_task(helper) for helper in helpers]
+    group.app.is_worker_process = True
     try:
         async with group.app.framework.worker_scope():
             await group.run()

@@ -4,13 +4,13 @@ import uuid
 from argparse import Namespace
 from datetime import datetime
 
-from tenuto._application import Application
-from tenuto._client.blocking import Client
-from tenuto._client.loops import run_blocking
+from tenuto._app.application import Application
+from tenuto._base.loops import run_blocking
+from tenuto._client.async_client import AsyncClient
+from tenuto._client.client import Client
 from tenuto._commands.console import Console, printable
-from tenuto._durations import in_words
+from tenuto._inspection.manual_calls import cancel_open, explained, parse_arguments, typed_handle
 from tenuto._inspection.reports import Report, Step, Summary, report
-from tenuto._inspection.steering import cancel_open, explained, parse_arguments, typed_handle
 from tenuto._payloads.writing import write_json
 
 _BAR_WIDTH = 24
@@ -18,7 +18,9 @@ _BAR_WIDTH = 24
 
 def list_(app: Application, arguments: Namespace, console: Console) -> None:
     """List workflows, the newest first."""
-    runs = map(Summary.of, Client(app).list_workflows(arguments.query, limit=arguments.limit))
+    runs = map(
+        Summary.of, Client(AsyncClient(app)).list_workflows(arguments.query, limit=arguments.limit)
+    )
     if arguments.json:
         console.json_array(runs)
     else:
@@ -35,7 +37,7 @@ def describe(app: Application, arguments: Namespace, console: Console) -> None:
         return
     run = found.summary
     facts = {
-        "status": f"{run.status}, after {in_words(found.seconds)}",
+        "status": f"{run.status}, after {found.took}",
         "started": f"{_time(run.started)} on the queue {run.task_queue}",
         "run": run.run_id,
         "input": found.input and write_json(found.input).decode(),
@@ -61,7 +63,7 @@ def start(app: Application, arguments: Namespace, console: Console) -> None:
     id = arguments.id or f"{arguments.name}-{uuid.uuid4().hex[:12]}"
     _ = app.registry  # An error in the app's own imports keeps its traceback.
     with explained():
-        handle = Client(app).start_workflow(
+        handle = Client(AsyncClient(app)).start_workflow(
             arguments.name, *args, id=id, task_queue=arguments.task_queue
         )
         outcome = {"id": handle.id, "run_id": handle.run_id}
@@ -90,7 +92,7 @@ def query(app: Application, arguments: Namespace, console: Console) -> None:
 def cancel(app: Application, arguments: Namespace, console: Console) -> None:
     """Ask a workflow to stop."""
     with explained():
-        cancel_open(Client(app).get_workflow_handle(arguments.id))
+        cancel_open(Client(AsyncClient(app)).get_workflow_handle(arguments.id))
     _tell(arguments, console, {"id": arguments.id}, f"Asked {arguments.id} to stop.")
 
 
@@ -109,13 +111,12 @@ def _row(step: Step, whole: Report) -> tuple[object, ...]:
     scale = _BAR_WIDTH / max(whole.seconds, 0.001)
     before = min(int(step.offset_seconds * scale), _BAR_WIDTH - 1)
     bar = (" " * before + "#" * max(round(step.seconds * scale), 1))[:_BAR_WIDTH]
-    took = in_words(step.seconds) if step.seconds else ""
     return (
         f"|{bar:<{_BAR_WIDTH}}|",
         step.kind,
         step.name,
         step.status,
-        took,
+        step.took,
         step.attempts or "",
         step.error or "",
     )

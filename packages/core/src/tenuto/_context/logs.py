@@ -2,7 +2,6 @@
 
 import functools
 import logging
-from typing import Any
 
 from tenuto._context.values import passed_on_context
 
@@ -12,7 +11,7 @@ def add_context_to_records() -> None:
     """Give every record a `tenuto_context`. A filter would reach only its own logger."""
     make_record = logging.getLogRecordFactory()
 
-    def with_context(*args: Any, **kwargs: Any) -> logging.LogRecord:
+    def with_context(*args: object, **kwargs: object) -> logging.LogRecord:
         record = make_record(*args, **kwargs)
         record.tenuto_context = passed_on_context()
         return record

@@ -2,13 +2,15 @@
 
 import re
 import uuid
-from typing import Any
 
 _HARMLESS_ID = re.compile(r"[A-Za-z0-9._:=/+@-]{1,128}")
 
 
 class RequestValues:
-    """Asked only when a workflow is started: finding the user adds `Vary: Cookie` to a page."""
+    """What a request passes on to the work that it starts. Subclass it to find the user.
+
+    It is asked only when something is started: finding the user adds `Vary: Cookie` to a page.
+    """
 
     def __init__(self, request_id_header: str | None) -> None:
         self.request_id = (
@@ -21,14 +23,17 @@ class RequestValues:
         """The signed-in user's id, or None."""
         return None
 
-    def read(self) -> dict[str, Any]:
+    def read(self) -> dict[str, object]:
+        """The values, for blocking code."""
         return self.values(self.user_id())
 
-    async def aread(self) -> dict[str, Any]:
+    async def aread(self) -> dict[str, object]:
+        """The values, for a coroutine. Override it if finding the user would block."""
         return self.read()
 
-    def values(self, user_id: object) -> dict[str, Any]:
-        values: dict[str, Any] = {"request_id": self.request_id}
+    def values(self, user_id: object) -> dict[str, object]:
+        """The request's id and its user's. Extend it to pass on more."""
+        values: dict[str, object] = {"request_id": self.request_id}
         if user_id is not None:
             values["user_id"] = user_id if isinstance(user_id, int) else str(user_id)
         return values

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from temporalio import workflow
 from temporalio.api.common.v1 import Payload
 
+from tenuto._base.errors import PayloadTooLargeError
 from tenuto._context.requests import RequestValues
-from tenuto._errors import PayloadTooLargeError
 from tenuto._payloads.writing import write_json
 
 HEADER = "tenuto-context-v1"
@@ -19,7 +19,7 @@ SIZE_LIMIT = 4096
 
 
 class _Bound(NamedTuple):
-    values: Mapping[str, Any]
+    values: Mapping[str, object]
     request: RequestValues | None = None
 
 
@@ -32,19 +32,19 @@ def current_context() -> Mapping[str, Any]:
     return MappingProxyType({**request.read(), **values} if request else dict(values))
 
 
-async def read_context() -> Mapping[str, Any]:
+async def read_context() -> Mapping[str, object]:
     """`current_context` for a coroutine, where finding the user must not block."""
     values, request = _current()
     return {**await request.aread(), **values} if request else values
 
 
-def passed_on_context() -> Mapping[str, Any]:
+def passed_on_context() -> Mapping[str, object]:
     """The context without asking a request anything, which a log call must never do."""
     values, request = _current()
     return {"request_id": request.request_id, **values} if request else dict(values)
 
 
-def bind_context(**values: Any) -> AbstractContextManager[None]:
+def bind_context(**values: object) -> AbstractContextManager[None]:
     """Add to what is passed on, for the length of a `with` block. Values travel as JSON."""
     outer = _current()
     merged = {**outer.values, **json.loads(write_json(values))}
@@ -53,10 +53,11 @@ def bind_context(**values: Any) -> AbstractContextManager[None]:
 
 
 def request_context(request: RequestValues) -> AbstractContextManager[None]:
+    """Surround a request with this, so that what it starts gets its values."""
     return _using(_Bound(_current().values, request))
 
 
-def fixed_context(values: Mapping[str, Any]) -> AbstractContextManager[None]:
+def fixed_context(values: Mapping[str, object]) -> AbstractContextManager[None]:
     return _using(_Bound(values))
 
 
@@ -66,14 +67,14 @@ def adopt_context(headers: Mapping[str, Payload]) -> None:
 
 
 def with_context(
-    headers: Mapping[str, Payload], values: Mapping[str, Any]
+    headers: Mapping[str, Payload], values: Mapping[str, object]
 ) -> Mapping[str, Payload]:
     if not values:
         return headers
     return {**headers, HEADER: Payload(metadata={"encoding": b"json/plain"}, data=_encode(values))}
 
 
-def from_headers(headers: Mapping[str, Payload]) -> dict[str, Any]:
+def from_headers(headers: Mapping[str, Payload]) -> dict[str, object]:
     return json.loads(headers[HEADER].data) if HEADER in headers else {}
 
 
@@ -83,7 +84,7 @@ def _current() -> _Bound:
     return _Bound(from_headers(workflow.info().headers) if workflow.in_workflow() else {})
 
 
-def _encode(values: Mapping[str, Any]) -> bytes:
+def _encode(values: Mapping[str, object]) -> bytes:
     data = write_json(dict(values))
     if len(data) > SIZE_LIMIT:
         raise PayloadTooLargeError("The context", len(data), SIZE_LIMIT)

@@ -4,21 +4,21 @@ import asyncio
 import functools
 import weakref
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 from typing import Any
 
 from sqlalchemy import Connection, Engine, exc, text
 from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession, async_scoped_session
 from sqlalchemy.orm import Session, scoped_session
 
+from tenuto._base.errors import ConfigurationError
+from tenuto._base.off_the_loop import off_the_loop
 from tenuto._database import alchemy_sessions
 from tenuto._database.alchemy_sessions import activity_session, as_the_activitys
 from tenuto._database.deadlines import connect_with_deadline
-from tenuto._database.dialects import DIALECTS, Execute, Rows, dialect_of
+from tenuto._database.dialects import DIALECTS, Execute, Rows
 from tenuto._database.hazards import OutboxCall
-from tenuto._database.stores import Databases, Store, Transaction, Within, explain
-from tenuto._errors import ConfigurationError
-from tenuto._off_the_loop import off_the_loop
+from tenuto._database.stores import Databases, Store, Transaction, Within, dialect_for
 
 _statement = functools.lru_cache(maxsize=512)(text)
 
@@ -43,10 +43,10 @@ class AlchemyDatabases(Databases):
             )
 
     def stores(self) -> list[Store]:
-        return [self._store] if self._store.vendor in DIALECTS else []
+        return [self._store] if Store.supports(self._store.vendor) else []
 
     def store(self, using: str | None) -> Store:
-        dialect_of(self._store.vendor)
+        self._store.require_support()
         if using:
             raise ConfigurationError("using= is for Django. SQLAlchemy uses the database setting.")
         return self._store
@@ -80,9 +80,7 @@ class AlchemyDatabases(Databases):
     async def abegin(self, using: str | None, seconds: float) -> AsyncIterator[Within]:
         async with self._new_session() as session:
             prepared = self._prepared(session.sync_session, seconds)
-            async with off_the_loop(
-                prepared, lambda call, *args: session.run_sync(lambda _: call(*args))
-            ):
+            async with off_the_loop(prepared, lambda work: session.run_sync(lambda _: work())):
                 with as_the_activitys(session, self._store.blocking_engine):
                     yield self.ajoin(session, None)
             await session.commit()
@@ -91,11 +89,9 @@ class AlchemyDatabases(Databases):
     def _prepared(self, session: Session, seconds: float) -> Iterator[None]:
         """Around all of an attempt's transaction but its commit, which gives up the connection."""
         _refuse_autocommit(session)
-        connection, dialect = session.connection(), self._store.dialect
-        execute = functools.partial(_execute, connection, self._store)
-        dialect.limit_transaction(execute, seconds)
+        execute = functools.partial(_execute, session.connection(), self._store)
         try:
-            with dialect.limit_connection(execute, seconds):
+            with self._store.limiting_waits(execute, seconds, nullcontext()):
                 yield
         except BaseException:
             with suppress(exc.DBAPIError):  # The server may have ended it already.
@@ -103,7 +99,7 @@ class AlchemyDatabases(Databases):
             raise
 
     def _session(self, given: Any, using: str | None, kind: type) -> Any:
-        dialect_of(self._store.vendor)
+        self._store.require_support()
         if using:
             raise TypeError("using= is for Django. Pass SQLAlchemy's session: outbox(session).")
         session = given or activity_session.get() or self._scoped
@@ -145,11 +141,11 @@ class _AlchemyStore(Store):
         alchemy_sessions.outbox_engines.add(engine)
 
     def _has_identity_of(self, connection: Connection) -> bool:
-        if type(DIALECTS.get(connection.dialect.name)) is not type(self.dialect):
+        if type(DIALECTS.get(connection.dialect.name)) is not type(dialect_for(self)):
             return False
         with connect_with_deadline(self) as execute:
-            own = execute(self.dialect.identity, {})
-        return own == _execute(connection, self, self.dialect.identity, {})
+            own = execute(dialect_for(self).identity, {})
+        return own == _execute(connection, self, dialect_for(self).identity, {})
 
     @contextmanager
     def connect(self) -> Iterator[Execute]:
@@ -199,7 +195,7 @@ def _execute(
     try:
         result = connection.execute(_statement(sql), parameters)
     except exc.DBAPIError as error:
-        explain(error, store)
+        store.explain(error)
         raise
     return result.all() if result.returns_rows else [()] * result.rowcount
 

@@ -12,8 +12,8 @@ from sqlalchemy.ext.asyncio import AsyncSession
 from sqlalchemy.orm import Session, SessionTransaction
 from temporalio import activity
 
+from tenuto._base.errors import TenutoError
 from tenuto._database import hazards
-from tenuto._errors import TenutoError
 
 activity_session: ContextVar[Session | AsyncSession | None] = ContextVar(
     "tenuto_session", default=None
@@ -96,8 +96,7 @@ def _send(session: Session) -> None:
             each.dismiss()
             each.after_commit()
             for other in notes.written_to.difference(outbox_engines):
-                site = each.call.site
-                hazards.warn_of_transaction_elsewhere(site, _name(other), _MOVE_THE_SETTING)
+                each.call.warn_of_transaction_elsewhere(_name(other), _MOVE_THE_SETTING)
 
 
 @event.listens_for(Session, "after_rollback")

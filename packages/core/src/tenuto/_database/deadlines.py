@@ -11,9 +11,9 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
 
+from tenuto._base.errors import TenutoError
 from tenuto._database.dialects import Execute, Rows
 from tenuto._database.stores import Store
-from tenuto._errors import TenutoError
 
 STATEMENT_SECONDS = 10.0
 _STALLS_BEFORE_BACKING_OFF = 3

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any, TypeAlias
 
-from tenuto._errors import ConfigurationError
+from tenuto._base.errors import ConfigurationError
 
 Rows: TypeAlias = Sequence[Sequence[Any]]
 Execute: TypeAlias = Callable[[str, Mapping[str, object]], Rows]
@@ -45,7 +45,7 @@ class Dialect(ABC):
         named = _named(ids)
         execute(f"DELETE FROM {table} WHERE id IN ({', '.join(f':{n}' for n in named)})", named)
 
-    def text(self, stored: Any) -> str:
+    def text(self, stored: object) -> str:
         """The value of a column that holds users' text."""
         return str(stored)
 

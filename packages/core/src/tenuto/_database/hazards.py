@@ -12,9 +12,16 @@ _WRITE = re.compile(
 
 
 class OutboxCall(NamedTuple):
+    """A request that the app has just put in the outbox."""
+
     kind: str
     workflow_id: str
     site: str
+    """The file and line of the call."""
+
+    def warn_of_transaction_elsewhere(self, database: str, fix: str) -> None:
+        """Say, once for its site, that the app's transaction is on that other database."""
+        _warn_of_transaction_elsewhere(self.site, database, fix)
 
 
 def is_write(sql: object) -> bool:
@@ -42,7 +49,7 @@ def warn_of_another_session(activity: str) -> None:
 
 
 @functools.cache
-def warn_of_transaction_elsewhere(site: str, database: str, fix: str) -> None:
+def _warn_of_transaction_elsewhere(site: str, database: str, fix: str) -> None:
     logging.getLogger("tenuto.outbox").warning(
         "%s, makes an outbox call beside a transaction on %s. The outbox is in another database, "
         "so the two don't commit or roll back together. %s",

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from temporalio import activity
 from temporalio.api.common.v1 import Payload
 
+from tenuto._base.errors import TenutoError
 from tenuto._database.dialects import Dialect, Execute
-from tenuto._errors import TenutoError
 
 FORMAT = 1
 _PAGE = 50

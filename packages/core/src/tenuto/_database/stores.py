@@ -1,16 +1,19 @@
-"""What Django's ORM and SQLAlchemy each provide."""
+"""What an ORM provides. The core has all the SQL, and an ORM only runs it."""
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import AbstractAsyncContextManager, AbstractContextManager
-from typing import Any, TypeAlias
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, asynccontextmanager, contextmanager
+from typing import Protocol, TypeVar
 
-from tenuto._database.dialects import Dialect, Execute, Rows, dialect_of
-from tenuto._database.hazards import OutboxCall
-from tenuto._errors import ConfigurationError
-from tenuto._extras import require
-from tenuto._settings.fields import import_setting
+from temporalio import activity
+
+from tenuto._base.errors import ConfigurationError
+from tenuto._base.off_the_loop import off_the_loop
+from tenuto._database import hazards
+from tenuto._database.dialects import DIALECTS, Dialect, Execute, Rows, dialect_of
+
+T = TypeVar("T")
 
 _NO_SUCH_TABLE = re.compile(r"no such table|does not exist|doesn't exist")
 
@@ -19,25 +22,20 @@ class MissingTablesError(ConfigurationError):
     pass
 
 
-def explain(error: Exception, store: "Store") -> None:
-    """Raise something clearer if the error is for want of Tenuto's tables."""
-    text = str(error).partition("\n")[0]
-    if re.search("tenuto_(outbox|result)", text) and _NO_SUCH_TABLE.search(text):
-        raise MissingTablesError(
-            f"Tenuto's tables are not in the database {store.name!r}. {store.how_to_create}"
-        ) from error
-
-
 class Store(ABC):
-    """One database."""
+    """One database that can hold Tenuto's tables."""
 
     name: str
+    """What messages and `outbox status` call it. The default one is "default"."""
     vendor: str
+    """As Django and SQLAlchemy name it, such as "postgresql"."""
     how_to_create: str
+    """A sentence that tells the user how to create the tables."""
 
-    @property
-    def dialect(self) -> Dialect:
-        return dialect_of(self.vendor)
+    @staticmethod
+    def supports(vendor: str) -> bool:
+        """Whether the outbox works on that kind of database."""
+        return vendor in DIALECTS
 
     @property
     def is_connected(self) -> bool:
@@ -48,56 +46,97 @@ class Store(ABC):
     def connect(self) -> AbstractContextManager[Execute]:
         """For one thread, outside of the app's transactions. Each statement commits at once."""
 
+    def require_support(self) -> None:
+        """Raise ConfigurationError on a kind of database that the outbox doesn't work on."""
+        dialect_of(self.vendor)
+
+    def explain(self, error: Exception) -> None:
+        """Call it with the driver's error. It raises a clearer one if the tables are missing."""
+        text = str(error).partition("\n")[0]
+        if re.search("tenuto_(outbox|result)", text) and _NO_SUCH_TABLE.search(text):
+            raise MissingTablesError(
+                f"Tenuto's tables are not in the database {self.name!r}. {self.how_to_create}"
+            ) from error
+
+    @contextmanager
+    def limiting_waits(
+        self, execute: Execute, seconds: float, begin: AbstractContextManager[object]
+    ) -> Iterator[None]:
+        """Enter `begin`, in whose transaction no statement waits for a lock longer than that."""
+        dialect = dialect_for(self)
+        with dialect.limit_connection(execute, seconds), begin:
+            dialect.limit_transaction(execute, seconds)
+            yield
+
+
+def dialect_for(store: Store) -> Dialect:
+    return dialect_of(store.vendor)
+
 
 class Transaction(ABC):
-    """The app's own."""
+    """The app's own transaction."""
 
     store: Store
 
     @abstractmethod
-    def execute(self, sql: str, parameters: Mapping[str, object]) -> Rows: ...
+    def execute(self, sql: str, parameters: Mapping[str, object]) -> Rows:
+        """Run one statement, whose parameters are written `:name`.
+
+        A change that selects nothing gives an empty row for each row that it touched.
+        """
 
     def flush(self) -> None:  # noqa: B027
         """Write what the ORM would leave until the commit."""
 
     @abstractmethod
-    def follow(self, call: OutboxCall, after_commit: Callable[[], None]) -> None:
+    def follow(self, call: hazards.OutboxCall, after_commit: Callable[[], None]) -> None:
         """See to a row that has just been written, and warn if it won't go with the app's."""
 
+    def notice_statement_elsewhere(self, sql: str, database: str, fix: str) -> None:
+        """In an attempt: call it with what runs on another database, and it warns of a write."""
+        if hazards.is_write(sql):
+            hazards.warn_of_write_elsewhere(activity.info().activity_type, database, fix)
 
-Within: TypeAlias = Callable[[Callable[[Transaction], Any]], Awaitable[Any]]
-"""Runs blocking code in an async caller's transaction."""
+
+class Within(Protocol):
+    """Runs blocking code in an async caller's transaction."""
+
+    def __call__(self, work: Callable[[Transaction], T], /) -> Awaitable[T]: ...
 
 
 class Databases(ABC):
+    """An app's databases, as its ORM knows them."""
+
     @abstractmethod
     def stores(self) -> list[Store]:
         """All that may hold Tenuto's tables, the default one first."""
 
     @abstractmethod
     def store(self, using: str | None) -> Store:
-        """Raises ConfigurationError if that database can't hold them."""
+        """The one that `using` names. Raises ConfigurationError if it can't hold the tables."""
 
     @abstractmethod
-    def join(self, session: object, using: str | None) -> Transaction: ...
-
-    @abstractmethod
-    def ajoin(self, session: object, using: str | None) -> Within: ...
-
-    def check_activity(self, using: str | None, *, is_async: bool) -> None:
-        """Raise ConfigurationError if such an activity can't have a transaction."""
-        self.store(using)
+    def join(self, session: object, using: str | None) -> Transaction:
+        """The caller's transaction, given the arguments of `Temporal.outbox`."""
 
     @abstractmethod
     def begin(self, using: str | None, seconds: float) -> AbstractContextManager[Transaction]:
         """An attempt's transaction, which waits for no lock longer than `seconds`."""
 
-    @abstractmethod
-    def abegin(self, using: str | None, seconds: float) -> AbstractAsyncContextManager[Within]: ...
+    def check_activity(self, using: str | None, *, is_async: bool) -> None:
+        """Raise ConfigurationError if such an activity can't have a transaction."""
+        self.store(using)
 
+    async def call_blocking(self, work: Callable[[], T]) -> T:
+        """From async code, run `work` where the ORM keeps that code's connection."""
+        raise NotImplementedError
 
-def sqlalchemy_databases(setting: object, scoped_session: object = None) -> Databases:
-    require("sqlalchemy", extra="sqlalchemy")
-    from tenuto._database.alchemy import AlchemyDatabases
+    def ajoin(self, session: object, using: str | None) -> Within:
+        """`join` for async code, by default through `call_blocking`."""
+        return lambda work: self.call_blocking(lambda: work(self.join(session, using)))
 
-    return AlchemyDatabases(import_setting(setting, "database"), scoped_session)
+    @asynccontextmanager
+    async def abegin(self, using: str | None, seconds: float) -> AsyncIterator[Within]:
+        """`begin` for async code, by default through `call_blocking`."""
+        async with off_the_loop(self.begin(using, seconds), self.call_blocking):
+            yield self.ajoin(None, using)

@@ -24,11 +24,14 @@ from typing import (
 from temporalio import workflow
 from temporalio.common import Priority, RetryPolicy
 
-from tenuto import _sdk
+from tenuto._base.durations import Duration, with_timedeltas
+from tenuto._base.errors import ConfigurationError, TenutoError, suggest
+from tenuto._base.generics import Function
+from tenuto._definitions.arguments import first_misfit
 from tenuto._definitions.signatures import Signature
-from tenuto._durations import Duration, with_timedeltas
-from tenuto._errors import ConfigurationError, TenutoError, suggest
-from tenuto._payloads.arguments import first_misfit, why_unreadable
+from tenuto._payloads.fit import why_unreadable
+from tenuto._sdk.declarations import DeclaredActivity, declare_activity, declared_activity
+from tenuto._sdk.workflows import fail_task
 
 P = ParamSpec("P")
 Rest = ParamSpec("Rest")
@@ -72,13 +75,13 @@ class Activity(Generic[P, Called, Result]):
     def __init__(
         self,
         function: Callable[P, Called],
-        declared: _sdk.DeclaredActivity,
+        declared: DeclaredActivity,
         behaviour: Behaviour,
         options: Mapping[str, Any],
     ) -> None:
         functools.update_wrapper(self, function)
         parameters = inspect.signature(function).parameters
-        self._function: Callable[..., Any] = function
+        self._function: Function = function
         self._name = declared.name or function.__name__
         self._is_method = next(iter(parameters), None) == "self"
         self._signature = Signature.of(function, is_method=self._is_method)
@@ -90,7 +93,7 @@ class Activity(Generic[P, Called, Result]):
                     f"{self._signature}: Temporal passes arguments by position, so "
                     f"{parameter.name!r} can't be keyword-only."
                 )
-        _sdk.declare_activity(self, declared, self._signature.returns)
+        declare_activity(self, declared, self._signature.returns)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Called:
         self._refuse_in_workflow()
@@ -148,7 +151,7 @@ class Activity(Generic[P, Called, Result]):
         if is_new and (error := first_misfit(self._signature, positions, why_unreadable)):
             caller = sys._getframe(2)
             place = TracebackType(None, caller, caller.f_lasti, caller.f_lineno)
-            _sdk.fail_task(error.with_traceback(place))
+            fail_task(error.with_traceback(place))
         options = {name: value for name, value in self._options.items() if name not in without}
         return {"args": positions, "result_type": self._signature.returns, **options}
 
@@ -212,15 +215,13 @@ def activity(
         raise TypeError("using= picks the database of a transactional=True activity.")
     behaviour = Behaviour(errors, auto_heartbeat, remote, transactional, using)
 
-    def decorate(function: Callable[..., Any]) -> Any:
-        if _sdk.declared_activity(function):
+    def decorate(function: Function) -> Any:
+        if declared_activity(function):
             raise ConfigurationError(
                 f"{function.__name__} has two activity decorators. Keep @tenuto.activity alone."
             )
         is_async = inspect.iscoroutinefunction(function)
-        declared = _sdk.DeclaredActivity(
-            name or function.__name__, is_async, no_thread_cancel_exception
-        )
+        declared = DeclaredActivity(name or function.__name__, is_async, no_thread_cancel_exception)
         return (_AsyncActivity if is_async else Activity)(function, declared, behaviour, options)
 
     return decorate

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
-from tenuto import _sdk
+from tenuto._base.errors import ConfigurationError
 from tenuto._definitions.activities import Activity
 from tenuto._definitions.records import ActivityRecord, WorkflowRecord, workflow_record
-from tenuto._errors import ConfigurationError
+from tenuto._sdk.declarations import declared_activity
 
 # Importing these would run a program or need the tools of development.
 _SKIPPED = {"__main__", "conftest", "tests", "migrations"}
@@ -88,14 +88,14 @@ def _activity_methods(cls: type) -> dict[str, Any]:
     attributes = {
         name: value for base in reversed(cls.__mro__) for name, value in vars(base).items()
     }
-    methods: dict[str, Any] = {}
+    methods: dict[str, object] = {}
     for name, value in attributes.items():
         function = value.__func__ if type(value) in (staticmethod, classmethod) else value
         # Without a dot in its name, it is a module's function that the class only refers to.
         is_method = _is_function(function) and "." in getattr(function, "__qualname__", "")
-        if is_method and _sdk.declared_activity(function):
+        if is_method and declared_activity(function):
             methods[name] = value
-    if "__call__" in attributes and _sdk.declared_activity(cls):
+    if "__call__" in attributes and declared_activity(cls):
         methods["__call__"] = None
     return methods
 

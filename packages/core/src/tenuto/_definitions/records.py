@@ -2,14 +2,15 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self, TypeAlias
 
-from tenuto import _sdk
+from tenuto._base.generics import Function
 from tenuto._definitions.activities import Activity, Behaviour
 from tenuto._definitions.queues import queue_of
 from tenuto._definitions.signatures import Signature
+from tenuto._sdk.declarations import DeclaredActivity, declared_activity, declared_workflow
 
 HandlerKind: TypeAlias = Literal["signal", "query", "update"]
 
@@ -37,14 +38,14 @@ class WorkflowRecord:
 
 
 @functools.cache
-def handler_signature(method: Callable[..., Any]) -> Signature:
+def handler_signature(method: Function) -> Signature:
     return Signature.of(method, is_method=True)
 
 
 @functools.cache
-def workflow_record(target: Callable[..., Any]) -> WorkflowRecord | None:
+def workflow_record(target: Function) -> WorkflowRecord | None:
     """The record of a workflow class, given the class or its run method."""
-    declared = _sdk.declared_workflow(target)
+    declared = declared_workflow(target)
     if declared is None:
         return None
     handlers = {
@@ -60,8 +61,8 @@ def workflow_record(target: Callable[..., Any]) -> WorkflowRecord | None:
 
 @dataclass(frozen=True)
 class ActivityRecord:
-    declared: _sdk.DeclaredActivity
-    function: Callable[..., Any]
+    declared: DeclaredActivity
+    function: Function
     """The function as written. With an `owner`, it takes an instance first."""
     owner: Any
     """The class of a method, or the instance to call it on, or None."""
@@ -72,7 +73,7 @@ class ActivityRecord:
 
     @classmethod
     def of(cls, target: Any, owner: Any = None) -> Self | None:
-        declared = _sdk.declared_activity(target)
+        declared = declared_activity(target)
         if declared is None:
             return None
         queue = queue_of(target) or queue_of(owner)

@@ -7,7 +7,6 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any
 
 from tenuto._definitions.activities import Activity
 
@@ -17,7 +16,7 @@ _STARTERS = ("execute_", "start_")
 
 @dataclass(frozen=True)
 class Reference:
-    target: Any
+    target: object
     """An activity, a workflow's run method, or the name of either as a string."""
     kind: str
     """"activity" or "workflow"."""
@@ -89,7 +88,7 @@ def _called_name(call: ast.Call) -> str:
     return getattr(call.func, "attr", None) or getattr(call.func, "id", "")
 
 
-def _resolve(node: ast.expr, module: ModuleType) -> Any:
+def _resolve(node: ast.expr, module: ModuleType) -> object:
     if isinstance(node, ast.Constant):
         return node.value
     if isinstance(node, ast.Name):

@@ -8,9 +8,9 @@ from typing import Any, TypedDict, Unpack, overload
 from temporalio.client import ScheduleOverlapPolicy
 from temporalio.common import RetryPolicy
 
-from tenuto._client.options import R, Run, Ts, W
-from tenuto._durations import Duration
-from tenuto._errors import suggest
+from tenuto._base.durations import Duration
+from tenuto._base.errors import suggest
+from tenuto._base.generics import R, Run, Ts, W
 
 ATTRIBUTE = "__tenuto_schedules__"
 
@@ -32,8 +32,8 @@ class ScheduleOptions(TypedDict, total=False):
 @dataclass(frozen=True)
 class Declared:
     id: str
-    workflow: Any
-    args: tuple[Any, ...]
+    workflow: object
+    args: tuple[object, ...]
     options: Mapping[str, Any]
     module: str
 
@@ -43,7 +43,9 @@ def schedule(
     id: str, workflow: Run[W, *Ts, R], /, *args: *Ts, **options: Unpack[ScheduleOptions]
 ) -> None: ...
 @overload
-def schedule(id: str, workflow: str, /, *args: Any, **options: Unpack[ScheduleOptions]) -> None: ...
+def schedule(
+    id: str, workflow: str, /, *args: object, **options: Unpack[ScheduleOptions]
+) -> None: ...
 def schedule(id: str, workflow: Any, /, *args: Any, **options: Any) -> None:  # type: ignore[misc]
     """Declare a schedule, in a discovered module. `schedules apply` puts it on the server."""
     known = ScheduleOptions.__annotations__

@@ -1,20 +1,21 @@
 """Which parameters of a function travel in payloads, and which are injected."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from inspect import Parameter
 from types import SimpleNamespace
 from typing import Annotated, Any, Self, get_args, get_origin, get_type_hints
 
-from tenuto._errors import ConfigurationError
+from tenuto._base.errors import ConfigurationError
+from tenuto._base.generics import Function, Hint
 
 
 class _Injected:
     def __repr__(self) -> str:
         return "tenuto.INJECTED"
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         raise AttributeError(f"{self} has no {name!r}. In a plain call, pass the value yourself.")
 
 
@@ -34,7 +35,7 @@ def is_marker(value: object) -> bool:
     return any(f"{c.__module__}.{c.__name__}" in _MARKER_CLASSES for c in type(value).__mro__)
 
 
-def annotation_parts(parameter: Parameter) -> tuple[Any, ...]:
+def annotation_parts(parameter: Parameter) -> tuple[object, ...]:
     """The parameter's type, followed by whatever `Annotated` adds."""
     annotation = parameter.annotation
     if type(annotation).__name__ == "TypeAliasType":
@@ -42,7 +43,7 @@ def annotation_parts(parameter: Parameter) -> tuple[Any, ...]:
     return get_args(annotation) if get_origin(annotation) is Annotated else (annotation,)
 
 
-def marker_of(parameter: Parameter) -> Any:
+def marker_of(parameter: Parameter) -> object:
     """What marks the parameter as injected, or None."""
     for candidate in (parameter.default, *reversed(annotation_parts(parameter)[1:])):
         if is_marker(candidate):
@@ -50,10 +51,10 @@ def marker_of(parameter: Parameter) -> Any:
     return INJECTED if parameter.default is INJECTED else None
 
 
-def _hints(function: Callable[..., Any], *, include_extras: bool) -> dict[str, Any]:
+def _hints(function: Function, *, include_extras: bool) -> dict[str, object]:
     """One at a time, since the type of what is injected may be imported for type checkers only."""
     names = getattr(inspect.unwrap(function), "__globals__", {})
-    hints: dict[str, Any] = {}
+    hints: dict[str, object] = {}
     defaults = {name: each.default for name, each in inspect.signature(function).parameters.items()}
     for name, annotation in getattr(function, "__annotations__", {}).items():
         one = SimpleNamespace(__annotations__={name: annotation})
@@ -74,10 +75,10 @@ class Signature:
     sent: inspect.Signature
     """The parameters that travel, annotated with plain types."""
     injected: tuple[Parameter, ...]
-    returns: Any
+    returns: Hint
 
     @classmethod
-    def of(cls, function: Callable[..., Any], *, is_method: bool = False) -> Self:
+    def of(cls, function: Function, *, is_method: bool = False) -> Self:
         label = function.__qualname__
         hints = _hints(function, include_extras=False)
         annotations = _hints(function, include_extras=True)
@@ -106,7 +107,7 @@ class Signature:
             )
         return (hints + [Any] * count)[:count]
 
-    def positions(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Any, ...]:
+    def positions(self, args: Sequence[object], kwargs: Mapping[str, object]) -> tuple[object, ...]:
         """A call's arguments in order. Defaults fill the gaps, but not the end."""
         names = [parameter.name for parameter in self.injected]
         try:

@@ -5,8 +5,8 @@ from urllib.parse import urlsplit
 from google.protobuf import json_format
 from temporalio.api.common.v1 import Payloads
 
-from tenuto._application import Application
-from tenuto._errors import ConfigurationError
+from tenuto._app.application import Application
+from tenuto._base.errors import ConfigurationError
 from tenuto._http.replies import Reply
 
 ACTIONS = ("encode", "decode")

@@ -5,7 +5,7 @@ import logging
 from temporalio.client import WorkflowUpdateFailedError
 from temporalio.exceptions import ActivityAlreadyStartedError, WorkflowAlreadyStartedError
 
-from tenuto._errors import (
+from tenuto._base.errors import (
     PayloadTooLargeError,
     UnavailableError,
     WaitTimeoutError,

@@ -5,28 +5,32 @@ import json
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
 from urllib.parse import quote
 
 from temporalio.client import WorkflowExecutionStatus, WorkflowFailureError
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
-from tenuto._application import Application
-from tenuto._client.asynchronous import AsyncClient
+from tenuto._app.application import Application
+from tenuto._base.durations import Duration, as_timedelta
+from tenuto._base.errors import UnavailableError, WaitTimeoutError, WorkflowNotFoundError
+from tenuto._base.generics import AnyMethod, Options
+from tenuto._client.async_client import AsyncClient
 from tenuto._client.calls import MAX_ID_BYTES, record_of
 from tenuto._client.options import StartOptions
 from tenuto._context.values import read_context
-from tenuto._durations import Duration, as_timedelta
-from tenuto._errors import UnavailableError, WaitTimeoutError, WorkflowNotFoundError
 from tenuto._http.replies import Reply
 
 KEY_HEADER = "Idempotency-Key"
 MAX_KEY_LENGTH = 255
 
 
-class AnswerOptions(StartOptions, total=False):
+class ReplyOptions(StartOptions, total=False):
+    """The options of a start, and `wait` and `user` as docs/http.md explains them."""
+
     id: str
+    start_signal: AnyMethod[None] | None
+    start_signal_args: Sequence[object]
     user: object
     wait: Duration
 
@@ -34,10 +38,10 @@ class AnswerOptions(StartOptions, total=False):
 async def start_reply(
     app: Application,
     key: str | None,
-    workflow: Any,
-    args: Sequence[Any],
-    status_url: Callable[[str], str],
-    **options: Any,
+    workflow: object,
+    args: Sequence[object],
+    status_url: Callable[[str], object],
+    options: Options,
 ) -> Reply:
     client, user = AsyncClient(app), options.pop("user", None)
     wait = as_timedelta(options.pop("wait", 2), "wait")
@@ -57,7 +61,7 @@ async def start_reply(
         }
     id = options.setdefault("id", f"{name}-{uuid.uuid4().hex}")
     try:
-        await client.start_workflow(workflow, *args, **options)
+        await client._start_workflow(workflow, args, options)
     except WorkflowAlreadyStartedError:
         if not is_keyed:
             raise
@@ -68,7 +72,7 @@ async def start_reply(
                 return Reply.json(200, {"id": id, "status": "completed", "result": result})
     except WorkflowFailureError:
         return Reply(500, (failed := await status_reply(app, id)).body, failed.headers)
-    url = status_url(id)
+    url = str(status_url(id))
     body = {"id": id, "status": "running", "status_url": url}
     return Reply.json(202, body, {"Location": _for_header(url), "Retry-After": "1"})
 

@@ -1,11 +1,12 @@
 """What the worker asks of every kind of container."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from inspect import Parameter
 from typing import Any
 
-from tenuto._definitions.problems import Problem
+from tenuto._base.generics import Function
+from tenuto._base.problems import Problem
 from tenuto._injection.lifetime import Lifetime
 
 
@@ -27,7 +28,7 @@ class Dependency(ABC):
     def problems(self, *, threaded: bool) -> Iterable[Problem]:
         return ()
 
-    def unwrap(self, function: Callable[..., Any]) -> Callable[..., Any]:
+    def unwrap(self, function: Function) -> Function:
         """The function without the container's own decorator, whose job the worker does."""
         return function
 

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import nullcontext
 from inspect import Parameter
 from typing import Any
@@ -10,9 +10,10 @@ from typing import Any
 from dependency_injector import containers, providers, wiring
 from dependency_injector.wiring import ProvidersMap
 
-from tenuto._definitions.problems import Problem
+from tenuto._base.errors import ConfigurationError
+from tenuto._base.generics import Function
+from tenuto._base.problems import Problem
 from tenuto._definitions.signatures import marker_of
-from tenuto._errors import ConfigurationError
 from tenuto._injection.dependencies import Dependency, Resolver, Source
 from tenuto._injection.lifetime import Lifetime, attempt_lifetime
 from tenuto._injection.provider_graph import Provider, check_graph, hands_over, is_async, reached
@@ -73,11 +74,9 @@ class _Provided(Dependency):
                 "For one per attempt, use ContextLocalResource.",
             )
 
-    def unwrap(self, function: Callable[..., Any]) -> Callable[..., Any]:
+    def unwrap(self, function: Function) -> Function:
         # Under Closing[...], @inject would shut down the Resources that other attempts are using.
-        plain: Callable[..., Any] = inspect.unwrap(
-            function, stop=lambda each: not wiring._is_patched(each)
-        )
+        plain: Function = inspect.unwrap(function, stop=lambda each: not wiring._is_patched(each))
         return plain
 
     async def prepare(self, worker: Lifetime) -> None:
@@ -103,11 +102,11 @@ def _named(container: Any, prefix: str = "") -> Iterator[tuple[str, Provider]]:
             yield from _named(provider, f"{prefix}{name}.")
 
 
-async def _awaited(value: Any) -> Any:
+async def _awaited(value: object) -> object:
     return await value if inspect.isawaitable(value) and not hasattr(value, "__aenter__") else value
 
 
-async def _shut_down(resource: providers.Resource[Any]) -> None:
+async def _shut_down(resource: providers.Resource[object]) -> None:
     await _awaited(resource.shutdown())
 
 
@@ -118,12 +117,12 @@ def _close_with_the_attempt(provider: Provider) -> None:
     """
     if not isinstance(provider, providers.ContextLocalResource):
         return
-    make: Callable[..., Any] | None = provider.provides
+    make: Function | None = provider.provides
     if make is None or getattr(make, "closed_by_attempt", False):
         return
 
     @functools.wraps(make, updated=())
-    def adopted(*args: Any, **kwargs: Any) -> Any:
+    def adopted(*args: object, **kwargs: object) -> object:
         made, attempt = make(*args, **kwargs), attempt_lifetime.get()
         if attempt is None:
             return made

@@ -6,8 +6,8 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from inspect import Parameter
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 
+from tenuto._base.errors import ConfigurationError
 from tenuto._definitions.signatures import INJECTED, marker_of
-from tenuto._errors import ConfigurationError
 from tenuto._injection.dependencies import Dependency, Resolver, Source
 from tenuto._injection.lifetime import Lifetime
 

@@ -2,13 +2,13 @@
 
 import inspect
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from dependency_injector import providers
 
-from tenuto._definitions.problems import Problem
+from tenuto._base.problems import Problem
 
-Provider: TypeAlias = providers.Provider[Any]
+Provider: TypeAlias = providers.Provider[object]
 
 
 def reached(

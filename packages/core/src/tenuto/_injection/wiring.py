@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from inspect import Parameter
 
-from tenuto._definitions.problems import Problem
+from tenuto._base.errors import ConfigurationError
+from tenuto._base.problems import Problem
 from tenuto._definitions.records import ActivityRecord
 from tenuto._definitions.signatures import INJECTED, Signature, marker_of
-from tenuto._errors import ConfigurationError
 from tenuto._injection.dependencies import Dependency, Resolver, Source
 from tenuto._injection.protocol import Injector, InjectorSource
 from tenuto._settings.fields import import_setting
@@ -27,9 +27,9 @@ class Needs:
 
 class Wiring(Resolver):
     def __init__(
-        self, activities: Iterable[ActivityRecord], container: object, sources: Iterable[Source]
+        self, activities: Iterable[ActivityRecord], container: object, frameworks: Source
     ) -> None:
-        self._sources = [*_container_sources(container), *sources]
+        self._sources = [*_container_sources(container), frameworks]
         self.problems: list[Problem] = []
         self.needs = {
             record.name: Needs(

@@ -2,16 +2,73 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
 
-from tenuto._application import Application
+from tenuto._app.application import Application
+from tenuto._base.errors import TenutoError
 from tenuto._database.deadlines import connect_with_deadline
 from tenuto._database.outbox_table import Counts, OutboxTable
 from tenuto._database.stores import MissingTablesError
-from tenuto._errors import TenutoError
 from tenuto._outbox.background import table_of
 from tenuto._outbox.requests import read_request
 
 _PAGE = 500
+
+
+@dataclass(frozen=True)
+class OutboxRequest:
+    """A request that is still in the outbox."""
+
+    id: str
+    """As `outbox status` shows it."""
+    state: str
+    kind: str
+    workflow_id: str
+    namespace: str
+    attempts: int
+    written: datetime
+    reason: str
+
+
+@dataclass(frozen=True)
+class OutboxOverview:
+    """The outbox's counts, and its first failed requests, strays and waiting ones."""
+
+    namespace: str
+    """The app's own."""
+    waiting: int
+    failed: int
+    in_other_namespaces: int
+    requests: list[OutboxRequest]
+
+
+def overview(app: Application, limit: int) -> OutboxOverview:
+    with open_tables(app) as tables:
+        counts = total(tables)
+        requests = [
+            OutboxRequest(
+                label(name, entry.id),
+                entry.state,
+                entry.kind,
+                entry.workflow_id,
+                entry.namespace,
+                entry.attempts,
+                datetime.fromtimestamp(entry.created_ms / 1000, UTC),
+                entry.reason,
+            )
+            for listed in (
+                OutboxTable.failures,
+                OutboxTable.in_other_namespaces,
+                OutboxTable.waiting,
+            )
+            for name, table in tables.items()
+            for entry in listed(table, limit)
+        ]
+    namespace = app.connection.endpoint.namespace
+    return OutboxOverview(
+        namespace, counts.waiting, counts.failed, counts.in_other_namespaces, requests
+    )
 
 
 @contextmanager
@@ -55,12 +112,20 @@ def locate(tables: dict[str, OutboxTable], text: str) -> tuple[OutboxTable, int]
     return table, int(number)
 
 
-def retry(table: OutboxTable, row_id: int) -> int:
+def no_such_request(text: str) -> TenutoError:
+    return TenutoError(f"There is no request {text}, or it is being sent just now.")
+
+
+def retry_one(app: Application, text: str) -> int:
     """A row of another namespace moves to this one, with the others of its workflow id."""
-    entry = table.entry(row_id)
-    if entry and entry.namespace != table.namespace:
-        return adopt(table, entry.namespace, entry.workflow_id)
-    return table.retry([row_id])
+    with open_tables(app) as tables:
+        table, row_id = locate(tables, text)
+        entry = table.entry(row_id)
+        if entry and entry.namespace != table.namespace:
+            return adopt(table, entry.namespace, entry.workflow_id)
+        if not table.retry([row_id]):
+            raise no_such_request(text)
+        return 1
 
 
 def retry_all(table: OutboxTable) -> int:

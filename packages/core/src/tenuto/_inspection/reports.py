@@ -1,24 +1,29 @@
 """All that a person wants to know of one workflow, as plain data."""
 
+import json
 from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
 from urllib.parse import quote
 
 from temporalio.api.common.v1 import Payload
 from temporalio.api.failure.v1 import Failure
 from temporalio.client import WorkflowExecution
 
-from tenuto._application import Application
-from tenuto._client.asynchronous import AsyncClient
-from tenuto._client.chains import failure_chain
+from tenuto._app.application import Application
+from tenuto._base.durations import in_words
+from tenuto._base.failure_chains import failure_chain
+from tenuto._base.generics import T
+from tenuto._client.async_client import AsyncClient
 from tenuto._inspection.timeline import Span, spans_of
+from tenuto._payloads.writing import write_json
 from tenuto._workflow.saga import MEMO_KEY
 
 
 @dataclass(frozen=True)
 class Summary:
+    """One run of a workflow, as a list shows it."""
+
     id: str
     run_id: str
     workflow: str
@@ -29,6 +34,7 @@ class Summary:
 
     @classmethod
     def of(cls, run: WorkflowExecution) -> "Summary":
+        """From the SDK's entry in a list, or its description."""
         status = run.status.name.lower().replace("_", " ") if run.status else "unknown"
         return cls(
             run.id,
@@ -43,6 +49,8 @@ class Summary:
 
 @dataclass(frozen=True)
 class Step:
+    """An activity, timer, signal, update or child in a run's timeline."""
+
     kind: str
     name: str
     status: str
@@ -51,18 +59,46 @@ class Step:
     attempts: int | None
     error: str | None
 
+    @property
+    def took(self) -> str:
+        """Its length in words, if it has one."""
+        return in_words(self.seconds) if self.seconds else ""
+
 
 @dataclass(frozen=True)
 class Report:
+    """All that a person wants to know of one run."""
+
     summary: Summary
     seconds: float
-    input: Any
-    result: Any
+    input: object
+    result: object
     failure: list[str]
     timeline: list[Step]
     unreadable: str | None
     """Why some payloads are left out, if any are."""
     ui_url: str | None
+
+    @property
+    def took(self) -> str:
+        """Its length so far, in words."""
+        return in_words(self.seconds)
+
+    @property
+    def input_as_json(self) -> str:
+        """Indented, or empty if it can't be read."""
+        return _indented(self.input)
+
+    @property
+    def result_as_json(self) -> str:
+        """Indented, or empty if there is none."""
+        return _indented(self.result)
+
+
+def _indented(value: object) -> str:
+    if value is None:
+        return ""
+    return json.dumps(json.loads(write_json(value)), indent=2, ensure_ascii=False)
 
 
 async def report(app: Application, workflow_id: str, run_id: str | None = None) -> Report:
@@ -122,7 +158,7 @@ class _Reader:
         self._converter = app.converter
         self.problem: str | None = None
 
-    async def values(self, payloads: Sequence[Payload]) -> Any:
+    async def values(self, payloads: Sequence[Payload]) -> list[object] | None:
         return await self.attempt(self._converter.decode(payloads))
 
     async def chain(self, failure: Failure | None) -> list[str]:
@@ -130,7 +166,7 @@ class _Reader:
             return []
         return failure_chain(await self.attempt(self._converter.decode_failure(failure)))
 
-    async def attempt(self, decoding: Awaitable[Any]) -> Any:
+    async def attempt(self, decoding: Awaitable[T]) -> T | None:
         try:
             return await decoding
         except Exception as error:

@@ -9,15 +9,15 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from tenuto._application import Application
-from tenuto._client.connection import Connection
+from tenuto._app.application import Application
 from tenuto._database.deadlines import DatabaseStalledError, connect_with_deadline
 from tenuto._database.dialects import Execute
 from tenuto._database.outbox_table import OutboxTable
 from tenuto._database.result_table import ResultTable
-from tenuto._database.stores import MissingTablesError, Store
+from tenuto._database.stores import MissingTablesError, Store, dialect_for
 from tenuto._outbox.pruning import prune_page
 from tenuto._outbox.relay import BATCH, OutageError, Relay
+from tenuto._transport.connection import Connection
 
 logger = logging.getLogger("tenuto.outbox")
 
@@ -31,7 +31,7 @@ _MOST_PENDING = 10_000
 
 
 def table_of(connection: Connection, store: Store, execute: Execute) -> OutboxTable:
-    return OutboxTable(execute, store.dialect, connection.endpoint.namespace)
+    return OutboxTable(execute, dialect_for(store), connection.endpoint.namespace)
 
 
 class _Complaints:
@@ -55,7 +55,7 @@ class _Complaints:
 @asynccontextmanager
 async def relaying(app: Application) -> AsyncIterator[None]:
     stop = threading.Event()
-    threads = start_relays(app, stop) if not app.stand_in else []
+    threads = [] if app.environment.is_test else start_relays(app, stop)
     try:
         yield
     finally:
@@ -81,7 +81,7 @@ def _relay(connection: Connection, store: Store, stop: threading.Event) -> None:
     prune_at, pruned_to = 0.0, ""
     with connect_with_deadline(store) as execute:
         relay = Relay(connection, table_of(connection, store, execute))
-        results = ResultTable(execute, store.dialect)
+        results = ResultTable(execute, dialect_for(store))
         while not stop.is_set():
             pause = POLL_SECONDS
             try:
@@ -153,6 +153,8 @@ _senders: dict[tuple[int, Connection, str], _QuickSender] = {}
 
 
 def send_soon(app: Application, store: Store, workflow_id: str) -> None:
+    if app.environment.is_test:
+        return
     key = (os.getpid(), app.connection, store.name)
     sender = _senders.get(key) or _senders.setdefault(key, _QuickSender(app.connection, store))
     sender.add(workflow_id)

@@ -12,12 +12,12 @@ from typing import Any
 from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionStatus
 from temporalio.service import RPCError
 
-from tenuto._client.connection import Connection
-from tenuto._client.failures import is_gone, unless_gone
 from tenuto._database.outbox_table import FAILED, MISSED, WAITING, Row
 from tenuto._outbox.earlier_runs import ListLagsError, Search
 from tenuto._outbox.outcomes import DELIVERED, LEASE_RAN_OUT, MOVED_ON, Outcome
 from tenuto._outbox.requests import KINDS, read_request, replaces_a_run, signal_of
+from tenuto._transport.connection import Connection
+from tenuto._transport.rpc_errors import is_gone, unless_gone
 
 _NO_RUN = "none"
 """The pin of a signal-with-start that was sent when its id had no run."""

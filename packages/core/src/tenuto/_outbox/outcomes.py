@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from temporalio.service import RPCError
 from temporalio.service import RPCStatusCode as Status
 
-from tenuto._client.failures import is_of_the_namespace, is_too_large, lacks_single_jobs
+from tenuto._base.errors import ConfigurationError, PayloadTooLargeError
 from tenuto._database.outbox_table import FAILED, MISSED, WAITING, Row
-from tenuto._errors import ConfigurationError, PayloadTooLargeError
+from tenuto._transport.rpc_errors import is_of_the_namespace, is_too_large, lacks_single_jobs
 
 logger = logging.getLogger("tenuto.outbox")
 

@@ -5,10 +5,10 @@ from typing import Any
 
 from temporalio.service import RPCError
 
-from tenuto._client.connection import Connection
-from tenuto._client.failures import is_gone
-from tenuto._client.loops import run_blocking
+from tenuto._base.loops import run_blocking
 from tenuto._database.result_table import ResultTable, Run
+from tenuto._transport.connection import Connection
+from tenuto._transport.rpc_errors import is_gone
 
 # An attempt that timed out may still be on its way to the database when its run closes.
 KEPT_AFTER_CLOSE_SECONDS = 3600

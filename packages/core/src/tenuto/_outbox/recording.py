@@ -11,16 +11,16 @@ from weakref import WeakKeyDictionary
 
 from temporalio import client
 
-from tenuto import _sdk
-from tenuto._application import Application
-from tenuto._client.asynchronous import AsyncClient
-from tenuto._client.connection import Connection
+from tenuto._app.application import Application
+from tenuto._base.errors import PayloadTooLargeError
+from tenuto._client.async_client import AsyncClient
 from tenuto._database.hazards import OutboxCall
 from tenuto._database.stores import Transaction
-from tenuto._errors import PayloadTooLargeError
 from tenuto._outbox.background import send_soon, table_of
 from tenuto._outbox.requests import KINDS, target_of
 from tenuto._payloads.limits import DEFAULT_LIMIT, REQUEST_LIMIT, check_size
+from tenuto._sdk.service import Rpc, Service
+from tenuto._transport.connection import Connection
 
 T = TypeVar("T")
 
@@ -37,11 +37,10 @@ class Recorded(NamedTuple):
     def write(self, app: Application, transaction: Transaction, site: str) -> None:
         store = transaction.store
         table_of(app.connection, store, transaction.execute).add(*self)
-        if app.stand_in:
-            app.stand_in.outbox_written(app, store)
+        app.environment.note_outbox_write(store, app.framework)
         transaction.follow(
             OutboxCall(self.kind, self.workflow_id, site),
-            lambda: None if app.stand_in else send_soon(app, store, self.workflow_id),
+            lambda: send_soon(app, store, self.workflow_id),
         )
 
 
@@ -66,8 +65,8 @@ async def record(call: Awaitable[T]) -> tuple[T, Recorded]:
         _recorded.reset(token)
 
 
-class _Recorder(_sdk.Service):
-    async def call(self, rpc: _sdk.Rpc) -> Any:
+class _Recorder(Service):
+    async def call(self, rpc: Rpc) -> object:
         request: Any = rpc.request
         if getattr(request, "request_eager_execution", False) or rpc.metadata:
             raise TypeError("The outbox takes neither request_eager_start nor rpc_metadata.")

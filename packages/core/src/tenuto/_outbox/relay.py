@@ -6,11 +6,11 @@ import time
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from typing import TypeVar
 
-from tenuto._client.connection import Connection
-from tenuto._client.loops import run_blocking
+from tenuto._base.loops import run_blocking
 from tenuto._database.outbox_table import LEASE_SECONDS, WAITING, OutboxTable, Row
 from tenuto._outbox.delivery import Delivery
 from tenuto._outbox.outcomes import MOVED_ON, Outcome, outcome_of
+from tenuto._transport.connection import Connection
 
 T = TypeVar("T")
 logger = logging.getLogger("tenuto.outbox")

@@ -14,7 +14,8 @@ from temporalio.converter import (
     value_to_type,
 )
 
-from tenuto._errors import ConfigurationError
+from tenuto._base.errors import ConfigurationError
+from tenuto._base.generics import Hint
 from tenuto._payloads.hints import Adapters
 from tenuto._payloads.reading import read_json
 from tenuto._payloads.writing import write_json
@@ -30,12 +31,12 @@ class JsonConverter(PydanticJSONPlainPayloadConverter):
         # Not the base's set-up: a converter is made for each run, and its caches would be too.
         self._adapters = Adapters()
 
-    def to_payload(self, value: Any) -> Payload:
+    def to_payload(self, value: object) -> Payload:
         payload = Payload(metadata={"encoding": JSON.encode()}, data=write_json(value))
         note_zones(value, payload)
         return payload
 
-    def from_payload(self, payload: Payload, type_hint: Any = None) -> Any:
+    def from_payload(self, payload: Payload, type_hint: Hint = None) -> object:
         if type_hint is None or type_hint is Any:
             return json.loads(payload.data)
         adapter = self._adapters[type_hint]
@@ -57,10 +58,10 @@ class StillEncrypted(EncodingPayloadConverter):
     def encoding(self) -> str:
         return ENCRYPTED
 
-    def to_payload(self, value: Any) -> None:
+    def to_payload(self, value: object) -> None:
         return None
 
-    def from_payload(self, payload: Payload, type_hint: type | None = None) -> Any:
+    def from_payload(self, payload: Payload, type_hint: type | None = None) -> object:
         raise missing_key(payload)
 
 

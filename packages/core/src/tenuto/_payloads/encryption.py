@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 
-from tenuto._extras import require
+from tenuto._base.extras import require
 
 require("cryptography", extra="encryption")
 
@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from temporalio.api.common.v1 import Payload
 from temporalio.converter import PayloadCodec
 
-from tenuto._errors import ConfigurationError
+from tenuto._base.errors import ConfigurationError
 from tenuto._payloads.converter import ENCRYPTED, KEY_ID, missing_key
 
 _NONCE_BYTES = 12

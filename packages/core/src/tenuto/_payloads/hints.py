@@ -2,14 +2,16 @@
 
 import dataclasses
 from collections.abc import Iterator, MutableSet, Set
-from typing import Any, Literal, get_args, get_origin, get_type_hints, is_typeddict
+from typing import Literal, get_args, get_origin, get_type_hints, is_typeddict
 
 from google.protobuf.message import Message
 from pydantic import BaseModel, PydanticUserError, TypeAdapter
 from temporalio import workflow
 from temporalio.common import RawValue
 
-_adapters: dict[Any, TypeAdapter[Any] | None] = {}
+from tenuto._base.generics import Hint
+
+_adapters: dict[object, TypeAdapter[object] | None] = {}
 
 
 class Adapters:
@@ -20,9 +22,9 @@ class Adapters:
     """
 
     def __init__(self) -> None:
-        self._of_this_run: dict[Any, TypeAdapter[Any] | None] = {}
+        self._of_this_run: dict[object, TypeAdapter[object] | None] = {}
 
-    def __getitem__(self, hint: Any) -> TypeAdapter[Any] | None:
+    def __getitem__(self, hint: Hint) -> TypeAdapter[object] | None:
         try:
             if hint in _adapters:
                 return _adapters[hint]
@@ -34,19 +36,19 @@ class Adapters:
         return cache[hint]
 
 
-def _build(hint: Any) -> TypeAdapter[Any] | None:
+def _build(hint: Hint) -> TypeAdapter[object] | None:
     try:
         return TypeAdapter(hint)
     except PydanticUserError:
         return None
 
 
-def _parts(hint: Any, seen: list[Any]) -> Iterator[Any]:
+def _parts(hint: Hint, seen: list[object]) -> Iterator[object]:
     """The hint and every type inside it."""
     if hint in seen:
         return
     seen.append(hint)
-    origin = get_origin(hint)
+    origin: object = get_origin(hint)
     yield origin or hint
     inner = [] if origin is Literal else list(get_args(hint))
     if isinstance(hint, type) and issubclass(hint, BaseModel):
@@ -60,16 +62,16 @@ def _parts(hint: Any, seen: list[Any]) -> Iterator[Any]:
         yield from _parts(part, seen)
 
 
-def holds_set(hint: Any) -> bool:
+def holds_set(hint: Hint) -> bool:
     return any(part in (set, frozenset, Set, MutableSet) for part in _parts(hint, []))
 
 
-def allows_extra_keys(hint: Any) -> bool:
+def allows_extra_keys(hint: Hint) -> bool:
     configs = (getattr(part, "model_config", {}) for part in _parts(hint, []))
     return any(config.get("extra") == "allow" for config in configs)
 
 
-def is_loadable(hint: Any) -> bool:
+def is_loadable(hint: Hint) -> bool:
     """False if it holds a class that neither Pydantic nor the SDK can build from a payload."""
     adapters = Adapters()
     return adapters[hint] is not None or not any(

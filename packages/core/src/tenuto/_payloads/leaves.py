@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel
 
 
-def children(value: Any) -> Iterable[Any]:
+def children(value: object) -> Iterable[object]:
     if (names := _field_names(value)) is not None:
         return [getattr(value, name, None) for name in names]
     if isinstance(value, dict):
@@ -15,7 +15,7 @@ def children(value: Any) -> Iterable[Any]:
     return value if isinstance(value, list | tuple | set | frozenset) else ()
 
 
-def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
+def map_leaves(value: object, change: Callable[[object], object]) -> object:
     """Apply `change` to each leaf, in a stable order. Only what changes is written to."""
     if (names := _field_names(value)) is not None:
         for name in names:

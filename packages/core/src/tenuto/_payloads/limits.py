@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from google.protobuf.message import Message
 from temporalio.api.common.v1 import Memo, Payload, Payloads
 
-from tenuto._errors import PayloadTooLargeError
+from tenuto._base.errors import PayloadTooLargeError
 
 DEFAULT_LIMIT = 2 * 1024 * 1024
 """The limit of a server that reports none, and of Temporal Cloud."""

@@ -1,12 +1,11 @@
 """JSON to the annotated type."""
 
 import json
-from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 
-def read_json(data: bytes, adapter: TypeAdapter[Any]) -> Any:
+def read_json(data: bytes, adapter: TypeAdapter[object]) -> object:
     try:
         # A field that has only a validation alias is written by its name.
         return adapter.validate_json(data, by_alias=True, by_name=True)
@@ -16,14 +15,14 @@ def read_json(data: bytes, adapter: TypeAdapter[Any]) -> Any:
     return _with_bytes(json.loads(data), adapter)
 
 
-def _with_bytes(tree: Any, adapter: TypeAdapter[Any]) -> Any:
+def _with_bytes(tree: object, adapter: TypeAdapter[object]) -> object:
     """Validate a tree in which some lists of numbers stand for bytes. Pydantic says which."""
     try:
         return adapter.validate_python(tree, strict=False, by_alias=True, by_name=True)
     except ValidationError as error:
         lists = {id(p["input"]) for p in error.errors() if p["type"] == "bytes_type"}
 
-    def convert(node: Any) -> Any:
+    def convert(node: object) -> object:
         if isinstance(node, dict):
             return {key: convert(item) for key, item in node.items()}
         if not isinstance(node, list):

@@ -15,11 +15,11 @@ from tenuto._payloads.leaves import children, map_leaves
 _MASKED_SECRET = b"**********"
 
 
-def write_json(value: Any) -> bytes:
+def write_json(value: object) -> bytes:
     try:
-        data = to_json(value, fallback=to_plain)
+        data = to_json(value, fallback=plain_form)
         if b"{" in data:
-            by_name = to_json(value, fallback=to_plain, by_alias=False)
+            by_name = to_json(value, fallback=plain_form, by_alias=False)
             data = by_name if by_name != data and _has_one_way_alias(value) else data
     except ValueError:
         data = to_json(_piece_by_piece(value))
@@ -29,8 +29,12 @@ def write_json(value: Any) -> bytes:
 
 
 @singledispatch
-def to_plain(value: object) -> Any:
-    """The stand-in for a value that Pydantic doesn't know. Extensions register their types."""
+def plain_form(value: object) -> object:
+    """What travels in place of a value that Pydantic doesn't know.
+
+    An extension adds its framework's types with `@plain_form.register(SomeType)`. Its function
+    returns a plain value, or raises a TypeError that says what to pass instead.
+    """
     if inspect.iscoroutine(value):
         raise TypeError(f"A coroutine can't travel in a payload. Await {value.__qualname__} first.")
     try:
@@ -42,7 +46,7 @@ def to_plain(value: object) -> Any:
         ) from None
 
 
-def _has_one_way_alias(value: Any) -> bool:
+def _has_one_way_alias(value: object) -> bool:
     """Whether a field is written under a key that its model would not read."""
     for name, field in getattr(type(value), "__pydantic_fields__", {}).items():
         read = getattr(field.validation_alias, "choices", [field.validation_alias])
@@ -51,7 +55,7 @@ def _has_one_way_alias(value: Any) -> bool:
     return any(map(_has_one_way_alias, children(value)))
 
 
-def _refuse_secret(leaf: Any) -> Any:
+def _refuse_secret(leaf: object) -> object:
     if isinstance(leaf, SecretStr | SecretBytes | Secret):
         raise TypeError(
             f"A {type(leaf).__name__} would arrive as asterisks. Pass the secret's name and look "
@@ -78,11 +82,11 @@ def _piece_by_piece(value: Any) -> Any:
         return {key: _piece_by_piece(item) for key, item in value.items()}
     if isinstance(value, list | tuple | set | frozenset):
         return [_piece_by_piece(item) for item in value]
-    return _piece_by_piece(to_plain(value))
+    return _piece_by_piece(plain_form(value))
 
 
-def _field_by_field(model: BaseModel) -> dict[str, Any]:
-    written: dict[str, Any] = {}
+def _field_by_field(model: BaseModel) -> dict[str, object]:
+    written: dict[str, object] = {}
     by_alias = not _has_one_way_alias(model)
     for name, value in model:
         try:

@@ -9,7 +9,6 @@ import json
 import re
 from collections import defaultdict
 from datetime import datetime
-from typing import Any
 from zoneinfo import ZoneInfo
 
 from temporalio import workflow
@@ -21,12 +20,12 @@ METADATA_KEY = "tenuto-zones-v1"
 _MAY_HOLD_A_TIME = re.compile(rb"T\d\d:\d\d:\d\d")
 
 
-def note_zones(value: Any, payload: Payload) -> None:
+def note_zones(value: object, payload: Payload) -> None:
     if not _MAY_HOLD_A_TIME.search(payload.data):
         return
     zones: dict[str, list[str | None]] = defaultdict(list)
 
-    def note(leaf: Any) -> Any:
+    def note(leaf: object) -> object:
         if isinstance(leaf, datetime):
             zones[leaf.isoformat()].append(getattr(leaf.tzinfo, "key", None))
         return leaf
@@ -37,12 +36,12 @@ def note_zones(value: Any, payload: Payload) -> None:
         payload.metadata[METADATA_KEY] = json.dumps(named, separators=(",", ":")).encode()
 
 
-def restore_zones(value: Any, payload: Payload) -> Any:
+def restore_zones(value: object, payload: Payload) -> object:
     if METADATA_KEY not in payload.metadata:
         return value
     zones = {time: iter(keys) for time, keys in json.loads(payload.metadata[METADATA_KEY]).items()}
 
-    def restore(leaf: Any) -> Any:
+    def restore(leaf: object) -> object:
         if isinstance(leaf, datetime) and (
             key := next(zones.get(leaf.isoformat(), iter(())), None)
         ):

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from temporalio.client import WorkflowExecution, WorkflowHistory
 
-from tenuto._application import Application
-from tenuto._client.queries import quoted
+from tenuto._app.application import Application
+from tenuto._transport.visibility import quoted
 
 
 def query_for(app: Application, query: str | None) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 from temporalio import client, converter, worker
 from temporalio.runtime import Runtime, TelemetryConfig
 
-from tenuto._application import Application
+from tenuto._app.application import Application
 from tenuto._worker.interceptor import WorkflowInterceptor
 from tenuto._workflow.instance import Runner
 

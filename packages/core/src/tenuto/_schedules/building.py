@@ -8,12 +8,12 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 from cronsim import CronSim, CronSimError
 from temporalio import client
 
-from tenuto._application import Application
+from tenuto._app.application import Application
+from tenuto._base.durations import as_timedelta
+from tenuto._base.errors import TenutoError, suggest
+from tenuto._base.problems import Problem
 from tenuto._client.calls import start_call
-from tenuto._definitions.problems import Problem
 from tenuto._definitions.schedules import Declared
-from tenuto._durations import as_timedelta
-from tenuto._errors import TenutoError, suggest
 
 _OF_THE_WORKFLOW = ("task_queue", "execution_timeout", "run_timeout", "retry_policy")
 _SHORTHANDS = {

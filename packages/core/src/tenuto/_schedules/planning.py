@@ -8,11 +8,11 @@ from temporalio import client
 from temporalio.api.common.v1 import Memo, Payload
 from temporalio.common import RawValue
 
-from tenuto._application import Application
-from tenuto._client.failures import unless_gone
-from tenuto._errors import ConfigurationError
+from tenuto._app.application import Application
+from tenuto._base.errors import ConfigurationError
 from tenuto._payloads.writing import write_json
 from tenuto._schedules.building import build
+from tenuto._transport.rpc_errors import unless_gone
 
 OWNER_KEY = "tenuto-owner-v1"
 
@@ -79,7 +79,7 @@ async def _describe(app: Application, id: str) -> client.ScheduleDescription | N
     return await unless_gone(app.connection.client.get_schedule_handle(id).describe())
 
 
-async def _facts(app: Application, schedule: client.Schedule) -> dict[str, Any]:
+async def _facts(app: Application, schedule: client.Schedule) -> dict[str, object]:
     """What a declaration decides, in a form that the server's rewriting doesn't change."""
     action, spec = schedule.action, schedule.spec
     assert isinstance(action, client.ScheduleActionStartWorkflow)
@@ -119,7 +119,7 @@ def _retries(policy: Any) -> tuple[Any, ...]:
     )
 
 
-async def _plain(app: Application, arg: Any) -> bytes | None:
+async def _plain(app: Application, arg: object) -> bytes | None:
     if not isinstance(arg, Payload):
         return app.converter.payload_converter.to_payload(arg).data
     try:

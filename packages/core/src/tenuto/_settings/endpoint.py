@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from temporalio.envconfig import ClientConfigProfile
 from temporalio.service import TLSConfig
 
-from tenuto._errors import ConfigurationError
+from tenuto._base.errors import ConfigurationError
 from tenuto._settings.fields import Address, parse_address
 from tenuto._settings.model import Settings
 

@@ -12,8 +12,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, PlainValidator, StringConstraints
 
-from tenuto._durations import as_timedelta
-from tenuto._errors import ConfigurationError, suggest
+from tenuto._base.durations import as_timedelta
+from tenuto._base.errors import ConfigurationError, suggest
 
 DEFAULT_PORT = 7233
 KEY_BYTES = 32
@@ -48,14 +48,14 @@ def parse_address(value: object) -> Address:
     return Address(url.hostname, port, schemes[url.scheme])
 
 
-def _duration(value: Any) -> timedelta:
+def _duration(value: object) -> timedelta:
     try:
         return as_timedelta(float(value) if isinstance(value, str) else value, "it")
     except (TypeError, ValueError):
         raise ValueError(f"must be zero or more seconds, or a timedelta, not {value!r}") from None
 
 
-def _module_names(value: Any) -> Any:
+def _module_names(value: object) -> object:
     if isinstance(value, str):
         return value.replace(",", " ").split()
     if isinstance(value, ModuleType):
@@ -71,7 +71,7 @@ def _module_name(name: str) -> str:
     return name
 
 
-def from_json(value: Any) -> Any:
+def from_json(value: object) -> object:
     """A mapping may be given as JSON, which is how it fits in a variable."""
     if not isinstance(value, str):
         return value
@@ -107,10 +107,10 @@ def _key(value: object) -> bytes:
     return key
 
 
-def options_of(config: type, *, but: Collection[str]) -> Callable[[Any], dict[str, Any]]:
+def options_of(config: type, *, but: Collection[str]) -> Callable[[object], dict[str, object]]:
     """A validator of keyword arguments for the SDK, given the TypedDict that lists them."""
 
-    def validate(value: Any) -> dict[str, Any]:
+    def validate(value: object) -> dict[str, object]:
         if not isinstance(value, Mapping):
             raise ValueError("must be a mapping of the SDK's options")
         options = {str(name).lower(): option for name, option in value.items()}

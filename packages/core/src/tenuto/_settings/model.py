@@ -21,8 +21,8 @@ from temporalio import client, worker
 from temporalio.converter import DataConverter
 from temporalio.service import TLSConfig
 
-from tenuto._durations import Duration
-from tenuto._errors import suggest
+from tenuto._base.durations import Duration
+from tenuto._base.errors import suggest
 from tenuto._settings.fields import (
     Address,
     Keys,

@@ -2,12 +2,11 @@
 
 import os
 from collections.abc import Callable, Mapping
-from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from tenuto._errors import ConfigurationError, suggest
+from tenuto._base.errors import ConfigurationError, suggest
 from tenuto._settings.model import Settings
 
 # Objects don't fit in a variable.
@@ -25,7 +24,7 @@ def variable(name: str) -> str:
     return f"TEMPORAL_{name.upper()}"
 
 
-def load_settings(explicit: Mapping[str, Any], spell: Callable[[str], str] = str) -> Settings:
+def load_settings(explicit: Mapping[str, object], spell: Callable[[str], str] = str) -> Settings:
     """Validate the settings. `spell` writes a name as the app's framework does."""
     for name in explicit:
         if name not in Settings.model_fields:
@@ -56,7 +55,7 @@ def load_settings(explicit: Mapping[str, Any], spell: Callable[[str], str] = str
     raise ConfigurationError(f"Bad setting. {problems}")
 
 
-def _without_blanks(values: Mapping[str, Any]) -> dict[str, Any]:
+def _without_blanks(values: Mapping[str, object]) -> dict[str, object]:
     return {
         name: value
         for name, value in values.items()

@@ -6,31 +6,35 @@ from typing import Any
 
 from temporalio import activity
 
-from tenuto import _sdk
-from tenuto._application import Application
-from tenuto._client.connection import Connection
+from tenuto._app.configuration import Configuration
+from tenuto._app.environment import Environment
+from tenuto._app.framework import Framework
+from tenuto._database.stores import Store
+from tenuto._sdk.service import Rpc
 from tenuto._settings.endpoint import Endpoint
-from tenuto._testing.scene import Scene, hurry
+from tenuto._testing.outbox import KitRelay
+from tenuto._testing.state import KitState, hurry
+from tenuto._transport.connection import Connection
 
 
 class NotingConnection(Connection):
-    def __init__(self, app: Application, endpoint: Endpoint, scene: Scene) -> None:
-        super().__init__(app.settings, endpoint, app.converter)
-        self._scene = scene
+    def __init__(self, configuration: Configuration, endpoint: Endpoint, state: KitState) -> None:
+        super().__init__(configuration.settings, endpoint, configuration.converter)
+        self._state = state
 
-    async def call(self, rpc: _sdk.Rpc) -> Any:
+    async def call(self, rpc: Rpc) -> object:
         request: Any = rpc.request
-        scene = self._scene
+        state = self._state
         if rpc.name == "start_activity_execution":
             hurry(request.retry_policy)
-            scene.job_ids[request.activity_id] = None
+            state.job_ids[request.activity_id] = None
         response = started = await super().call(rpc)
         if rpc.name == "execute_multi_operation":
             request = request.operations[0].start_workflow
             started = response.responses[0].start_workflow
         if hasattr(request, "workflow_type"):
-            scene.workflow_ids[request.workflow_id] = None
-            scene.starts.setdefault(started.run_id, request)
+            state.workflow_ids[request.workflow_id] = None
+            state.starts.setdefault(started.run_id, request)
         return response
 
 
@@ -39,14 +43,34 @@ class AppConnection(NotingConnection):
 
     deliver_outbox: Callable[[], None]
 
-    async def call(self, rpc: _sdk.Rpc) -> Any:
+    async def call(self, rpc: Rpc) -> object:
         if not activity.in_activity():
             await asyncio.to_thread(self.deliver_outbox)
         calling = asyncio.ensure_future(super().call(rpc))
         try:
             while not calling.done():
-                self._scene.raise_bug()
+                self._state.raise_bug()
                 await asyncio.wait([calling], timeout=0.05)
         finally:
             calling.cancel()
         return calling.result()
+
+
+class KitEnvironment(Environment):
+    is_test = True
+
+    def __init__(self, endpoint: Endpoint, state: KitState, relay: KitRelay) -> None:
+        self._endpoint = endpoint
+        self._state = state
+        self._relay = relay
+        self._connections: dict[Configuration, Connection] = {}
+
+    def connection_for(self, configuration: Configuration) -> Connection:
+        if configuration not in self._connections:
+            connection = AppConnection(configuration, self._endpoint, self._state)
+            connection.deliver_outbox = self._relay.flush
+            self._connections.setdefault(configuration, connection)
+        return self._connections[configuration]
+
+    def note_outbox_write(self, store: Store, framework: Framework) -> None:
+        self._relay.watch(store, framework)

@@ -1,7 +1,8 @@
 """`temporal_env`."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+import functools
+from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -9,22 +10,21 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, Self, TypeVar
 from unittest.mock import MagicMock
 
-from tenuto._application import Application
-from tenuto._client.asynchronous import AsyncClient
-from tenuto._client.blocking import Client
-from tenuto._client.connection import Connection
-from tenuto._database.stores import Store
+from tenuto._app.environment import environments
+from tenuto._base.durations import Duration, as_timedelta
+from tenuto._base.errors import ConfigurationError, UnknownNameError, WaitTimeoutError, suggest
+from tenuto._base.generics import Function
+from tenuto._client.async_client import AsyncClient
+from tenuto._client.client import Client
 from tenuto._definitions.records import ActivityRecord
-from tenuto._durations import Duration, as_timedelta
-from tenuto._errors import ConfigurationError, UnknownNameError, WaitTimeoutError, suggest
-from tenuto._temporal import Temporal
+from tenuto._temporal.temporal import Temporal
 from tenuto._testing import server
-from tenuto._testing.connections import AppConnection, NotingConnection
-from tenuto._testing.outbox import TestRelay
+from tenuto._testing.connections import KitEnvironment, NotingConnection
+from tenuto._testing.outbox import KitRelay
 from tenuto._testing.quiet import wait_for_quiet
-from tenuto._testing.scene import Scene
 from tenuto._testing.skipping import fire_next_timer
-from tenuto._testing.worker import TestAssembly, make_mock
+from tenuto._testing.state import KitState
+from tenuto._testing.worker import KitWorkerFactory, make_mock
 from tenuto._worker.embedded import Worker
 from tenuto._worker.local_server import create_search_attributes
 
@@ -59,19 +59,21 @@ class TemporalEnv:
 
     @property
     def client(self) -> Client:
-        return Client(self._app)
+        """The app's blocking client."""
+        return Client(self.aclient)
 
     @property
     def aclient(self) -> AsyncClient:
+        """The app's client for coroutines."""
         return AsyncClient(self._app)
 
     @property
     def started(self) -> list[Started]:
         """What clients and the outbox have started so far, in order."""
         self._relay.flush()
-        return [_wait(self._read(request)) for request in list(self._scene.starts.values())]
+        return [_wait(self._read(request)) for request in list(self._state.starts.values())]
 
-    def mock(self, activity: str | Callable[..., Any], **options: Any) -> MagicMock:
+    def mock(self, activity: str | Function, **options: object) -> MagicMock:
         """Replace an activity. `return_value` and `side_effect` are unittest.mock's."""
         registry = self._app.registry
         known = {
@@ -83,41 +85,41 @@ class TemporalEnv:
             raise UnknownNameError(
                 f"No discovered activity is named {name!r}. {suggest(name, filter(None, known))}"
             )
-        mock = self._scene.mocks[name] = make_mock(known[name], options)
+        mock = self._state.mocks[name] = make_mock(known[name], options)
         return mock
 
     def expect(self, *errors: type[BaseException]) -> None:
         """Let real activities raise these, and be retried, without failing the test."""
-        self._scene.expected += errors
+        self._state.expected += errors
 
     def advance(self, duration: Duration = 0) -> None:
         """Move the workflows' clock, firing timers in order. It returns when all is quiet."""
         nanoseconds = as_timedelta(duration, "duration") // timedelta(microseconds=1) * 1000
-        _wait(self._advance(self._scene.clock.offset + nanoseconds))
+        _wait(self._advance(self._state.clock.offset + nanoseconds))
 
     def now(self) -> datetime:
         """What `workflow.now()` would say."""
-        return datetime.now(UTC) + timedelta(microseconds=self._scene.clock.offset // 1000)
+        return datetime.now(UTC) + timedelta(microseconds=self._state.clock.offset // 1000)
 
     def __enter__(self) -> Self:
         app = self._app
-        if Application.stand_in:
-            raise ConfigurationError("A process can have one test environment open at a time.")
         remote = {record.name for record in app.registry.remote_activities}
-        self._scene = Scene.current = Scene(app.queues, remote)
+        self._state = KitState(app.queues, remote)
         endpoint = server.new_endpoint()
-        self._own = NotingConnection(app, endpoint, self._scene)
+        self._own = NotingConnection(app.configuration, endpoint, self._state)
         _wait(server.create_namespace(self._own))
         with ExitStack() as stack:
+            self._relay = KitRelay(self._own, self._state)
+            environment = KitEnvironment(endpoint, self._state, self._relay)
+            stack.enter_context(environments.giving(environment))
             stack.callback(setattr, app, "framework", app.framework)
             app.framework = stack.enter_context(app.framework.under_test())
-            self._relay = TestRelay(self._own, self._scene)
+            self._relay.start()
             stack.callback(self._relay.close)
-            Application.stand_in = _StandIn(self._own, self._scene, self._relay)
-            stack.callback(setattr, Application, "stand_in", None)
             _wait(create_search_attributes(app))
+            factory = functools.partial(KitWorkerFactory, state=self._state)
             self._worker = stack.enter_context(ExitStack())
-            self._worker.enter_context(Worker(app, (), assembly=TestAssembly))
+            self._worker.enter_context(Worker(app, (), factory=factory))
             self._stack = stack.pop_all()
         return self
 
@@ -134,15 +136,15 @@ class TemporalEnv:
                     _wait(self._quiet(_LAST_LOOK_SECONDS))
             finally:
                 # Python 3.11 can crash if the worker formats a traceback while pytest does.
-                if self._scene.bug:
+                if self._state.bug:
                     self._worker.close()
 
     async def _quiet(self, seconds: float) -> None:
-        await wait_for_quiet(self._scene, self._own.client, self._relay.flush, seconds)
+        await wait_for_quiet(self._state, self._own.client, self._relay.flush, seconds)
 
     async def _advance(self, final_offset: int) -> None:
         await self._quiet(_QUIET_SECONDS)
-        while await fire_next_timer(self._scene, self._own.client, final_offset):
+        while await fire_next_timer(self._state, self._own.client, final_offset):
             await self._quiet(_QUIET_SECONDS)
 
     async def _read(self, request: Any) -> Started:
@@ -152,26 +154,7 @@ class TemporalEnv:
         return Started(name, request.workflow_id, await self._app.converter.decode(payloads, hints))
 
 
-class _StandIn:
-    def __init__(self, own: Connection, scene: Scene, relay: TestRelay) -> None:
-        self._endpoint = own.endpoint
-        self._scene = scene
-        self._relay = relay
-        self._connections: dict[tuple[Application, int], Connection] = {}
-
-    def connection_for(self, app: Application) -> Connection:
-        key = (app, id(app.converter))  # A new converter means new settings.
-        if key not in self._connections:
-            connection = AppConnection(app, self._endpoint, self._scene)
-            connection.deliver_outbox = self._relay.flush
-            self._connections.setdefault(key, connection)
-        return self._connections[key]
-
-    def outbox_written(self, app: Application, store: Store) -> None:
-        self._relay.watch(app, store)
-
-
-def _wait(coroutine: Coroutine[Any, Any, T]) -> T:
+def _wait(coroutine: Coroutine[object, object, T]) -> T:
     """On a thread of its own, so that async tests can call the kit without `await`."""
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(asyncio.run, coroutine).result()

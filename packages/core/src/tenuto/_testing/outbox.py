@@ -2,32 +2,34 @@
 
 import threading
 
-from tenuto._application import Application
-from tenuto._client.connection import Connection
+from tenuto._app.framework import Framework
 from tenuto._database.stores import Store
 from tenuto._outbox.background import table_of
 from tenuto._outbox.relay import Relay
-from tenuto._testing.scene import Scene
+from tenuto._testing.state import KitState
+from tenuto._transport.connection import Connection
 
 _POLL_SECONDS = 0.05
 
 
-class TestRelay:
+class KitRelay:
     """It touches a database only once the test has written to that database's outbox."""
 
-    def __init__(self, connection: Connection, scene: Scene) -> None:
+    def __init__(self, connection: Connection, state: KitState) -> None:
         self._connection = connection
-        self._scene = scene
-        self._stores: dict[tuple[Application, str], Store] = {}
+        self._state = state
+        self._stores: dict[tuple[Framework, str], Store] = {}
         self._rounds = 0
         self._changed = threading.Condition()
         self._wake = threading.Event()
         self._is_closed = False
         self._thread = threading.Thread(target=self._run, name="tenuto-test-relay", daemon=True)
+
+    def start(self) -> None:
         self._thread.start()
 
-    def watch(self, app: Application, store: Store) -> None:
-        self._stores[app, store.name] = store
+    def watch(self, store: Store, framework: Framework) -> None:
+        self._stores[framework, store.name] = store
 
     def flush(self) -> None:
         """Wait for a whole round, but not for ever: the caller may hold the database."""
@@ -48,15 +50,15 @@ class TestRelay:
             self._wake.wait(_POLL_SECONDS)
             self._wake.clear()
             try:
-                for (app, _), store in list(self._stores.items()):
-                    self._send(app, store)
+                for (framework, _), store in list(self._stores.items()):
+                    self._send(store, framework)
             except Exception as error:
-                self._scene.fail(error)
+                self._state.fail(error)
             with self._changed:
                 self._rounds += 1
                 self._changed.notify_all()
 
-    def _send(self, app: Application, store: Store) -> None:
-        with app.framework.attempt_scope(), store.connect() as execute:
+    def _send(self, store: Store, framework: Framework) -> None:
+        with framework.attempt_scope(), store.connect() as execute:
             table = table_of(self._connection, store, execute)
             Relay(self._connection, table).sweep()

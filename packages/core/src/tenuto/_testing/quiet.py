@@ -3,25 +3,24 @@
 import asyncio
 import time
 from collections.abc import Callable
-from typing import Any
 
 from temporalio.client import ActivityExecutionStatus, Client, WorkflowExecutionStatus
 
-from tenuto._client.failures import unless_gone
-from tenuto._errors import WaitTimeoutError
-from tenuto._testing.scene import Scene
+from tenuto._base.errors import WaitTimeoutError
+from tenuto._testing.state import KitState
+from tenuto._transport.rpc_errors import unless_gone
 from tenuto._workflow.pinning import HOLD
 
 
 async def wait_for_quiet(
-    scene: Scene, client: Client, deliver_outbox: Callable[[], None], seconds: float
+    state: KitState, client: Client, deliver_outbox: Callable[[], None], seconds: float
 ) -> None:
     """Quiet is two looks in a row that find nothing under way, and nothing changed between."""
     deadline, earlier = time.monotonic() + seconds, None
     while True:
         await asyncio.to_thread(deliver_outbox)
-        busy, versions = await _look(scene, client)
-        scene.raise_bug()
+        busy, versions = await _look(state, client)
+        state.raise_bug()
         if not busy and versions == earlier:
             return
         if busy and time.monotonic() > deadline:
@@ -30,8 +29,8 @@ async def wait_for_quiet(
         await asyncio.sleep(0.002 if busy else 0)
 
 
-async def _look(scene: Scene, client: Client) -> tuple[list[str], dict[str, Any]]:
-    ids = list(scene.workflow_ids)
+async def _look(state: KitState, client: Client) -> tuple[list[str], dict[str, object]]:
+    ids = list(state.workflow_ids)
     found = await asyncio.gather(
         *(unless_gone(client.get_workflow_handle(id).describe()) for id in ids)
     )
@@ -40,7 +39,7 @@ async def _look(scene: Scene, client: Client) -> tuple[list[str], dict[str, Any]
     }
     busy = []
     for id, described in running.items():
-        raw, notes = described.raw_description, scene.runs.get(described.run_id)
+        raw, notes = described.raw_description, state.runs.get(described.run_id)
         names = [each.activity_type.name for each in raw.pending_activities]
         busy += [
             f"the activity {name} of {id!r} is still running" for name in names if name != HOLD
@@ -49,7 +48,7 @@ async def _look(scene: Scene, client: Client) -> tuple[list[str], dict[str, Any]
         awaits_child = any(child.workflow_id not in running for child in raw.pending_children)
         if raw.HasField("pending_workflow_task") or awaits_child or (notes and notes.in_transit):
             busy.append(f"the workflow {id!r} is still at work")
-    for id in list(scene.job_ids):
+    for id in list(state.job_ids):
         job = await unless_gone(client.get_activity_handle(id).describe())
         if job and job.status is ActivityExecutionStatus.RUNNING:
             busy.append(f"the job {id!r} is still running")

@@ -15,28 +15,30 @@ from temporalio.client import Client
 from temporalio.service import RPCError
 from temporalio.worker import WorkflowInstance, WorkflowInstanceDetails
 
-from tenuto._client.failures import is_gone
-from tenuto._errors import ConfigurationError
-from tenuto._testing.scene import ActivityTimeout, Run, Scene, hurry
+from tenuto._base.errors import ConfigurationError
+from tenuto._testing.state import ActivityTimeout, KitState, Run, hurry
+from tenuto._transport.rpc_errors import is_gone
 from tenuto._worker.private_queues import PRIVATE_MARK
 from tenuto._workflow import instance
 
+STATE = "tenuto_kit_state"
+"""The name under which the worker hands the test's state into the sandbox."""
 _FIRE = "__tenuto_fire_timer:"
 
 
-async def fire_next_timer(scene: Scene, client: Client, final_offset: int) -> bool:
+async def fire_next_timer(state: KitState, client: Client, final_offset: int) -> bool:
     """Move the clock to the earliest timer within reach and fire it. False if there is none."""
     timers = [
         (due, run_id, seq)
-        for run_id, run in list(scene.runs.items())
+        for run_id, run in list(state.runs.items())
         for seq, due in list(run.timers.items())
     ]
     if not timers or min(timers)[0] > time.time_ns() + final_offset:
-        scene.clock.raise_offset(final_offset)
+        state.clock.raise_offset(final_offset)
         return False
     due, run_id, seq = min(timers)
-    run = scene.runs[run_id]
-    scene.clock.raise_offset(due - time.time_ns())
+    run = state.runs[run_id]
+    state.clock.raise_offset(due - time.time_ns())
     try:
         await client.get_workflow_handle(run.workflow_id, run_id=run_id).signal(f"{_FIRE}{seq}")
     except RPCError as error:
@@ -54,16 +56,21 @@ class Runner(instance.Runner):
 class _Instance(instance.Instance):
     def __init__(self, details: WorkflowInstanceDetails) -> None:
         super().__init__(details)
-        self.scene = Scene.current
+        self._given = details.extern_functions
         self.notes = Run(details.info.workflow_id)
 
+    @property
+    def state(self) -> KitState:
+        state: KitState = self._given[STATE]()
+        return state
+
     def report(self, error: BaseException) -> None:
-        self.scene.fail(error)
+        self.state.fail(error)
 
     def activate(self, act: WorkflowActivation) -> WorkflowActivationCompletion:
         if any(job.HasField("remove_from_cache") for job in act.jobs):
             return super().activate(act)
-        now = self.scene.clock.at(act.timestamp.ToNanoseconds())
+        now = self.state.clock.at(act.timestamp.ToNanoseconds())
         act.timestamp.FromNanoseconds(now)
         for job in act.jobs:
             self.receive(job)
@@ -71,8 +78,8 @@ class _Instance(instance.Instance):
         for command in completion.successful.commands:
             self.send(command, now)
         if not act.is_replaying:
-            self.scene.runs[act.run_id] = self.notes
-            self.scene.workflow_ids[self.notes.workflow_id] = None
+            self.state.runs[act.run_id] = self.notes
+            self.state.workflow_ids[self.notes.workflow_id] = None
         return completion
 
     def receive(self, job: Any) -> None:
@@ -100,18 +107,18 @@ class _Instance(instance.Instance):
         elif kind.endswith("_external_workflow_execution"):
             self.notes.in_transit.add((kind.removesuffix("_execution"), body.seq))
         elif kind == "start_child_workflow_execution":
-            self.scene.workflow_ids[body.workflow_id] = None
+            self.state.workflow_ids[body.workflow_id] = None
             self.require_worker(body.workflow_type, body.task_queue)
         elif kind in ("schedule_activity", "schedule_local_activity"):
             hurry(body.retry_policy)
         if kind == "schedule_activity":
-            if body.activity_type in {*self.scene.remote_activities, *self.scene.mocks}:
-                body.task_queue = self.scene.queues[0]
+            if body.activity_type in {*self.state.remote_activities, *self.state.mocks}:
+                body.task_queue = self.state.queues[0]
             self.require_worker(body.activity_type, body.task_queue)
 
     def require_worker(self, name: str, queue: str) -> None:
-        if queue and queue not in self.scene.queues and PRIVATE_MARK not in queue:
-            self.scene.fail(
+        if queue and queue not in self.state.queues and PRIVATE_MARK not in queue:
+            self.state.fail(
                 ConfigurationError(
                     f"{name} was sent to the queue {queue!r}, which this app doesn't serve. List "
                     "it in the queues setting or, for another service's activity, mock its stub."

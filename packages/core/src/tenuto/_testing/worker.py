@@ -3,27 +3,29 @@
 import inspect
 from collections.abc import Sequence
 from datetime import timedelta
-from typing import Any
 from unittest.mock import MagicMock, create_autospec
 
 from temporalio.bridge.proto.activity_task import Start
 from temporalio.exceptions import FailureError
 
+from tenuto._app.application import Application
+from tenuto._base.errors import ConfigurationError
+from tenuto._base.generics import Options
 from tenuto._definitions.records import ActivityRecord
-from tenuto._errors import ConfigurationError
-from tenuto._payloads.arguments import why_not
+from tenuto._injection.wiring import Needs
+from tenuto._payloads.fit import why_not
 from tenuto._settings.model import QueueSettings
-from tenuto._testing.scene import Scene
-from tenuto._testing.skipping import Runner
-from tenuto._worker.assembly import Assembly
-from tenuto._worker.attempt import current_attempt
-from tenuto._worker.performer import Performer
-from tenuto._worker.supervision import Supervisor
+from tenuto._testing.skipping import STATE, Runner
+from tenuto._testing.state import KitState
+from tenuto._worker.attempt import Attempt, current_attempt
+from tenuto._worker.executors import Executor, Proceed
+from tenuto._worker.factory import WorkerFactory
+from tenuto._worker.runner import ActivityRunner, InnerStep, OuterStep
 
 _ENTERED, _MOCKED = "entered", "mocked"
 
 
-def make_mock(record: ActivityRecord, options: dict[str, Any]) -> MagicMock:
+def make_mock(record: ActivityRecord, options: Options) -> MagicMock:
     """It takes the arguments that travel, and no injected ones."""
 
     class Stand:
@@ -37,36 +39,38 @@ def make_mock(record: ActivityRecord, options: dict[str, Any]) -> MagicMock:
     return mock
 
 
-class _Performer(Performer):
-    async def around_thread(self, run: Any) -> Any:
-        return await (
-            run() if self.record.name in Scene.current.mocks else super().around_thread(run)
-        )
+class _Runner(ActivityRunner):
+    """A mock takes the place of the scope, the transaction, the dependencies and the body."""
 
-    def _run(self, args: Sequence[Any]) -> Any:
-        return self._checked(self._call_mock(args)) if self._is_mocked() else super()._run(args)
+    state: KitState
 
-    async def _run_async(self, args: Sequence[Any]) -> Any:
-        if not self._is_mocked():
-            return await super()._run_async(args)
-        result = self._call_mock(args)
-        return self._checked(await result if inspect.isawaitable(result) else result)
-
+    @property
     def _is_mocked(self) -> bool:
-        current_attempt.get().lifetime.values[_ENTERED] = True
-        is_mocked = self.record.name in Scene.current.mocks
-        if self.record.behaviour.remote and not is_mocked:
+        return self.record.name in self.state.mocks
+
+    def outer_steps(self) -> Sequence[OuterStep]:
+        skipped = (self.fence_earlier_calls, self.open_async_dependencies) * self._is_mocked
+        return [step for step in super().outer_steps() if step not in skipped]
+
+    def inner_steps(self) -> Sequence[InnerStep]:
+        return self.note_entry, *(() if self._is_mocked else super().inner_steps())
+
+    async def note_entry(self, attempt: Attempt, executor: Executor, proceed: Proceed) -> object:
+        attempt.lifetime.values[_ENTERED] = True
+        if self.record.behaviour.remote and not self._is_mocked:
             name = self.record.function.__name__
             raise ConfigurationError(f"{name} is remote, so it needs temporal_env.mock({name}).")
-        return is_mocked
+        return await proceed()
 
-    def _call_mock(self, args: Sequence[Any]) -> Any:
+    async def call_body(
+        self, attempt: Attempt, executor: Executor, args: Sequence[object]
+    ) -> object:
+        if not self._is_mocked:
+            return await super().call_body(attempt, executor, args)
         self.record.signature.positions(args, {})
-        current_attempt.get().lifetime.values[_MOCKED] = True
-        return Scene.current.mocks[self.record.name](*args)
-
-    def _checked(self, result: Any) -> Any:
-        current_attempt.get().lifetime.values[_MOCKED] = False
+        attempt.lifetime.values[_MOCKED] = True
+        result = await executor.call_body(lambda: self.state.mocks[self.record.name](*args))
+        attempt.lifetime.values[_MOCKED] = False
         returns = self.record.signature.returns
         if returns and (reason := why_not(result, returns, self._app.converter)):
             raise TypeError(
@@ -76,20 +80,28 @@ class _Performer(Performer):
         return result
 
 
-class _Supervisor(Supervisor):
-    def report(self, start: Start, error: BaseException) -> None:
-        scene, marks = Scene.current, current_attempt.get().lifetime.values
-        is_meant = marks.get(_MOCKED) or isinstance(error, (FailureError, *scene.expected))
+class KitWorkerFactory(WorkerFactory):
+    workflow_runner_class = Runner
+
+    def __init__(self, app: Application, state: KitState) -> None:
+        self._state = state
+        super().__init__(app)
+
+    def activity_runner(self, record: ActivityRecord, needs: Needs) -> ActivityRunner:
+        runner = _Runner(self.app, record, needs, self.instances)
+        runner.state = self._state
+        return runner
+
+    def report_failure(self, start: Start, error: BaseException) -> None:
+        marks = current_attempt.get().lifetime.values
+        is_meant = marks.get(_MOCKED) or isinstance(error, (FailureError, *self._state.expected))
         if isinstance(error, AssertionError) or not (is_meant and _ENTERED in marks):
-            scene.fail(error)
+            self._state.fail(error)
         else:
-            super().report(start, error)
+            super().report_failure(start, error)
 
-
-class TestAssembly(Assembly):
-    performer_class = _Performer
-    supervisor_class = _Supervisor
-    runner_class = Runner
+    def given_to_workflows(self) -> dict[str, object]:
+        return {STATE: self._state}
 
     def activities(self) -> Sequence[ActivityRecord]:
         return [*self.app.registry.remote_activities, *super().activities()]
@@ -97,5 +109,5 @@ class TestAssembly(Assembly):
     def takes_everything(self, queue: str) -> bool:
         return True
 
-    def defaults(self, settings: QueueSettings) -> dict[str, Any]:
+    def defaults(self, settings: QueueSettings) -> Options:
         return super().defaults(settings) | {"graceful_shutdown_timeout": timedelta(0)}

@@ -5,28 +5,29 @@ import json
 import math
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
-from typing import Any
 
 from temporalio import activity
 from temporalio.api.common.v1 import Payload
 from temporalio.bridge.proto.activity_task import Start
 
-from tenuto._errors import PayloadTooLargeError, TenutoError
+from tenuto._base.errors import PayloadTooLargeError, TenutoError
 from tenuto._injection.dependencies import Dependency
 from tenuto._injection.lifetime import Lifetime
-from tenuto._workflow.calls import CallNote
+from tenuto._workflow.call_notes import CallNote
 
 
 class Attempt:
     def __init__(self, start: Start, size_limit: int, *, may_shrink: bool) -> None:
         """`may_shrink` says that a codec or external storage may yet bring a result within it."""
         self.lifetime = Lifetime()
-        self.injected: dict[Dependency, Any] = {}
-        self.result: Any = None
+        self.injected: dict[Dependency, object] = {}
+        self.result: object = None
         self.payload: Payload | None = None
-        self.heartbeat_details: Sequence[Any] | None = None
+        self.heartbeat_details: Sequence[object] | None = None
+        self.send_heartbeat: Callable[..., None] = activity.heartbeat
+        self.headers: Mapping[str, Payload] = start.header_fields
         self._start = start
         self._size_limit = size_limit
         self._may_shrink = may_shrink
@@ -40,11 +41,11 @@ class Attempt:
     def seconds_left(self) -> float:
         return self._deadline - time.monotonic()
 
-    def latest_details(self, info: activity.Info) -> Sequence[Any]:
+    def latest_details(self, info: activity.Info) -> Sequence[object]:
         """What a heartbeat of Tenuto's own repeats, since a bare one would erase the checkpoint."""
         return info.heartbeat_details if self.heartbeat_details is None else self.heartbeat_details
 
-    def keep(self, result: Any) -> Any:
+    def keep(self, result: object) -> object:
         """Encode the result while the scope is open, so that a bad one rolls the attempt back."""
         payload = activity.payload_converter().to_payload(result)
         if not self._may_shrink:

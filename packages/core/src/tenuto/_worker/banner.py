@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from urllib.parse import quote
 
-from tenuto._application import Application
+from tenuto._app.application import Application
 from tenuto._definitions.records import ActivityRecord, WorkflowRecord
 
 

@@ -5,20 +5,23 @@ import contextvars
 import logging
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Self
 
-from tenuto._application import Application
-from tenuto._client.loops import refuse_on_loop
-from tenuto._worker.assembly import Assembly
+from tenuto._app.application import Application
+from tenuto._base.loops import refuse_on_loop
 from tenuto._worker.banner import banner
+from tenuto._worker.factory import WorkerFactory
 from tenuto._worker.group import WorkerGroup
 
 logger = logging.getLogger("tenuto.worker")
 
 
 class Worker:
-    """Runs for the length of a block: `async with` on the caller's loop, `with` on a thread."""
+    """A worker inside another program. Get it from `Temporal.worker`.
+
+    It runs for the length of a block: `async with` on the caller's loop, or `with` on a thread.
+    """
 
     def __init__(
         self,
@@ -26,17 +29,17 @@ class Worker:
         queues: Sequence[str],
         *,
         patient: bool = False,
-        assembly: type[Assembly] = Assembly,
+        factory: Callable[[Application], WorkerFactory] = WorkerFactory,
     ) -> None:
         self._app = app
         self._queues = queues
         self._patient = patient
-        self._assembly = assembly
+        self._factory = factory
         self._group: WorkerGroup | None = None
 
     async def __aenter__(self) -> Self:
         group = self._group = WorkerGroup(
-            self._app, self._queues, patient=self._patient, assembly=self._assembly
+            self._app, self._queues, patient=self._patient, factory=self._factory
         )
         # An empty context, so that no attempt inherits the caller's request or resources.
         self._running = asyncio.create_task(self._run(group), context=contextvars.Context())
@@ -81,8 +84,7 @@ class Worker:
             await group.polling.wait()
             text = banner(self._app, group.queues)
             logger.info("%s", text)
-            is_dev = self._app.settings.dev_server and not self._app.stand_in
-            if is_dev and not logger.isEnabledFor(logging.INFO):
+            if self._app.starts_dev_server and not logger.isEnabledFor(logging.INFO):
                 print(text, file=sys.stderr)  # Nothing else says where the UI is.
 
         announcing = asyncio.create_task(announce())

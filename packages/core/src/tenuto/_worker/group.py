@@ -4,27 +4,24 @@ import asyncio
 import contextvars
 import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack, suppress
 from datetime import timedelta
-from typing import Any
 
 from temporalio import worker
 
-from tenuto import _sdk
-from tenuto._application import Application
+from tenuto._app.application import Application, Health
+from tenuto._base.errors import ConfigurationError, UnavailableError, UnknownNameError
+from tenuto._base.problems import refuse_errors
 from tenuto._checks import check
-from tenuto._client.failures import translated
 from tenuto._context.logs import add_context_to_records
-from tenuto._definitions.problems import refuse_errors
-from tenuto._errors import ConfigurationError, UnavailableError, UnknownNameError
 from tenuto._injection.lifetime import Lifetime
 from tenuto._outbox.background import relaying
-from tenuto._worker.assembly import Assembly
-from tenuto._worker.health import Health
+from tenuto._transport.rpc_errors import translated
+from tenuto._worker.factory import WorkerFactory
 from tenuto._worker.local_server import create_search_attributes, dev_server
 from tenuto._worker.watchdog import watching
-from tenuto._workflow.queries import guard_sqlalchemy
+from tenuto._workflow.orm_guard import guard_sqlalchemy
 
 logger = logging.getLogger("tenuto.worker")
 
@@ -43,7 +40,7 @@ class WorkerGroup:
         queues: Sequence[str],
         *,
         patient: bool,
-        assembly: type[Assembly] = Assembly,
+        factory: Callable[[Application], WorkerFactory] = WorkerFactory,
     ) -> None:
         """A patient group waits for a server that is down. Any other raises."""
         problems = check(app)
@@ -59,7 +56,7 @@ class WorkerGroup:
         self._has_ended = False
         self._is_reachable = True
         self._last_turn = time.monotonic()
-        self._assembly = assembly(app)
+        self._factory = factory(app)
         self._workers: dict[worker.Worker, asyncio.Task[None]] = {}
 
     @property
@@ -69,9 +66,9 @@ class WorkerGroup:
         is_polling = self.polling.is_set() and not self.stopping.is_set()
         return Health(is_live, is_live and is_polling and self._is_reachable)
 
-    def takes_eagerly(self, start: Mapping[str, Any]) -> bool:
+    def takes_eagerly(self, start: Mapping[str, object]) -> bool:
         """Whether the reply to this start may bring its first task along, which saves a poll."""
-        queue = start["task_queue"]
+        queue = str(start["task_queue"])
         if queue not in self.queues or not self.health.ready:
             return False
         # An eager task skips the queue, and with it priorities and the routing of versions.
@@ -87,29 +84,28 @@ class WorkerGroup:
         async with AsyncExitStack() as stack:
             stack.callback(self._end)
             stack.callback(asyncio.create_task(self._note_turns()).cancel)
-            if self.app.settings.dev_server and not self.app.stand_in:
+            if self.app.starts_dev_server:
                 server = ExitStack()
                 stack.push_async_callback(asyncio.to_thread, server.close)
                 await asyncio.to_thread(server.enter_context, dev_server(self.app.endpoint))
             await stack.enter_async_context(lifetime.on_loop)
-            await self._assembly.open_resources(lifetime)
+            await self._factory.open_resources(lifetime)
             self.prepared.set()
             if await self._connect():
                 built = [
-                    await self._assembly.build(queue, stack, self._start) for queue in self.queues
+                    await self._factory.build(queue, stack, self._start) for queue in self.queues
                 ]
                 stack.enter_context(watching())
                 await stack.enter_async_context(relaying(self.app))
                 await self._serve(built)
 
     def cancel_activities(self) -> None:
-        for each in self._workers:
-            _sdk.cancel_attempts(each)
+        for attempts in self._factory.attempts:
+            attempts.cancel()
 
     def running_activities(self) -> list[str]:
-        return [
-            info.activity_type for each in self._workers for info in _sdk.running_attempts(each)
-        ]
+        each = self._factory.attempts
+        return [start.activity_type for attempts in each for start in attempts.running.values()]
 
     async def _connect(self) -> bool:
         reminded = -float("inf")

@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
+from temporalio import activity
 from temporalio.worker import ActivityOutboundInterceptor
 
 from tenuto._worker.attempt import Attempt
@@ -12,34 +12,31 @@ from tenuto._worker.attempt import Attempt
 _BEATS_PER_TIMEOUT = 4
 
 
-class Heartbeats(ActivityOutboundInterceptor):
+class NotingHeartbeats(ActivityOutboundInterceptor):
     def __init__(self, next: ActivityOutboundInterceptor, attempt: Attempt) -> None:
         super().__init__(next)
         self._attempt = attempt
+        # Not activity.heartbeat(): for a `def` activity that would wait on this very loop.
+        attempt.send_heartbeat = next.heartbeat
 
-    def heartbeat(self, *details: Any) -> None:
+    def heartbeat(self, *details: object) -> None:
         self._attempt.heartbeat_details = details
         super().heartbeat(*details)
 
-    @contextmanager
-    def automatic(self) -> Iterator[None]:
-        beating = asyncio.create_task(self._beat())
-        try:
-            yield
-        finally:
-            beating.cancel()
 
-    async def _beat(self) -> None:
-        info = self.info()
-        if info.is_local:
-            return
-        # Without a timeout nothing expects heartbeats, but cancellation still needs them.
-        interval = (
-            info.heartbeat_timeout.total_seconds() / _BEATS_PER_TIMEOUT
-            if info.heartbeat_timeout
-            else 5
-        )
-        while True:
-            # Not activity.heartbeat(): for a `def` activity that would wait on this very loop.
-            super().heartbeat(*self._attempt.latest_details(info))
-            await asyncio.sleep(interval)
+@contextmanager
+def beating(attempt: Attempt) -> Iterator[None]:
+    task = asyncio.create_task(_beat(attempt, activity.info()))
+    try:
+        yield
+    finally:
+        task.cancel()
+
+
+async def _beat(attempt: Attempt, info: activity.Info) -> None:
+    # Without a timeout nothing expects heartbeats, but cancellation still needs them.
+    timeout = info.heartbeat_timeout
+    interval = timeout.total_seconds() / _BEATS_PER_TIMEOUT if timeout else 5
+    while not info.is_local:
+        attempt.send_heartbeat(*attempt.latest_details(info))
+        await asyncio.sleep(interval)

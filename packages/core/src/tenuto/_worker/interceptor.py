@@ -1,19 +1,14 @@
 """Where Tenuto joins the SDK's chain of worker interceptors, after the app's own."""
 
 from collections.abc import Mapping
-from contextlib import nullcontext
-from typing import Any
 
 from temporalio import activity, worker
-from temporalio.exceptions import ApplicationError
 
 from tenuto._context.values import adopt_context
 from tenuto._definitions.registry import Registry
-from tenuto._errors import PayloadTooLargeError
 from tenuto._worker.attempt import current_attempt
-from tenuto._worker.heartbeats import Heartbeats
-from tenuto._worker.performer import Performer
-from tenuto._workflow.instance import PAYLOAD_LIMIT
+from tenuto._worker.heartbeats import NotingHeartbeats
+from tenuto._worker.runner import ActivityRunner
 from tenuto._workflow.outbound import Inbound, Routes
 from tenuto._workflow.pinning import FIND
 
@@ -21,8 +16,9 @@ from tenuto._workflow.pinning import FIND
 class WorkflowInterceptor(worker.Interceptor):
     """All that a replay needs too."""
 
-    def __init__(self, registry: Registry, payload_limit: int | None = None) -> None:
-        self._payload_limit = payload_limit
+    def __init__(self, registry: Registry, given: Mapping[str, object] | None = None) -> None:
+        """`given` is what workflow instances can ask for inside the sandbox, by name."""
+        self._given = given or {}
         own = {record.name: registry.queue_of(record) for record in registry.activities}
         remote = {
             record.name: record.queue for record in registry.remote_activities if record.queue
@@ -45,56 +41,35 @@ class WorkflowInterceptor(worker.Interceptor):
     def workflow_interceptor_class(
         self, input: worker.WorkflowInterceptorClassInput
     ) -> type[Inbound]:
-        input.unsafe_extern_functions[PAYLOAD_LIMIT] = lambda: self._payload_limit
+        for name, value in self._given.items():
+            input.unsafe_extern_functions[name] = lambda value=value: value
         return Inbound.routing(self._routes)
 
 
 class ActivityInterceptor(worker.Interceptor):
-    def __init__(self, performers: Mapping[str | None, Performer]) -> None:
-        self._performers = performers
+    def __init__(self, runners: Mapping[str | None, ActivityRunner]) -> None:
+        self._runners = runners
 
     def intercept_activity(
         self, next: worker.ActivityInboundInterceptor
     ) -> worker.ActivityInboundInterceptor:
-        return _ActivityInbound(next, self._performers)
+        return _ActivityInbound(next, self._runners)
 
 
 class _ActivityInbound(worker.ActivityInboundInterceptor):
     def __init__(
-        self, next: worker.ActivityInboundInterceptor, performers: Mapping[str | None, Performer]
+        self, next: worker.ActivityInboundInterceptor, runners: Mapping[str | None, ActivityRunner]
     ) -> None:
         super().__init__(next)
-        self._performers = performers
+        self._runners = runners
 
     def init(self, outbound: worker.ActivityOutboundInterceptor) -> None:
-        self._heartbeats = Heartbeats(outbound, current_attempt.get())
-        super().init(self._heartbeats)
+        super().init(NotingHeartbeats(outbound, current_attempt.get()))
 
-    async def execute_activity(self, input: worker.ExecuteActivityInput) -> Any:
-        adopt_context(input.headers)
-        name = activity.info().activity_type
-        performer = self._performers.get(name) or self._performers.get(None)
-        if performer is None:  # A plugin's own.
+    async def execute_activity(self, input: worker.ExecuteActivityInput) -> object:
+        runner = self._runners.get(activity.info().activity_type) or self._runners.get(None)
+        if runner is None:  # A plugin's own.
+            adopt_context(input.headers)
             return await self.next.execute_activity(input)
-        record = performer.record
-        final: tuple[type[BaseException], ...] = (
-            PayloadTooLargeError,
-            *record.behaviour.non_retryable,
-        )
-        with self._heartbeats.automatic() if record.behaviour.auto_heartbeat else nullcontext():
-            try:
-                await performer.fence_earlier_calls()
-                if record.declared.is_async:
-                    return await self.next.execute_activity(input)
-                return await performer.around_thread(lambda: self.next.execute_activity(input))
-            except final as error:
-                raise _final(error) from error.__cause__
-
-
-def _final(error: BaseException) -> ApplicationError:
-    final = ApplicationError(str(error), type=type(error).__name__, non_retryable=True)
-    if isinstance(error, ApplicationError):
-        final = ApplicationError(
-            error.message, *error.details, type=error.type or final.type, non_retryable=True
-        )
-    return final.with_traceback(error.__traceback__)
+        current_attempt.get().headers = input.headers  # As the app's interceptors have left them.
+        return await runner.run_outer(lambda: self.next.execute_activity(input))

@@ -15,13 +15,13 @@ from temporalio.converter import ActivitySerializationContext
 from temporalio.exceptions import ApplicationError, CancelledError
 from temporalio.service import RPCError
 
-from tenuto._application import Application
-from tenuto._client.failures import is_gone, translated
+from tenuto._app.application import Application
 from tenuto._database.deadlines import connect_with_deadline
 from tenuto._database.result_table import ResultTable
-from tenuto._database.stores import MissingTablesError
+from tenuto._database.stores import MissingTablesError, dialect_for
+from tenuto._transport.rpc_errors import is_gone, translated
 from tenuto._worker.attempt import Attempt, key_in_run
-from tenuto._workflow.calls import Fence
+from tenuto._workflow.call_notes import Fence
 
 _PAUSE_SECONDS = 0.5
 
@@ -119,7 +119,7 @@ def put_up_fences(app: Application, attempt: Attempt) -> None:
 def _put_up(app: Application, fence: Fence) -> None:
     store = app.require_databases().store(fence.using)
     with app.framework.attempt_scope(), connect_with_deadline(store) as execute:
-        _take_fence(ResultTable(execute, store.dialect), fence.token)
+        _take_fence(ResultTable(execute, dialect_for(store)), fence.token)
 
 
 def _take_fence(table: ResultTable, token: str) -> bool:

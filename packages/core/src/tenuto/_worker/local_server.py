@@ -14,13 +14,13 @@ from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest
 from temporalio.client import Client
 from temporalio.testing import WorkflowEnvironment
 
-from tenuto._application import Application
-from tenuto._checks import missing_search_attributes
-from tenuto._client.connection import process_runtime
-from tenuto._client.loops import run_blocking
-from tenuto._errors import ConfigurationError
+from tenuto._app.application import Application
+from tenuto._base.errors import ConfigurationError
+from tenuto._base.loops import run_blocking
+from tenuto._checks.server import missing_search_attributes
 from tenuto._settings.endpoint import Endpoint
 from tenuto._settings.fields import Address
+from tenuto._transport.connection import process_runtime
 
 STATE_DIRECTORY = Path(".temporal")
 _START_SECONDS = 60

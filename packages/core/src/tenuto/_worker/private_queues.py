@@ -6,17 +6,17 @@ import uuid
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
+from tenuto._base.generics import Function
 from tenuto._workflow.pinning import FIND, HOLD, RELEASE
 
 PRIVATE_MARK = "@tenuto-"
 
 
-def finder(queue: str, open_queue: Callable[[str], Awaitable[None]]) -> Callable[..., Any]:
+def finder(queue: str, open_queue: Callable[[str], Awaitable[None]]) -> Function:
     name = f"{queue}{PRIVATE_MARK}{socket.gethostname()}-{uuid.uuid4().hex[:12]}"
     opening: list[asyncio.Future[None]] = []
 

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from typing import Any
 
 from pydantic import ValidationError
 from temporalio import activity
@@ -12,10 +11,11 @@ from temporalio.common import RawValue
 from temporalio.converter import DataConverter
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory, CancelledError
 
-from tenuto import _sdk
-from tenuto._errors import PayloadTooLargeError
+from tenuto._base.errors import PayloadTooLargeError
 from tenuto._injection.lifetime import attempt_lifetime
 from tenuto._payloads.reading import describe
+from tenuto._sdk.activities import UNREADABLE_ARGUMENTS
+from tenuto._sdk.logs import mute_failure_warnings
 from tenuto._worker.attempt import Attempt, current_attempt
 from tenuto._worker.late_commits import CancelRequestedError, TimedOutError
 
@@ -23,17 +23,25 @@ logger = logging.getLogger("tenuto.activity")
 
 
 class Supervisor:
-    def __init__(self, converter: DataConverter, size_limit: int, *, may_shrink: bool) -> None:
+    def __init__(
+        self,
+        converter: DataConverter,
+        size_limit: int,
+        report: Callable[[Start, BaseException], None],
+        *,
+        may_shrink: bool,
+    ) -> None:
+        self._report = report
         self._converter = converter
         self._size_limit = size_limit
         self._may_shrink = may_shrink
 
-    async def __call__(self, start: Start, run: Callable[[], Awaitable[Any]]) -> Any:
+    async def __call__(self, start: Start, run: Callable[[], Awaitable[object]]) -> object:
         attempt = Attempt(start, self._size_limit, may_shrink=self._may_shrink)
         # The attempt has a task of its own, so these end with it.
         current_attempt.set(attempt)
         attempt_lifetime.set(attempt.lifetime)
-        _sdk.mute_failure_warnings()
+        mute_failure_warnings()
         try:
             result = await run()
             if attempt.payload is None or result is not attempt.result:
@@ -45,25 +53,22 @@ class Supervisor:
             if details and details.worker_shutdown:
                 raise ApplicationError("Its worker stopped.", type="WorkerShutdown") from None
             if not details:
-                self.report(start, error)
+                self._report(start, error)
             raise
         except CancelRequestedError as error:
             await error.tell_the_server()
             activity.raise_complete_async()
         except TimedOutError as error:
-            self.report(start, error)
+            self._report(start, error)
             if start.is_local:
                 raise
             activity.raise_complete_async()  # So that its workflow gets the server's own timeout.
         except Exception as error:
             if clearer := _about_arguments(start, error):
-                self.report(start, clearer)
+                self._report(start, clearer)
                 raise clearer from None
-            self.report(start, error)
+            self._report(start, error)
             raise
-
-    def report(self, start: Start, error: BaseException) -> None:
-        _log_failure(start, error)
 
     async def _check_encoded_size(self, attempt: Attempt, result: RawValue) -> None:
         if result.payload.ByteSize() < self._size_limit / 2 or self._converter.external_storage:
@@ -77,13 +82,13 @@ class Supervisor:
 
 def _about_arguments(start: Start, error: Exception) -> TypeError | None:
     cause = error.__cause__
-    if isinstance(cause, ValidationError) and str(error) == _sdk.UNREADABLE_ARGUMENTS:
+    if isinstance(cause, ValidationError) and str(error) == UNREADABLE_ARGUMENTS:
         name = start.activity_type
         return TypeError(f"An argument of {name} is no {cause.title} ({describe(cause)}).")
     return None
 
 
-def _log_failure(start: Start, error: BaseException) -> None:
+def log_failure(start: Start, error: BaseException) -> None:
     ids = {
         "activity_type": start.activity_type,
         "activity_id": start.activity_id,

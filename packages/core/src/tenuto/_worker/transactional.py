@@ -1,57 +1,39 @@
-"""`transactional=True`: the body's writes and its result are committed together.
-
-Both managers give `(result,)` if an earlier attempt has committed, and else `()`.
-"""
+"""`transactional=True`: the body's writes and its result are committed together."""
 
 import logging
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from temporalio import activity
 from temporalio.api.common.v1 import Payload, Payloads
 from temporalio.common import RawValue
 from temporalio.exceptions import CancelledError
 
-from tenuto._application import Application
-from tenuto._client.loops import run_blocking
+from tenuto._app.application import Application
 from tenuto._database.result_table import ResultTable
-from tenuto._database.stores import Transaction
+from tenuto._database.stores import Transaction, dialect_for
 from tenuto._definitions.records import ActivityRecord
 from tenuto._worker.attempt import Attempt, call_key, idempotency_key
+from tenuto._worker.executors import Executor, Proceed
 from tenuto._worker.late_commits import TimedOutError, confirm_wanted, pass_the_fence
 
 logger = logging.getLogger("tenuto.activity")
 
 
-@contextmanager
-def once(app: Application, record: ActivityRecord, attempt: Attempt) -> Iterator[tuple[Any, ...]]:
-    call = _Call(app, record, attempt)
-    begin = app.require_databases().begin(record.behaviour.using, attempt.seconds_left)
-    with call.timing_out(), begin as transaction:
-        if (stored := call.claim(transaction)) is not None:
-            yield run_blocking(call.decode(stored))
-            return
-        yield ()
-        call.store(transaction, run_blocking(call.encode()))
-        run_blocking(confirm_wanted(app, attempt))
-
-
-@asynccontextmanager
-async def aonce(
-    app: Application, record: ActivityRecord, attempt: Attempt
-) -> AsyncIterator[tuple[Any, ...]]:
-    call = _Call(app, record, attempt)
-    begin = app.require_databases().abegin(record.behaviour.using, attempt.seconds_left)
+async def run_once(
+    app: Application, record: ActivityRecord, attempt: Attempt, executor: Executor, proceed: Proceed
+) -> object:
+    call, databases = _Call(app, record, attempt), app.require_databases()
+    begin = executor.transaction(databases, record.behaviour.using, attempt.seconds_left)
     with call.timing_out():
         async with begin as within:
             if (stored := await within(call.claim)) is not None:
-                yield await call.decode(stored)
-                return
-            yield ()
-            payload = await call.encode()
+                return attempt.keep(await executor.wait(call.decode(stored)))
+            result = await proceed()
+            payload = await executor.wait(call.encode())
             await within(lambda transaction: call.store(transaction, payload))
-            await confirm_wanted(app, attempt)
+            await executor.wait(confirm_wanted(app, attempt))
+            return result
 
 
 class _Call:
@@ -108,8 +90,8 @@ class _Call:
         self._attempt.check_size(Payloads(payloads=payloads).ByteSize())
         return payloads[0]
 
-    async def decode(self, stored: Payload) -> tuple[Any, ...]:
-        return tuple(await self._converter.decode([stored], [self._returns]))
+    async def decode(self, stored: Payload) -> object:
+        return (await self._converter.decode([stored], [self._returns]))[0]
 
     @contextmanager
     def timing_out(self) -> Iterator[None]:
@@ -126,4 +108,4 @@ class _Call:
 
 
 def _table(transaction: Transaction) -> ResultTable:
-    return ResultTable(transaction.execute, transaction.store.dialect)
+    return ResultTable(transaction.execute, dialect_for(transaction.store))

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from temporalio import worker, workflow
 
-from tenuto import _sdk
+from tenuto._sdk.workflows import is_being_evicted
 
 ActivityInput: TypeAlias = worker.StartActivityInput | worker.StartLocalActivityInput
 
@@ -18,7 +18,7 @@ ActivityInput: TypeAlias = worker.StartActivityInput | worker.StartLocalActivity
 class Step:
     """An activity, a child workflow or a task, which all open blocks share."""
 
-    task: asyncio.Task[Any]
+    task: asyncio.Task[object]
     queue: str | None = None
     is_out_of_reach: bool = False
     """Its worker is lost, so nothing waits for it."""
@@ -59,14 +59,14 @@ class Block:
 open_blocks: ContextVar[tuple[Block, ...]] = ContextVar("tenuto_blocks", default=())
 
 
-def track(task: asyncio.Task[Any], queue: str | None = None) -> Step:
+def track(task: asyncio.Task[object], queue: str | None = None) -> Step:
     step = Step(task, queue)
     for block in open_blocks.get():
         block._add(step)
     return step
 
 
-class Answer(asyncio.Future[Any]):
+class StepHandle(asyncio.Future[object]):
     """Stands for an activity's handle in a block, and hears of a cancellation at once.
 
     Otherwise an activity that finished in spite of it would swallow the cancellation.
@@ -79,13 +79,13 @@ class Answer(asyncio.Future[Any]):
         self._is_patient = is_patient
         step.task.add_done_callback(self._take)
 
-    def cancel(self, msg: Any = None) -> bool:
+    def cancel(self, msg: object = None) -> bool:
         self._step.task.cancel(msg)
         if self._is_patient and not self._step.has_ended:
             return True
         return super().cancel(msg)
 
-    def _take(self, handle: asyncio.Task[Any]) -> None:
+    def _take(self, handle: asyncio.Task[object]) -> None:
         error = None if handle.cancelled() else handle.exception()
         if self.done():
             return
@@ -112,5 +112,5 @@ def no_blocks() -> Iterator[None]:
 def ends_the_workflow(error: BaseException) -> bool:
     """True of a failure or a cancellation. Not of a bug, continue-as-new or cache eviction."""
     if isinstance(error, asyncio.CancelledError):
-        return not _sdk.is_being_evicted()
+        return not is_being_evicted()
     return isinstance(error, Exception) and workflow.is_failure_exception(error)

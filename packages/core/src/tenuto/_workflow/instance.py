@@ -3,11 +3,17 @@
 import asyncio
 import dataclasses
 import logging
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import ValidationError
 from temporalio import workflow
-from temporalio.bridge.proto.workflow_activation import RemoveFromCache, WorkflowActivation
+from temporalio.api.common.v1 import Payload
+from temporalio.bridge.proto.workflow_activation import (
+    RemoveFromCache,
+    WorkflowActivation,
+    WorkflowActivationJob,
+)
 from temporalio.bridge.proto.workflow_completion import WorkflowActivationCompletion
 from temporalio.worker import (
     UnsandboxedWorkflowRunner,
@@ -17,14 +23,15 @@ from temporalio.worker import (
 )
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
-from tenuto import _sdk
+from tenuto._base.errors import PayloadTooLargeError
 from tenuto._context.values import fixed_context, from_headers
-from tenuto._errors import PayloadTooLargeError
 from tenuto._payloads.limits import check_size
 from tenuto._payloads.reading import describe
+from tenuto._sdk.logs import mute_failure_warnings
+from tenuto._sdk.workflows import SdkInstance
 from tenuto._workflow.blocks import no_blocks, track
-from tenuto._workflow.calls import Calls
-from tenuto._workflow.queries import refuse_database_query
+from tenuto._workflow.call_notes import Calls
+from tenuto._workflow.orm_guard import refuse_database_query
 
 logger = logging.getLogger("tenuto.workflow")
 
@@ -37,7 +44,7 @@ class Runner(UnsandboxedWorkflowRunner):
         return Instance(det)  # type: ignore[abstract]
 
     @classmethod
-    def for_worker(cls, given: WorkflowRunner) -> dict[str, Any]:
+    def for_worker(cls, given: WorkflowRunner) -> dict[str, object]:
         """A worker's options, so that sagas and logs work under the SDK's own runners too."""
         if type(given) is UnsandboxedWorkflowRunner:
             given = cls()
@@ -46,10 +53,12 @@ class Runner(UnsandboxedWorkflowRunner):
         return {"workflow_runner": given, "unsandboxed_workflow_runner": cls()}
 
 
-class Instance(_sdk.Instance):
+class Instance(SdkInstance):
     def __init__(self, details: WorkflowInstanceDetails) -> None:
         super().__init__(details)
         self.payload_limit = details.extern_functions.get(PAYLOAD_LIMIT)
+        self._jobs: Sequence[WorkflowActivationJob] = ()
+        self._activity_types: dict[int, str] = {}
         self.calls = Calls(is_in_line=not (details.defn.signals or details.defn.updates))
 
     def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
@@ -68,25 +77,31 @@ class Instance(_sdk.Instance):
 
     def workflow_time_ns(self) -> int:
         now = super().workflow_time_ns()
-        if not self.workflow_is_read_only():
+        if not workflow.unsafe.is_read_only():
             self.calls.note_clock(now)
         return now
 
     def explain(self, error: Exception) -> None:
         refuse_database_query(error)
 
-    def explain_result(self, activity: str, error: BaseException) -> None:
-        if isinstance(error, ValidationError):
-            raise TypeError(
-                f"The activity {activity} returned what is no {error.title} ({describe(error)}). "
-                "That is in the history now: to go on, give it a return type that fits."
-            ) from None
+    def explain_unreadable(self, payload: Payload, error: BaseException) -> None:
+        if not isinstance(error, ValidationError):
+            return
+        for job in self._jobs:
+            if job.resolve_activity.result.completed.result == payload:
+                raise TypeError(
+                    f"The activity {self._activity_types[job.resolve_activity.seq]} returned what "
+                    f"is no {error.title} ({describe(error)}). That is in the history now: to go "
+                    "on, give it a return type that fits."
+                ) from None
 
     def activate(self, act: WorkflowActivation) -> WorkflowActivationCompletion:
-        _sdk.mute_failure_warnings()
+        mute_failure_warnings()
         if any(job.HasField("cancel_workflow") for job in act.jobs):
             self.calls.is_in_line = False
+        self._jobs = act.jobs
         completion = super().activate(act)
+        self._note_activities(completion)
         if completion.HasField("failed"):
             self.report(self.last_bug or RuntimeError(completion.failed.failure.message))
         elif act.jobs and (eviction := act.jobs[0].remove_from_cache).message:
@@ -100,9 +115,18 @@ class Instance(_sdk.Instance):
                 self.report(error)
         return completion
 
+    def _note_activities(self, completion: WorkflowActivationCompletion) -> None:
+        for job in self._jobs:
+            self._activity_types.pop(job.resolve_activity.seq, None)
+        self._jobs = ()
+        for command in completion.successful.commands:
+            for scheduled in (command.schedule_activity, command.schedule_local_activity):
+                if scheduled.seq:
+                    self._activity_types[scheduled.seq] = scheduled.activity_type
+
     def report(self, error: BaseException) -> None:
         info = self.workflow_info()
-        ids: dict[str, Any] = {
+        ids: dict[str, object] = {
             "workflow_type": info.workflow_type,
             "workflow_id": info.workflow_id,
             "run_id": info.run_id,

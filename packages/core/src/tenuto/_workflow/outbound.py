@@ -7,8 +7,8 @@ from typing import Any, ClassVar, NoReturn, TypeAlias, cast
 from temporalio import worker, workflow
 
 from tenuto._context.values import passed_on_context, with_context
-from tenuto._workflow.blocks import ActivityInput, Answer, open_blocks, track
-from tenuto._workflow.calls import Calls, Fence
+from tenuto._workflow.blocks import ActivityInput, StepHandle, open_blocks, track
+from tenuto._workflow.call_notes import Calls, Fence
 
 _Start: TypeAlias = Callable[[Any], workflow.ActivityHandle[Any]]
 
@@ -35,7 +35,7 @@ class Inbound(worker.WorkflowInboundInterceptor):
     def init(self, outbound: worker.WorkflowOutboundInterceptor) -> None:
         super().init(_Outbound(outbound, self.routes))
 
-    async def handle_query(self, input: worker.HandleQueryInput) -> Any:
+    async def handle_query(self, input: worker.HandleQueryInput) -> object:
         try:
             return await super().handle_query(input)
         except Exception:
@@ -50,19 +50,19 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
         super().__init__(next)
         self._routes = routes
 
-    def start_activity(self, input: worker.StartActivityInput) -> workflow.ActivityHandle[Any]:
+    def start_activity(self, input: worker.StartActivityInput) -> workflow.ActivityHandle[object]:
         input.task_queue = input.task_queue or _queue(self._routes.activities, input.activity)
         is_own = input.activity in self._routes.own_activities
         return _start_step(self._noted(super().start_activity, is_own), input, is_own=is_own)
 
     def start_local_activity(
         self, input: worker.StartLocalActivityInput
-    ) -> workflow.ActivityHandle[Any]:
+    ) -> workflow.ActivityHandle[object]:
         return _start_step(self._noted(super().start_local_activity, True), input, is_own=True)
 
     async def start_child_workflow(
         self, input: worker.StartChildWorkflowInput
-    ) -> workflow.ChildWorkflowHandle[Any, Any]:
+    ) -> workflow.ChildWorkflowHandle[object, object]:
         input.task_queue = input.task_queue or _queue(self._routes.workflows, input.workflow)
         input.headers = with_context(input.headers, passed_on_context())
         Calls.of_this_run().is_in_line = False
@@ -78,7 +78,7 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
         super().continue_as_new(input)
 
     def _noted(self, start: _Start, is_own: bool) -> _Start:
-        def start_with_note(input: ActivityInput) -> workflow.ActivityHandle[Any]:
+        def start_with_note(input: ActivityInput) -> workflow.ActivityHandle[object]:
             calls, databases = Calls.of_this_run(), self._routes.databases
             note = calls.describe(
                 input, is_own=is_own, is_transactional=input.activity in databases
@@ -95,7 +95,7 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
 
 def _start_step(
     start: _Start, input: ActivityInput, *, is_own: bool
-) -> workflow.ActivityHandle[Any]:
+) -> workflow.ActivityHandle[object]:
     input.headers = with_context(input.headers, passed_on_context())
     if not open_blocks.get():
         return start(input)
@@ -104,7 +104,7 @@ def _start_step(
         block._adjust(input, is_own=is_own)
     step = track(start(input), getattr(input, "task_queue", None))
     is_patient = asked is workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED
-    return cast("workflow.ActivityHandle[Any]", Answer(step, is_patient=is_patient))
+    return cast("workflow.ActivityHandle[object]", StepHandle(step, is_patient=is_patient))
 
 
 def _queue(routes: Mapping[str | None, str], name: str) -> str | None:

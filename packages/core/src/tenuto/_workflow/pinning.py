@@ -3,14 +3,13 @@
 import asyncio
 from contextlib import AbstractAsyncContextManager, suppress
 from datetime import timedelta
-from typing import Any
 
 from temporalio import worker, workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ApplicationError
 
-from tenuto._durations import Duration, as_timedelta
-from tenuto._errors import TenutoError
+from tenuto._base.durations import Duration, as_timedelta
+from tenuto._base.errors import TenutoError
 from tenuto._workflow.blocks import ActivityInput, Block, ends_the_workflow, no_blocks
 
 # Histories hold these names.
@@ -95,7 +94,7 @@ class _SameWorker(Block):
                 raise WorkerLostError(self._queue)
             input.task_queue = self._queue
 
-    def _lose(self, hold: asyncio.Future[Any]) -> None:
+    def _lose(self, hold: asyncio.Future[object]) -> None:
         if not hold.cancelled() and hold.exception() and self._body:
             self._is_lost = True
             for step in self._steps:

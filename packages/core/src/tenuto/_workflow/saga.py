@@ -7,11 +7,12 @@ from typing import Any, ParamSpec, Self, overload
 
 from temporalio import workflow
 
-from tenuto import _sdk
-from tenuto._client.chains import failure_chain
+from tenuto._base.failure_chains import failure_chain
 from tenuto._definitions.activities import Activity
+from tenuto._sdk.declarations import declared_activity
+from tenuto._sdk.workflows import is_being_evicted
 from tenuto._workflow.blocks import ActivityInput, Block, ends_the_workflow, no_blocks
-from tenuto._workflow.calls import compensating
+from tenuto._workflow.call_notes import compensating
 
 P = ParamSpec("P")
 
@@ -48,7 +49,7 @@ class Saga(Block):
             undo = undo.execute
         elif not callable(undo):
             raise TypeError("Pass the compensation and its arguments: add_compensation(refund, 7).")
-        elif _sdk.declared_activity(undo):
+        elif declared_activity(undo):
             raise TypeError(
                 f"{name} has no timeouts of its own. Use @tenuto.activity, or "
                 f"add_compensation(workflow.execute_activity, {name}, ...)."
@@ -70,7 +71,7 @@ class Saga(Block):
             try:
                 await asyncio.shield(undoing)
             except asyncio.CancelledError:
-                if _sdk.is_being_evicted():
+                if is_being_evicted():
                     raise
                 was_cancelled = True
         undoing.result()

@@ -15,7 +15,7 @@ from collections.abc import Set as AbstractSet
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import CodeType, ModuleType
-from typing import Any, Self
+from typing import Self
 
 from temporalio import workflow
 from temporalio.worker.workflow_sandbox import (
@@ -24,7 +24,7 @@ from temporalio.worker.workflow_sandbox import (
     SandboxRestrictions,
 )
 
-from tenuto import _sdk
+from tenuto._sdk.workflows import Sandbox
 
 _NOW = "workflow.now()"
 _RANDOM = "workflow.random()"
@@ -61,7 +61,7 @@ def build_runner(
         invalid_module_members=members,
         import_notification_policy=workflow.SandboxImportNotificationPolicy.SILENT,
     )
-    return _sdk.Sandbox(restrictions)
+    return Sandbox(restrictions)
 
 
 def _forbid(matcher: SandboxMatcher, path: Sequence[str], message: str) -> SandboxMatcher:
@@ -84,7 +84,7 @@ class _AllBut(set[str]):
     def __contains__(self, name: object) -> bool:
         return name not in self._excluded
 
-    def __or__(self, added: AbstractSet[Any]) -> Self:  # type: ignore[override]
+    def __or__(self, added: AbstractSet[object]) -> Self:  # type: ignore[override]
         return type(self)(self._excluded - added)
 
 

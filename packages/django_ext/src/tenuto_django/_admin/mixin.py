@@ -9,9 +9,7 @@ from django.http import HttpRequest
 from django.template.loader import render_to_string
 
 from tenuto import TenutoError, WorkflowNotFoundError
-from tenuto._inspection.reports import Summary
-from tenuto_django import temporal
-from tenuto_django._admin.pages import RPC_SECONDS, ModelAdmin
+from tenuto_django._admin.pages import ModelAdmin, inspector
 from tenuto_django._admin.workflows import detail_url
 
 _FIELD = "temporal_workflows"
@@ -25,13 +23,15 @@ class WorkflowsMixin(_Base):  # type: ignore[misc]
         """The ids that the row's workflows have, or would have."""
         raise NotImplementedError(f"{type(self).__name__} must define get_workflow_ids(self, obj).")
 
-    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+    def get_readonly_fields(self, request: HttpRequest, obj: object = None) -> list[str]:
+        """Django's own, with the workflows for a user who may see them."""
         return [
             *super().get_readonly_fields(request, obj),
             *([_FIELD] if _may_see(request, obj) else []),
         ]
 
-    def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
+    def get_fieldsets(self, request: HttpRequest, obj: object = None) -> Any:
+        """Django's own, with the workflows last unless `temporal_workflows` is placed."""
         fieldsets = super().get_fieldsets(request, obj)
         is_placed = _FIELD in flatten_fieldsets(fieldsets)
         return (
@@ -41,23 +41,22 @@ class WorkflowsMixin(_Base):  # type: ignore[misc]
         )
 
     @admin.display(description="Workflows")
-    def temporal_workflows(self, obj: Any) -> str:
+    def temporal_workflows(self, obj: object) -> str:
+        """The field that shows the row's workflows."""
         runs, problem = [], None
         for id in self.get_workflow_ids(obj):
             try:
-                described = temporal.client.get_workflow_handle(id).describe(
-                    rpc_timeout=RPC_SECONDS
-                )
+                summary = inspector().summary(id)
             except WorkflowNotFoundError:
                 continue
             except TenutoError as error:
                 problem = str(error)
                 break
-            runs.append((Summary.of(described), detail_url(self.admin_site.name, id)))
+            runs.append((summary, detail_url(self.admin_site.name, id)))
         return render_to_string("tenuto/row.html", {"runs": runs, "problem": problem})
 
 
-def _may_see(request: HttpRequest, obj: Any) -> bool:
+def _may_see(request: HttpRequest, obj: object) -> bool:
     user: Any = request.user
     return obj is not None and any(
         user.has_perm(f"tenuto.{verb}_workflow") for verb in ("view", "change")

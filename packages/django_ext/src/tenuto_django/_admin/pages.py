@@ -1,5 +1,6 @@
 """What the admin's pages share: permissions, the log, and surviving an outage."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from django.contrib import admin, messages
@@ -10,13 +11,14 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
 
-from tenuto import TenutoError
-from tenuto._inspection.steering import explained
+from tenuto import TenutoError, ext
+from tenuto_django import temporal
 
 ModelAdmin = admin.ModelAdmin[Any] if TYPE_CHECKING else admin.ModelAdmin
 
-RPC_SECONDS = 3
-"""A page would rather say that Temporal is down than keep a person waiting."""
+
+def inspector() -> ext.Inspector:
+    return ext.Inspector(temporal)
 
 
 def signed_by(request: HttpRequest) -> str:
@@ -35,33 +37,38 @@ class Page(ModelAdmin):  # type: ignore[valid-type,misc]
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False
 
-    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+    def changelist_view(self, request: HttpRequest, extra_context: object = None) -> HttpResponse:
         title = str(self.opts.verbose_name_plural).capitalize()
         return self.serve(request, self.template, title, self.show, self.act)
 
-    def show(self, request: HttpRequest) -> dict[str, Any]:
+    def show(self, request: HttpRequest) -> dict[str, object]:
         raise NotImplementedError
 
     def act(self, request: HttpRequest) -> None:
         raise PermissionDenied
 
     def serve(
-        self, request: HttpRequest, template: str, title: str, show: Any, act: Any, **context: Any
+        self,
+        request: HttpRequest,
+        template: str,
+        title: str,
+        show: Callable[[HttpRequest], dict[str, object]],
+        act: Callable[[HttpRequest], None],
+        **context: object,
     ) -> HttpResponse:
         may_act, is_post = self.has_change_permission(request), request.method == "POST"
         if not (may_act if is_post else self.has_view_permission(request)):
             raise PermissionDenied
         try:
-            with explained():
-                if is_post:
-                    act(request)
-                else:
-                    context |= show(request)
+            if is_post:
+                act(request)
+            else:
+                context |= show(request)
         except TenutoError as error:
             context["problem"] = str(error)
         if is_post:
             if "problem" in context:
-                messages.error(request, context["problem"])
+                messages.error(request, str(context["problem"]))
             return HttpResponseRedirect(request.get_full_path())
         context |= {"title": title, "opts": self.opts, "may_act": may_act}
         request.current_app = self.admin_site.name

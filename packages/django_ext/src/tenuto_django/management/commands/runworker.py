@@ -1,6 +1,6 @@
 from argparse import ArgumentParser
 
-from tenuto._commands.parser import add_worker_arguments
+from tenuto import ext
 from tenuto_django.management.commands import temporal
 
 
@@ -8,4 +8,4 @@ class Command(temporal.Command):
     help = "Run workflows and activities. The same as `temporal worker`."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        add_worker_arguments(parser)
+        ext.add_commands(parser, only_worker=True)

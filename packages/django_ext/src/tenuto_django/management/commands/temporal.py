@@ -1,10 +1,8 @@
 from argparse import SUPPRESS, ArgumentParser, Namespace
-from typing import Any
 
 from django.core.management.base import BaseCommand
 
-from tenuto._commands.console import Console
-from tenuto._commands.parser import add_commands, run_command
+from tenuto import ext
 from tenuto_django import temporal
 
 
@@ -17,9 +15,9 @@ class Command(BaseCommand):
         shared = ArgumentParser(add_help=False)
         for option in ("--settings", "--pythonpath"):
             shared.add_argument(option, default=SUPPRESS, help=SUPPRESS)
-        add_commands(parser, [shared])
+        ext.add_commands(parser, [shared])
 
-    def handle(self, *args: Any, **options: Any) -> None:
-        console = Console(self.stdout, self.stderr)
-        if status := run_command(temporal._application, Namespace(**options), console):
+    def handle(self, *args: object, **options: object) -> None:
+        arguments = Namespace(**options)
+        if status := ext.run_command(temporal, arguments, stdout=self.stdout, stderr=self.stderr):
             raise SystemExit(status)

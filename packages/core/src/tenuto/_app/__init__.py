@@ -1,0 +1,1 @@
+"""One app's settings, registry and connection."""

@@ -1,0 +1,119 @@
+"""One app: its configuration, its framework, and what is discovered in its modules."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, Protocol
+
+from temporalio.converter import DataConverter
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
+
+from tenuto._app.configuration import Configuration
+from tenuto._app.environment import Environment, environments
+from tenuto._app.framework import Framework
+from tenuto._base.errors import ConfigurationError
+from tenuto._base.lazy import lazy
+from tenuto._database.stores import Databases
+from tenuto._definitions.discovery import import_modules
+from tenuto._definitions.references import workflow_modules
+from tenuto._definitions.registry import Registry
+from tenuto._injection.providers import ProviderSource
+from tenuto._injection.wiring import Wiring
+from tenuto._settings.endpoint import Endpoint
+from tenuto._settings.model import Settings
+from tenuto._transport.connection import Connection
+from tenuto._workflow.sandbox import build_runner
+
+
+class Health(NamedTuple):
+    """How the worker in this process stands."""
+
+    live: bool
+    """It is running, though it may be waiting for the server. False calls for a restart."""
+    ready: bool
+    """It is polling, and the server answers."""
+
+
+class RunningWorker(Protocol):
+    @property
+    def health(self) -> Health: ...
+
+    def takes_eagerly(self, start: Mapping[str, object]) -> bool: ...
+
+
+class Application:
+    """Each part is made on first use."""
+
+    environment: Environment
+
+    def __init__(self, load_settings: Callable[[], Settings], framework: Framework) -> None:
+        self._load_settings = load_settings
+        self.configuration = Configuration(load_settings)
+        self.framework = framework
+        self.latest_worker: RunningWorker | None = None
+        self.is_worker_process = False
+        environments.enrol(self)
+
+    @property
+    def settings(self) -> Settings:
+        return self.configuration.settings
+
+    @property
+    def endpoint(self) -> Endpoint:
+        return self.configuration.endpoint
+
+    @property
+    def converter(self) -> DataConverter:
+        return self.configuration.converter
+
+    @property
+    def connection(self) -> Connection:
+        return self.environment.connection_for(self.configuration)
+
+    @lazy
+    def registry(self) -> Registry:
+        names = [*self.framework.modules(), *self.settings.modules]
+        return Registry(names, self.settings.task_queue)
+
+    @lazy
+    def databases(self) -> Databases | None:
+        return self.framework.databases(self.settings.database)
+
+    def require_databases(self) -> Databases:
+        if self.databases is None:
+            raise ConfigurationError(
+                "The outbox and transactional activities need the database setting: "
+                "the app's SQLAlchemy engine or session factory."
+            )
+        return self.databases
+
+    @lazy
+    def wiring(self) -> Wiring:
+        own = ProviderSource(self.framework)
+        return Wiring(self.registry.activities, self.settings.container, own)
+
+    @lazy
+    def sandbox(self) -> SandboxedWorkflowRunner:
+        guarded = import_modules(self.settings.guarded_modules, "guarded_modules")
+        guarded += [m for record in self.registry.workflows for m in workflow_modules(record.cls)]
+        return build_runner(guarded, self.framework.forbidden_calls)
+
+    @property
+    def queues(self) -> list[str]:
+        """The queues that a worker can serve."""
+        return sorted(self.registry.queues | self.settings.queues.keys() | self.framework.queues())
+
+    @property
+    def starts_dev_server(self) -> bool:
+        return self.settings.dev_server and not self.environment.is_test
+
+    def reset(self) -> None:
+        """Forget all that was made from the settings, and read them again on next use."""
+        self.configuration = Configuration(self._load_settings)
+        for name, attribute in vars(Application).items():
+            if isinstance(attribute, lazy):
+                vars(self).pop(name, None)
+
+    def override(self, **changes: object) -> None:
+        """Change settings until the next `reset`."""
+        settings = self.settings.model_copy(update=changes)
+        self.reset()
+        self.configuration = Configuration(lambda: settings)

@@ -1,0 +1,34 @@
+"""An app's settings, and what is made from them alone."""
+
+from collections.abc import Callable
+
+from temporalio.converter import DataConverter
+
+from tenuto._base.lazy import lazy
+from tenuto._payloads.data_converter import build_converter
+from tenuto._settings.endpoint import Endpoint, resolve_endpoint
+from tenuto._settings.model import Settings
+from tenuto._transport.connection import Connection
+
+
+class Configuration:
+    """Each part is made on first use. Other settings take a new one of these."""
+
+    def __init__(self, load_settings: Callable[[], Settings]) -> None:
+        self._load_settings = load_settings
+
+    @lazy
+    def settings(self) -> Settings:
+        return self._load_settings()
+
+    @lazy
+    def endpoint(self) -> Endpoint:
+        return resolve_endpoint(self.settings)
+
+    @lazy
+    def converter(self) -> DataConverter:
+        return build_converter(self.settings)
+
+    @lazy
+    def connection(self) -> Connection:
+        return Connection(self.settings, self.endpoint, self.converter)

@@ -1,0 +1,60 @@
+"""What an extension tells the core."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
+from typing import ClassVar
+
+from tenuto._database.setting import sqlalchemy_databases
+from tenuto._database.stores import Databases
+from tenuto._injection.providers import Providers
+
+
+class Framework(Providers):
+    """What is particular to a web framework. Subclass it, and override what differs.
+
+    The defaults are those of plain Python.
+    """
+
+    forbidden_calls: ClassVar[Mapping[str, str]] = {}
+    """Calls that a workflow must not make, by dotted name, and what to use instead."""
+    has_one_app: ClassVar[bool] = False
+    """Whether a process has one app, which the test kit can then find by itself."""
+
+    def spell_setting(self, name: str) -> str:
+        """A setting's name as the app writes it, for error messages."""
+        return name
+
+    def modules(self) -> Iterable[str]:
+        """The modules to discover, besides those in the settings."""
+        return ()
+
+    def queues(self) -> set[str]:
+        """Queues to serve, besides those of the definitions and the settings."""
+        return set()
+
+    def under_test(self) -> AbstractContextManager["Framework"]:
+        """The framework as the test kit's worker is to use it."""
+        return nullcontext(self)
+
+    def worker_scope(self) -> AbstractAsyncContextManager[object]:
+        """Surrounds a worker that runs as a process of its own."""
+        return nullcontext()
+
+    def attempt_scope(self) -> AbstractContextManager[object]:
+        """Surrounds an attempt of a `def` activity, on its thread."""
+        return nullcontext()
+
+    def async_attempt_scope(self) -> AbstractAsyncContextManager[object]:
+        """Surrounds an attempt of an `async def` activity."""
+        return nullcontext()
+
+    def databases(self, setting: object) -> Databases | None:
+        """Where the outbox and stored results are kept, given the `database` setting."""
+        return None if setting is None else sqlalchemy_databases(setting)
+
+    def in_transaction(self) -> bool:
+        """Whether this thread has a transaction open that a direct start would not be part of."""
+        return False
+
+    def release_thread(self) -> None:
+        """Called on each of the worker's threads before it ends."""

@@ -1,0 +1,38 @@
+"""Every duration is seconds or a timedelta."""
+
+import math
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import TypeAlias
+
+from tenuto._base.generics import Options
+
+Duration: TypeAlias = float | timedelta
+
+
+def as_timedelta(value: object, name: str) -> timedelta:
+    """Seconds or a timedelta as a timedelta. Anything else is an error that has the `name`."""
+    if isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value):
+        value = timedelta(seconds=value)
+    if not isinstance(value, timedelta):
+        raise TypeError(f"{name} must be a number of seconds or a timedelta, not {value!r}")
+    if value < timedelta(0):
+        raise ValueError(f"{name} must not be negative")
+    return value
+
+
+def with_timedeltas(options: Mapping[str, object]) -> Options:
+    """The SDK's options, whose durations all end in one of three words, as it wants them."""
+    return {
+        name: as_timedelta(value, name)
+        if value is not None and name.endswith(("_timeout", "_delay", "_threshold"))
+        else value
+        for name, value in options.items()
+    }
+
+
+def in_words(seconds: float) -> str:
+    for unit, size in (("d", 86400), ("h", 3600), ("min", 60), ("s", 1)):
+        if seconds >= size:
+            return f"{seconds / size:.1f} {unit}"
+    return f"{seconds * 1000:.0f} ms"

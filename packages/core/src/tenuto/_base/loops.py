@@ -1,0 +1,97 @@
+"""Running the async client from blocking code.
+
+The loop runs on the calling thread, which is quicker than a hop to a shared one.
+"""
+
+import asyncio
+import atexit
+import contextvars
+import functools
+import os
+import sys
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+from temporalio import workflow
+
+from tenuto._base.errors import TenutoError
+
+T = TypeVar("T")
+
+_MOST_IDLE_LOOPS = 32
+_MOST_WAITING_GREENLETS = 1000
+# By process id. A child neither uses nor closes its parent's, since they share one epoll.
+_idle_loops: dict[int, list[asyncio.AbstractEventLoop]] = {}
+
+
+def refuse_in_workflow() -> None:
+    if workflow.in_workflow():
+        raise TenutoError(
+            "A workflow can't use a client. Use workflow.start_child_workflow or "
+            "workflow.get_external_workflow_handle, or make the call in an activity."
+        )
+
+
+def is_on_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
+
+
+def refuse_on_loop(instead: str) -> None:
+    if is_on_loop():
+        refuse_in_workflow()
+        raise TenutoError(f"This call would block the running event loop. Use {instead}.")
+
+
+def run_blocking(coroutine: Coroutine[object, object, T]) -> T:
+    monkey = sys.modules.get("gevent.monkey")
+    if monkey and monkey.is_module_patched("socket"):
+        return _run_beside_greenlets(coroutine)
+    idle = _idle_loops.setdefault(os.getpid(), [])
+    try:
+        loop = idle.pop()
+    except IndexError:
+        loop = asyncio.new_event_loop()
+    task = loop.create_task(coroutine)
+    try:
+        return loop.run_until_complete(task)
+    finally:
+        if not task.done():  # Interrupted, as by Ctrl-C or an activity's cancellation.
+            task.cancel()
+            loop.run_until_complete(asyncio.wait([task]))
+        if len(idle) < _MOST_IDLE_LOOPS:
+            idle.append(loop)
+        else:
+            loop.close()
+
+
+def _run_beside_greenlets(coroutine: Coroutine[object, object, T]) -> T:
+    """A loop on gevent's thread would look like every greenlet's, and Django's ORM refuses that."""
+    context = contextvars.copy_context()
+
+    def outcome() -> tuple[object, BaseException | None]:
+        try:
+            return context.run(asyncio.run, coroutine), None
+        except BaseException as error:  # gevent would print what leaves its thread.
+            return None, error
+
+    result, error = _real_threads(os.getpid(), sys.modules["gevent"].get_hub()).apply(outcome)
+    if error:
+        raise error
+    return result  # type: ignore[no-any-return]
+
+
+@functools.cache
+def _real_threads(pid: int, hub: Any) -> Any:
+    from gevent.threadpool import ThreadPool
+
+    return ThreadPool(_MOST_WAITING_GREENLETS, hub)
+
+
+@atexit.register
+def _close_idle_loops() -> None:
+    for loop in _idle_loops.pop(os.getpid(), ()):
+        loop.close()

@@ -1,0 +1,127 @@
+"""Mistakes in the definitions that would otherwise show as a workflow that hangs."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from tenuto._base.errors import suggest
+from tenuto._base.problems import Problem
+from tenuto._definitions.records import ActivityRecord, WorkflowRecord, workflow_record
+from tenuto._definitions.references import Reference, references, unawaited, workflow_modules
+from tenuto._definitions.registry import Registry
+from tenuto._payloads.hints import holds_set, is_loadable
+
+
+def check_definitions(registry: Registry, *, own_converter: bool) -> Iterator[Problem]:
+    yield from _names_used_twice("workflow", registry.workflows)
+    yield from _names_used_twice("activity", registry.activities)
+    yield from _in_the_source(registry)
+    yield from _classes_without_arguments(registry)
+    yield from _sets(registry)
+    if own_converter:
+        yield from _unloadable_types(registry)
+
+
+def _names_used_twice(
+    kind: str, records: Sequence[WorkflowRecord | ActivityRecord]
+) -> Iterator[Problem]:
+    places = defaultdict(list)
+    for record in records:
+        places[record.name].append(record.where)
+    for name, where in places.items():
+        if len(where) > 1:
+            what = f"The {kind} name {name!r}" if name else f"A dynamic {kind}"
+            yield Problem(
+                "E002",
+                f"{what} is defined more than once: {' and '.join(where)}. "
+                "Rename one, or give it another name=.",
+            )
+
+
+def _in_the_source(registry: Registry) -> Iterator[Problem]:
+    modules = {module for record in registry.workflows for module in workflow_modules(record.cls)}
+    for module in sorted(modules, key=lambda module: module.__name__):
+        for reference in references(module):
+            place = f"{module.__name__}, line {reference.line}"
+            if problem := _check_reference(registry, reference, place):
+                yield problem
+        for call in unawaited(module):
+            place = f"{module.__name__}, line {call.lineno}"
+            yield Problem("E013", f"{place}, lacks an `await`, so its activity would never run.")
+
+
+def _check_reference(registry: Registry, reference: Reference, place: str) -> Problem | None:
+    target, kind = reference.target, reference.kind
+    known = registry.activities_by_name if kind == "activity" else registry.workflows_by_name
+    if None in known:
+        return None
+    if isinstance(target, str):
+        if target in known:
+            return None
+        # Only a warning, since another service may poll the same queue.
+        nearest = suggest(target, filter(None, known))
+        return Problem("W002", f"{place}, runs the {kind} {target!r}, unknown here. {nearest}")
+    if not callable(target):
+        return None
+    record = ActivityRecord.of(target) if kind == "activity" else workflow_record(target)
+    if record is None or record.name in known:
+        return None
+    if isinstance(record, ActivityRecord) and record.behaviour.remote:
+        if record.queue:
+            return None
+        return Problem("E004", f"{place}, runs the remote {record.where} with no task_queue.")
+    return Problem(
+        "E003",
+        f"{place}, runs the {kind} {record.where}, which discovery missed. "
+        f"Add {target.__module__!r} to the modules setting"
+        + (", or declare it remote=True." if kind == "activity" else ", or pass a task_queue."),
+    )
+
+
+def _classes_without_arguments(registry: Registry) -> Iterator[Problem]:
+    for record in {r.owner: r for r in registry.activities if r.constructor}.values():
+        assert record.constructor
+        try:
+            record.constructor.positions((), {})
+        except TypeError as error:
+            yield Problem(
+                "E005",
+                f"The worker can't make the class of {record.where}: {error}. Inject the "
+                "constructor's parameters, or put an instance in a discovered module.",
+            )
+
+
+def _received_by_workflows(registry: Registry) -> Iterator[tuple[str, object]]:
+    for record in registry.workflows:
+        handlers = [h for kind in record.handlers.values() for h in kind.values() if h.name]
+        for signature in [record.signature, *(handler.signature for handler in handlers)]:
+            for name, parameter in signature.sent.parameters.items():
+                yield f"The parameter {name!r} of {signature.label}", parameter.annotation
+    for activity in [*registry.activities, *registry.remote_activities]:
+        yield f"The result of {activity.where}", activity.signature.returns
+
+
+def _sets(registry: Registry) -> Iterator[Problem]:
+    for what, hint in _received_by_workflows(registry):
+        if holds_set(hint):
+            yield Problem(
+                "W001",
+                f"{what} holds a set. Its order differs between processes, so a workflow that "
+                "loops over it breaks replay. Use a list, or loop over sorted(...).",
+            )
+
+
+def _unloadable_types(registry: Registry) -> Iterator[Problem]:
+    hints = list(_received_by_workflows(registry))
+    hints += [
+        (f"The result of {r.signature.label}", r.signature.returns) for r in registry.workflows
+    ]
+    for activity in filter(lambda record: record.name, registry.activities):
+        for name, parameter in activity.signature.sent.parameters.items():
+            hints.append((f"The parameter {name!r} of {activity.where}", parameter.annotation))
+    for what, hint in hints:
+        if not is_loadable(hint):
+            yield Problem(
+                "E006",
+                f"{what} is a {getattr(hint, '__name__', hint)}, which can't be read from a "
+                "payload. Use a primary key, a dataclass or a Pydantic model, or inject it.",
+            )

@@ -1,0 +1,428 @@
+"""The client for coroutines. `./dev generate` writes its overloads and its blocking twin."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Unpack, overload
+
+from temporalio import client
+
+from tenuto._app.application import Application
+from tenuto._base.durations import with_timedeltas
+from tenuto._base.generics import (
+    A,
+    AnyMethod,
+    AnySignal,
+    Hint,
+    Method,
+    NotUnary,
+    NotUnaryMethod,
+    Options,
+    R,
+    Run,
+    Ss,
+    T,
+    Ts,
+    UncheckedList,
+    W,
+)
+from tenuto._base.loops import refuse_in_workflow
+from tenuto._client.async_handles import AsyncActivityHandle, AsyncWorkflowHandle
+from tenuto._client.calls import check_id, handler_call, job_call, record_of, start_call
+from tenuto._client.options import (
+    ExecuteJobOptions,
+    ExecuteOptions,
+    HandleOptions,
+    JobOptions,
+    ListOptions,
+    RpcOptions,
+    StartOptions,
+    UpdateOptions,
+)
+from tenuto._client.proxy import Proxy
+from tenuto._client.waiting import take_timeout, wait_for
+from tenuto._client.with_start import StartOperation, WithStartWorkflowOperation
+from tenuto._sdk.service import adopt_start_operation
+from tenuto._transport.rpc_errors import translated
+
+
+class AsyncClient:
+    """Starts workflows and jobs, and finds those that exist. Get it from `Temporal.aclient`.
+
+    It is a cheap view of the process's one connection.
+    """
+
+    _may_start_eagerly = True
+
+    def __init__(self, app: Application) -> None:
+        refuse_in_workflow()
+        self._app = app
+
+    @property
+    def sdk(self) -> client.Client:
+        """The SDK's client on the same connection, for all that this class leaves out."""
+        return self._app.connection.client
+
+    # overloads: start, StartOptions
+    # fmt: off
+    @overload
+    async def start_workflow(
+        self, workflow: Run[W, *Ts, R], /, *values: *Ts, id: str, start_signal: str | None = ...,
+        start_signal_args: Sequence[object] = ..., **options: Unpack[StartOptions]
+    ) -> AsyncWorkflowHandle[W, R]: ...
+    @overload
+    async def start_workflow(
+        self, workflow: Run[W, *Ts, R], /, *values: *Ts, id: str, start_signal: Method[W, None],
+        **options: Unpack[StartOptions]
+    ) -> AsyncWorkflowHandle[W, R]: ...
+    @overload
+    async def start_workflow(
+        self, workflow: Run[W, *Ts, R], /, *values: *Ts, id: str,
+        start_signal: Method[W, *Ss, None], start_signal_args: tuple[*Ss],
+        **options: Unpack[StartOptions]
+    ) -> AsyncWorkflowHandle[W, R]: ...
+    @overload
+    async def start_workflow(
+        self, workflow: Run[W, *Ts, R], /, *values: *Ts, id: str, start_signal: Method[W, A, None],
+        start_signal_args: list[A], **options: Unpack[StartOptions]
+    ) -> AsyncWorkflowHandle[W, R]: ...
+    @overload
+    async def start_workflow(
+        self, workflow: Run[W, *Ts, R], /, *values: *Ts, id: str,
+        start_signal: NotUnaryMethod[W, object], start_signal_args: UncheckedList,
+        **options: Unpack[StartOptions]
+    ) -> AsyncWorkflowHandle[W, R]: ...
+    @overload
+    async def start_workflow(
+        self, workflow: Run[W, *Ts, R], /, *, id: str, args: tuple[*Ts],
+        start_signal: AnySignal[W] = ..., start_signal_args: Sequence[object] = ...,
+        **options: Unpack[StartOptions]
+    ) -> AsyncWorkflowHandle[W, R]: ...
+    @overload
+    async def start_workflow(
+        self, workflow: Run[W, A, R], /, *, id: str, args: list[A],
+        start_signal: AnySignal[W] = ..., start_signal_args: Sequence[object] = ...,
+        **options: Unpack[StartOptions]
+    ) -> AsyncWorkflowHandle[W, R]: ...
+    @overload
+    async def start_workflow(
+        self, workflow: NotUnaryMethod[W, Awaitable[R]], /, *, id: str, args: UncheckedList,
+        start_signal: AnySignal[W] = ..., start_signal_args: Sequence[object] = ...,
+        **options: Unpack[StartOptions]
+    ) -> AsyncWorkflowHandle[W, R]: ...
+    @overload
+    async def start_workflow(
+        self, workflow: str, /, *values: object, id: str, args: Sequence[object] = ...,
+        start_signal: AnyMethod[None] | None = ..., start_signal_args: Sequence[object] = ...,
+        **options: Unpack[StartOptions]
+    ) -> AsyncWorkflowHandle[Any, Any]: ...
+    # fmt: on
+    # twin: starts work
+    async def start_workflow(
+        self, workflow: AnyMethod[R], /, *values: object, **options: object
+    ) -> AsyncWorkflowHandle[W, R]:
+        """Start a workflow under an `id` of your choice, and return its handle.
+
+        With `start_signal`, signal it too, and start it only if it isn't running. Arguments that
+        the workflow could not read raise `TypeError` before anything is sent.
+        """
+        return await self._start_workflow(workflow, values, options)
+
+    # overloads: start, ExecuteOptions
+    # fmt: off
+    @overload
+    async def execute_workflow(
+        self, workflow: Run[W, *Ts, R], /, *values: *Ts, id: str, start_signal: str | None = ...,
+        start_signal_args: Sequence[object] = ..., **options: Unpack[ExecuteOptions]
+    ) -> R: ...
+    @overload
+    async def execute_workflow(
+        self, workflow: Run[W, *Ts, R], /, *values: *Ts, id: str, start_signal: Method[W, None],
+        **options: Unpack[ExecuteOptions]
+    ) -> R: ...
+    @overload
+    async def execute_workflow(
+        self, workflow: Run[W, *Ts, R], /, *values: *Ts, id: str,
+        start_signal: Method[W, *Ss, None], start_signal_args: tuple[*Ss],
+        **options: Unpack[ExecuteOptions]
+    ) -> R: ...
+    @overload
+    async def execute_workflow(
+        self, workflow: Run[W, *Ts, R], /, *values: *Ts, id: str, start_signal: Method[W, A, None],
+        start_signal_args: list[A], **options: Unpack[ExecuteOptions]
+    ) -> R: ...
+    @overload
+    async def execute_workflow(
+        self, workflow: Run[W, *Ts, R], /, *values: *Ts, id: str,
+        start_signal: NotUnaryMethod[W, object], start_signal_args: UncheckedList,
+        **options: Unpack[ExecuteOptions]
+    ) -> R: ...
+    @overload
+    async def execute_workflow(
+        self, workflow: Run[W, *Ts, R], /, *, id: str, args: tuple[*Ts],
+        start_signal: AnySignal[W] = ..., start_signal_args: Sequence[object] = ...,
+        **options: Unpack[ExecuteOptions]
+    ) -> R: ...
+    @overload
+    async def execute_workflow(
+        self, workflow: Run[W, A, R], /, *, id: str, args: list[A],
+        start_signal: AnySignal[W] = ..., start_signal_args: Sequence[object] = ...,
+        **options: Unpack[ExecuteOptions]
+    ) -> R: ...
+    @overload
+    async def execute_workflow(
+        self, workflow: NotUnaryMethod[W, Awaitable[R]], /, *, id: str, args: UncheckedList,
+        start_signal: AnySignal[W] = ..., start_signal_args: Sequence[object] = ...,
+        **options: Unpack[ExecuteOptions]
+    ) -> R: ...
+    @overload
+    async def execute_workflow(
+        self, workflow: str, /, *values: object, id: str, args: Sequence[object] = ...,
+        start_signal: AnyMethod[None] | None = ..., start_signal_args: Sequence[object] = ...,
+        **options: Unpack[ExecuteOptions]
+    ) -> Any: ...
+    # fmt: on
+    # twin: starts work
+    async def execute_workflow(
+        self, workflow: AnyMethod[R], /, *values: object, **options: object
+    ) -> R:
+        """Start a workflow and wait for its result, for 20 s unless `timeout` says otherwise."""
+        timeout = take_timeout(options)
+        handle: AsyncWorkflowHandle[object, R] = await self._start_workflow(
+            workflow, values, options
+        )
+        return await handle.result(timeout=timeout)
+
+    # overloads: handler, UpdateOptions
+    # fmt: off
+    @overload
+    async def execute_update_with_start_workflow(
+        self, update: Method[W, *Ts, T], /, *values: *Ts,
+        start_workflow_operation: StartOperation[W, Any], **options: Unpack[UpdateOptions]
+    ) -> T: ...
+    @overload
+    async def execute_update_with_start_workflow(
+        self, update: Method[W, *Ts, T], /, *, args: tuple[*Ts],
+        start_workflow_operation: StartOperation[W, Any], **options: Unpack[UpdateOptions]
+    ) -> T: ...
+    @overload
+    async def execute_update_with_start_workflow(
+        self, update: Method[W, A, T], /, *, args: list[A],
+        start_workflow_operation: StartOperation[W, Any], **options: Unpack[UpdateOptions]
+    ) -> T: ...
+    @overload
+    async def execute_update_with_start_workflow(
+        self, update: NotUnaryMethod[W, Awaitable[T] | T], /, *, args: UncheckedList,
+        start_workflow_operation: StartOperation[W, Any], **options: Unpack[UpdateOptions]
+    ) -> T: ...
+    @overload
+    async def execute_update_with_start_workflow(
+        self, update: str, /, *values: object, args: Sequence[object] = ...,
+        start_workflow_operation: StartOperation[W, Any], **options: Unpack[UpdateOptions]
+    ) -> Any: ...
+    # fmt: on
+    # twin: starts work
+    async def execute_update_with_start_workflow(
+        self,
+        update: AnyMethod[T],
+        /,
+        *values: object,
+        start_workflow_operation: StartOperation[W, Any],
+        **options: object,
+    ) -> T:
+        """Run an update and return its result, starting the workflow first if need be."""
+        timeout, workflow = take_timeout(options), None
+        operation: client.WithStartWorkflowOperation[W, object]
+        if isinstance(own := start_workflow_operation, WithStartWorkflowOperation):
+            start = start_call(self._app, own._workflow, own._args, own._options)
+            operation = client.WithStartWorkflowOperation(start.name, **start.options)
+            workflow = start.workflow
+        else:
+            operation = own
+        call = handler_call(self._app, workflow, "update", update, values, options)
+        result: T = await wait_for(
+            lambda: self.sdk.execute_update_with_start_workflow(
+                call.name, start_workflow_operation=operation, **call.options
+            ),
+            self._app.connection,
+            adopt_start_operation(operation),
+            timeout,
+        )
+        return result
+
+    # overloads: activity, JobOptions
+    # fmt: off
+    @overload
+    async def start_activity(
+        self, activity: Callable[[*Ts], Awaitable[T]], /, *values: *Ts, id: str,
+        **options: Unpack[JobOptions]
+    ) -> AsyncActivityHandle[T]: ...
+    @overload
+    async def start_activity(
+        self, activity: Callable[[*Ts], Awaitable[T]], /, *, id: str, args: tuple[*Ts],
+        **options: Unpack[JobOptions]
+    ) -> AsyncActivityHandle[T]: ...
+    @overload
+    async def start_activity(
+        self, activity: Callable[[A], Awaitable[T]], /, *, id: str, args: list[A],
+        **options: Unpack[JobOptions]
+    ) -> AsyncActivityHandle[T]: ...
+    @overload
+    async def start_activity(
+        self, activity: NotUnary[Awaitable[T]], /, *, id: str, args: UncheckedList,
+        **options: Unpack[JobOptions]
+    ) -> AsyncActivityHandle[T]: ...
+    @overload
+    async def start_activity(
+        self, activity: Callable[[*Ts], T], /, *values: *Ts, id: str, **options: Unpack[JobOptions]
+    ) -> AsyncActivityHandle[T]: ...
+    @overload
+    async def start_activity(
+        self, activity: Callable[[*Ts], T], /, *, id: str, args: tuple[*Ts],
+        **options: Unpack[JobOptions]
+    ) -> AsyncActivityHandle[T]: ...
+    @overload
+    async def start_activity(
+        self, activity: Callable[[A], T], /, *, id: str, args: list[A],
+        **options: Unpack[JobOptions]
+    ) -> AsyncActivityHandle[T]: ...
+    @overload
+    async def start_activity(
+        self, activity: NotUnary[T], /, *, id: str, args: UncheckedList,
+        **options: Unpack[JobOptions]
+    ) -> AsyncActivityHandle[T]: ...
+    @overload
+    async def start_activity(
+        self, activity: str, /, *values: object, id: str, args: Sequence[object] = ...,
+        **options: Unpack[JobOptions]
+    ) -> AsyncActivityHandle[Any]: ...
+    # fmt: on
+    # twin: starts work
+    async def start_activity(
+        self, activity: AnyMethod[T], /, *values: object, **options: object
+    ) -> AsyncActivityHandle[T]:
+        """Start one activity as a background job, with no workflow, and return its handle."""
+        return await self._start_activity(activity, values, options)
+
+    # overloads: activity, ExecuteJobOptions
+    # fmt: off
+    @overload
+    async def execute_activity(
+        self, activity: Callable[[*Ts], Awaitable[T]], /, *values: *Ts, id: str,
+        **options: Unpack[ExecuteJobOptions]
+    ) -> T: ...
+    @overload
+    async def execute_activity(
+        self, activity: Callable[[*Ts], Awaitable[T]], /, *, id: str, args: tuple[*Ts],
+        **options: Unpack[ExecuteJobOptions]
+    ) -> T: ...
+    @overload
+    async def execute_activity(
+        self, activity: Callable[[A], Awaitable[T]], /, *, id: str, args: list[A],
+        **options: Unpack[ExecuteJobOptions]
+    ) -> T: ...
+    @overload
+    async def execute_activity(
+        self, activity: NotUnary[Awaitable[T]], /, *, id: str, args: UncheckedList,
+        **options: Unpack[ExecuteJobOptions]
+    ) -> T: ...
+    @overload
+    async def execute_activity(
+        self, activity: Callable[[*Ts], T], /, *values: *Ts, id: str,
+        **options: Unpack[ExecuteJobOptions]
+    ) -> T: ...
+    @overload
+    async def execute_activity(
+        self, activity: Callable[[*Ts], T], /, *, id: str, args: tuple[*Ts],
+        **options: Unpack[ExecuteJobOptions]
+    ) -> T: ...
+    @overload
+    async def execute_activity(
+        self, activity: Callable[[A], T], /, *, id: str, args: list[A],
+        **options: Unpack[ExecuteJobOptions]
+    ) -> T: ...
+    @overload
+    async def execute_activity(
+        self, activity: NotUnary[T], /, *, id: str, args: UncheckedList,
+        **options: Unpack[ExecuteJobOptions]
+    ) -> T: ...
+    @overload
+    async def execute_activity(
+        self, activity: str, /, *values: object, id: str, args: Sequence[object] = ...,
+        **options: Unpack[ExecuteJobOptions]
+    ) -> Any: ...
+    # fmt: on
+    # twin: starts work
+    async def execute_activity(
+        self, activity: AnyMethod[T], /, *values: object, **options: object
+    ) -> T:
+        """Run one activity as a background job, and wait for its result."""
+        timeout = take_timeout(options)
+        handle: AsyncActivityHandle[T] = await self._start_activity(activity, values, options)
+        return await handle.result(timeout=timeout)
+
+    def get_activity_handle(
+        self, activity_id: str, *, run_id: str | None = None, result_type: Hint = None
+    ) -> AsyncActivityHandle[Any]:
+        """A job's handle by id. No call is made."""
+        check_id(activity_id)
+        handle = self.sdk.get_activity_handle(activity_id, run_id=run_id, result_type=result_type)
+        return AsyncActivityHandle(self._app, handle)
+
+    def get_workflow_handle(
+        self, workflow_id: str, *, result_type: type | None = None, **options: Unpack[HandleOptions]
+    ) -> AsyncWorkflowHandle[Any, Any]:
+        """A workflow's handle by id. No call is made, so the workflow need not exist."""
+        check_id(workflow_id)
+        handle = self.sdk.get_workflow_handle(workflow_id, result_type=result_type, **options)
+        return AsyncWorkflowHandle(self._app, handle, None)
+
+    def get_workflow_handle_for(
+        self, workflow: Run[W, *Ts, R], workflow_id: str, **options: Unpack[HandleOptions]
+    ) -> AsyncWorkflowHandle[W, R]:
+        """A handle that knows the workflow's result type and the names of its handlers."""
+        check_id(workflow_id)
+        record = record_of(workflow)
+        returns = record.signature.returns
+        handle = self.sdk.get_workflow_handle(workflow_id, result_type=returns, **options)
+        return AsyncWorkflowHandle(self._app, handle, record)
+
+    # twin: the same
+    def proxy(self, workflow: type, workflow_id: str) -> Any:
+        """The workflow's signals, queries and updates as methods."""
+        return Proxy(record_of(workflow), self.get_workflow_handle_for(workflow, workflow_id))
+
+    async def list_workflows(
+        self, query: str | None = None, **options: Unpack[ListOptions]
+    ) -> AsyncIterator[client.WorkflowExecution]:
+        """The workflows that match a visibility query, fetched a page at a time."""
+        with self._translated():
+            async for execution in self.sdk.list_workflows(query, **with_timedeltas(options)):
+                yield execution
+
+    async def count_workflows(
+        self, query: str | None = None, **options: Unpack[RpcOptions]
+    ) -> client.WorkflowExecutionCount:
+        """How many workflows match a visibility query."""
+        with self._translated():
+            return await self.sdk.count_workflows(query, **with_timedeltas(options))
+
+    async def _start_workflow(
+        self, workflow: object, values: Sequence[object], options: Options
+    ) -> AsyncWorkflowHandle[W, R]:
+        call = start_call(self._app, workflow, values, options)
+        if (worker := self._app.latest_worker) and worker.takes_eagerly(call.options):
+            call.options.setdefault("request_eager_start", self._may_start_eagerly)
+        with self._translated(call.options["id"]):
+            started = await self.sdk.start_workflow(call.name, **call.options)
+        return AsyncWorkflowHandle(self._app, started, call.workflow)
+
+    async def _start_activity(
+        self, activity: object, values: Sequence[object], options: Options
+    ) -> AsyncActivityHandle[T]:
+        call = job_call(self._app, activity, values, options)
+        with self._translated():
+            started = await self.sdk.start_activity(call.name, **call.options)
+        return AsyncActivityHandle(self._app, started)
+
+    def _translated(self, workflow_id: str | None = None) -> AbstractContextManager[None]:
+        return translated(self._app.connection.endpoint, workflow_id)

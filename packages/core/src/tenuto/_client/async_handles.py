@@ -1,0 +1,313 @@
+"""The async client's handles. `./dev generate` writes their overloads and blocking twins."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractContextManager, suppress
+from typing import Any, Generic, Unpack, overload
+
+from temporalio import client
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.client import WorkflowUpdateStage
+from temporalio.service import RPCError
+
+from tenuto._app.application import Application
+from tenuto._base.durations import Duration, with_timedeltas
+from tenuto._base.failure_chains import failure_chain
+from tenuto._base.generics import (
+    A,
+    AnyMethod,
+    Method,
+    NotUnaryMethod,
+    R,
+    T,
+    Ts,
+    UncheckedList,
+    W,
+)
+from tenuto._client.calls import handler_call
+from tenuto._client.options import QueryOptions, RpcOptions, UpdateOptions
+from tenuto._client.waiting import (
+    DEFAULT_WAIT,
+    is_polled,
+    no_worker,
+    take_timeout,
+    until_a_worker_answers,
+    wait_for,
+)
+from tenuto._definitions.records import WorkflowRecord
+from tenuto._transport.rpc_errors import translated
+from tenuto._workflow.saga import MEMO_KEY
+
+
+class AsyncUpdateHandle(Generic[T]):
+    """An update that its workflow has accepted."""
+
+    id: str
+    """The update's id."""
+    workflow_id: str
+    """Its workflow's id."""
+
+    def __init__(self, app: Application, handle: client.WorkflowUpdateHandle[T]) -> None:
+        self._app = app
+        self._handle = handle
+        self.id = handle.id
+        self.workflow_id = handle.workflow_id
+
+    async def result(self, *, timeout: Duration | None = DEFAULT_WAIT) -> T:
+        """Wait for the update's result. When `timeout` runs out, the update goes on."""
+        return await wait_for(self._handle.result, self._app.connection, self.workflow_id, timeout)
+
+
+class AsyncWorkflowHandle(Generic[W, R]):
+    """One workflow. Unless it was asked for by `run_id`, calls go to the latest run."""
+
+    id: str
+    """The workflow's id."""
+    run_id: str | None
+    """The run that was started or asked for, else None."""
+
+    def __init__(
+        self, app: Application, handle: client.WorkflowHandle[W, R], workflow: WorkflowRecord | None
+    ) -> None:
+        self._app = app
+        self._handle = handle
+        self._workflow = workflow
+        self.id = handle.id
+        self.run_id = handle.run_id or handle.result_run_id
+
+    async def result(
+        self,
+        *,
+        timeout: Duration | None = DEFAULT_WAIT,
+        follow_runs: bool = True,
+        **options: Unpack[RpcOptions],
+    ) -> R:
+        """Wait for the result, or raise the SDK's `WorkflowFailureError`.
+
+        When `timeout` runs out, `WaitTimeoutError` says why, and the workflow goes on.
+        """
+        for_sdk = with_timedeltas(options)
+        try:
+            return await self._wait(
+                lambda: self._handle.result(follow_runs=follow_runs, **for_sdk), timeout
+            )
+        except client.WorkflowFailureError as error:
+            error.add_note("\n  ".join([f"workflow {self.id!r}", *failure_chain(error.cause)]))
+            with suppress(RPCError):
+                for report in await (await self._handle.describe()).memo_value(MEMO_KEY, []):
+                    error.add_note(report)
+            raise
+
+    # overloads: handler, RpcOptions
+    # fmt: off
+    @overload
+    async def signal(
+        self, signal: Method[W, *Ts, None], /, *values: *Ts, **options: Unpack[RpcOptions]
+    ) -> None: ...
+    @overload
+    async def signal(
+        self, signal: Method[W, *Ts, None], /, *, args: tuple[*Ts], **options: Unpack[RpcOptions]
+    ) -> None: ...
+    @overload
+    async def signal(
+        self, signal: Method[W, A, None], /, *, args: list[A], **options: Unpack[RpcOptions]
+    ) -> None: ...
+    @overload
+    async def signal(
+        self, signal: NotUnaryMethod[W, Awaitable[None] | None], /, *, args: UncheckedList,
+        **options: Unpack[RpcOptions]
+    ) -> None: ...
+    @overload
+    async def signal(
+        self, signal: str, /, *values: object, args: Sequence[object] = ...,
+        **options: Unpack[RpcOptions]
+    ) -> None: ...
+    # fmt: on
+    async def signal(self, signal: AnyMethod[None], /, *values: object, **options: object) -> None:
+        """Send a signal. It returns when the server has it, before the workflow has seen it."""
+        call = handler_call(self._app, self._workflow, "signal", signal, values, options)
+        with self._translated():
+            await self._handle.signal(call.name, **call.options)
+
+    # overloads: handler, QueryOptions
+    # fmt: off
+    @overload
+    async def query(
+        self, query: Method[W, *Ts, T], /, *values: *Ts, **options: Unpack[QueryOptions]
+    ) -> T: ...
+    @overload
+    async def query(
+        self, query: Method[W, *Ts, T], /, *, args: tuple[*Ts], **options: Unpack[QueryOptions]
+    ) -> T: ...
+    @overload
+    async def query(
+        self, query: Method[W, A, T], /, *, args: list[A], **options: Unpack[QueryOptions]
+    ) -> T: ...
+    @overload
+    async def query(
+        self, query: NotUnaryMethod[W, Awaitable[T] | T], /, *, args: UncheckedList,
+        **options: Unpack[QueryOptions]
+    ) -> T: ...
+    @overload
+    async def query(
+        self, query: str, /, *values: object, args: Sequence[object] = ...,
+        **options: Unpack[QueryOptions]
+    ) -> Any: ...
+    # fmt: on
+    async def query(self, query: AnyMethod[T], /, *values: object, **options: object) -> T:
+        """Ask a worker about the workflow, open or closed."""
+        timeout = take_timeout(options)
+        call = handler_call(self._app, self._workflow, "query", query, values, options)
+        answer: T = await self._wait(
+            lambda: until_a_worker_answers(lambda: self._handle.query(call.name, **call.options)),
+            timeout,
+        )
+        return answer
+
+    # overloads: handler, UpdateOptions
+    # fmt: off
+    @overload
+    async def start_update(
+        self, update: Method[W, *Ts, T], /, *values: *Ts, wait_for_stage: WorkflowUpdateStage = ...,
+        **options: Unpack[UpdateOptions]
+    ) -> AsyncUpdateHandle[T]: ...
+    @overload
+    async def start_update(
+        self, update: Method[W, *Ts, T], /, *, args: tuple[*Ts],
+        wait_for_stage: WorkflowUpdateStage = ..., **options: Unpack[UpdateOptions]
+    ) -> AsyncUpdateHandle[T]: ...
+    @overload
+    async def start_update(
+        self, update: Method[W, A, T], /, *, args: list[A],
+        wait_for_stage: WorkflowUpdateStage = ..., **options: Unpack[UpdateOptions]
+    ) -> AsyncUpdateHandle[T]: ...
+    @overload
+    async def start_update(
+        self, update: NotUnaryMethod[W, Awaitable[T] | T], /, *, args: UncheckedList,
+        wait_for_stage: WorkflowUpdateStage = ..., **options: Unpack[UpdateOptions]
+    ) -> AsyncUpdateHandle[T]: ...
+    @overload
+    async def start_update(
+        self, update: str, /, *values: object, args: Sequence[object] = ...,
+        wait_for_stage: WorkflowUpdateStage = ..., **options: Unpack[UpdateOptions]
+    ) -> AsyncUpdateHandle[Any]: ...
+    # fmt: on
+    async def start_update(
+        self,
+        update: AnyMethod[T],
+        /,
+        *values: object,
+        wait_for_stage: WorkflowUpdateStage = WorkflowUpdateStage.ACCEPTED,
+        **options: object,
+    ) -> AsyncUpdateHandle[T]:
+        """Send an update and wait until it is accepted or rejected."""
+        timeout, options["wait_for_stage"] = take_timeout(options), wait_for_stage
+        call = handler_call(self._app, self._workflow, "update", update, values, options)
+        started = await self._wait(
+            lambda: self._handle.start_update(call.name, **call.options), timeout
+        )
+        return AsyncUpdateHandle(self._app, started)
+
+    # overloads: handler, UpdateOptions
+    # fmt: off
+    @overload
+    async def execute_update(
+        self, update: Method[W, *Ts, T], /, *values: *Ts, **options: Unpack[UpdateOptions]
+    ) -> T: ...
+    @overload
+    async def execute_update(
+        self, update: Method[W, *Ts, T], /, *, args: tuple[*Ts], **options: Unpack[UpdateOptions]
+    ) -> T: ...
+    @overload
+    async def execute_update(
+        self, update: Method[W, A, T], /, *, args: list[A], **options: Unpack[UpdateOptions]
+    ) -> T: ...
+    @overload
+    async def execute_update(
+        self, update: NotUnaryMethod[W, Awaitable[T] | T], /, *, args: UncheckedList,
+        **options: Unpack[UpdateOptions]
+    ) -> T: ...
+    @overload
+    async def execute_update(
+        self, update: str, /, *values: object, args: Sequence[object] = ...,
+        **options: Unpack[UpdateOptions]
+    ) -> Any: ...
+    # fmt: on
+    async def execute_update(
+        self, update: AnyMethod[T], /, *values: object, **options: object
+    ) -> T:
+        """Send an update and wait for its result."""
+        timeout = take_timeout(options)
+        call = handler_call(self._app, self._workflow, "update", update, values, options)
+        result: T = await self._wait(
+            lambda: self._handle.execute_update(call.name, **call.options), timeout
+        )
+        return result
+
+    async def describe(self, **options: Unpack[RpcOptions]) -> client.WorkflowExecutionDescription:
+        """What the server knows of it: its status, its times and what is pending."""
+        with self._translated():
+            return await self._handle.describe(**with_timedeltas(options))
+
+    async def cancel(self, *, reason: str = "", **options: Unpack[RpcOptions]) -> None:
+        """Ask the workflow to stop. It can clean up first."""
+        with self._translated():
+            await self._handle.cancel(reason=reason, **with_timedeltas(options))
+
+    async def terminate(
+        self, *details: object, reason: str | None = None, **options: Unpack[RpcOptions]
+    ) -> None:
+        """End the workflow at once. None of its code runs."""
+        with self._translated():
+            await self._handle.terminate(*details, reason=reason, **with_timedeltas(options))
+
+    async def fetch_history(self, **options: object) -> client.WorkflowHistory:
+        """All the events of the run so far. It takes the SDK's options."""
+        with self._translated():
+            return await self._handle.fetch_history(**with_timedeltas(options))
+
+    # twin: the same
+    def __repr__(self) -> str:
+        return f"<handle of workflow {self.id!r}>"
+
+    def _translated(self) -> AbstractContextManager[None]:
+        return translated(self._app.connection.endpoint, self.id)
+
+    async def _wait(self, answer: Callable[[], Awaitable[T]], timeout: Duration | None) -> T:
+        return await wait_for(answer, self._app.connection, self.id, timeout)
+
+
+class AsyncActivityHandle(Generic[T]):
+    """One background job."""
+
+    id: str
+    """The job's id."""
+    run_id: str | None
+    """The run that was started or asked for, else None."""
+
+    def __init__(self, app: Application, handle: client.ActivityHandle[T]) -> None:
+        self._app = app
+        self._handle = handle
+        self.id = handle.id
+        self.run_id = handle.run_id
+
+    async def result(self, *, timeout: Duration | None = DEFAULT_WAIT) -> T:
+        """Wait for the result. When `timeout` runs out, the job goes on."""
+        connection = self._app.connection
+        return await wait_for(self._handle.result, connection, self.id, timeout, self._why)
+
+    async def describe(self) -> client.ActivityExecutionDescription:
+        """What the server knows of it: its status, its attempt and its last failure."""
+        with translated(self._app.connection.endpoint, self.id):
+            return await self._handle.describe()
+
+    async def cancel(self, *, reason: str | None = None) -> None:
+        """Ask the job to stop. A running attempt hears of it with its next heartbeat."""
+        with translated(self._app.connection.endpoint, self.id):
+            await self._handle.cancel(reason=reason)
+
+    async def _why(self) -> str:
+        job = await self._handle.describe()
+        sdk = self._app.connection.client
+        if await is_polled(sdk, job.task_queue, TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY):
+            return f"It is on attempt {job.attempt}."
+        return no_worker(job.task_queue)

@@ -1,0 +1,17 @@
+"""The `database` setting. SQLAlchemy is imported only if there is one."""
+
+from tenuto._base.extras import require
+from tenuto._database.stores import Databases
+from tenuto._settings.fields import import_setting
+
+
+def sqlalchemy_databases(database: object, scoped_session: object = None) -> Databases:
+    """The databases of a SQLAlchemy engine or session factory, or of its dotted path.
+
+    `scoped_session` is one that the app reaches by itself. The outbox and transactional activities
+    then use it.
+    """
+    require("sqlalchemy", extra="sqlalchemy")
+    from tenuto._database.alchemy import AlchemyDatabases
+
+    return AlchemyDatabases(import_setting(database, "database"), scoped_session)

@@ -1,0 +1,47 @@
+"""Workflows and schedules, a page at a time."""
+
+import asyncio
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from datetime import timedelta
+
+from temporalio.client import Client, ScheduleDescription
+
+from tenuto._inspection.reports import Summary
+from tenuto._transport.rpc_errors import unless_gone
+from tenuto._transport.visibility import by_id, quoted
+
+PAGE_SIZE = 50
+PATIENCE = timedelta(seconds=3)
+
+
+async def workflows(
+    sdk: Client, id_prefix: str, status: str, workflow: str, page: str
+) -> tuple[list[Summary], str]:
+    clauses = [by_id(id_prefix, prefix=True)] if id_prefix else []
+    clauses += [f"ExecutionStatus = {quoted(status)}"] if status else []
+    clauses += [f"WorkflowType = {quoted(workflow)}"] if workflow else []
+    listed = sdk.list_workflows(
+        " AND ".join(clauses),
+        page_size=PAGE_SIZE,
+        next_page_token=urlsafe_b64decode(page),
+        rpc_timeout=PATIENCE,
+    )
+    await listed.fetch_next_page()
+    runs = [Summary.of(run) for run in listed.current_page or () if run.id.startswith(id_prefix)]
+    return runs, _as_page(listed.next_page_token)
+
+
+async def schedules(sdk: Client, page: str) -> tuple[list[ScheduleDescription], str]:
+    listed = await sdk.list_schedules(
+        page_size=PAGE_SIZE, next_page_token=urlsafe_b64decode(page), rpc_timeout=PATIENCE
+    )
+    await listed.fetch_next_page()
+    # The list lags, and would not show a pause that was made a moment ago.
+    handles = (sdk.get_schedule_handle(each.id) for each in listed.current_page or ())
+    described = await asyncio.gather(*(unless_gone(handle.describe()) for handle in handles))
+    in_order = sorted(filter(None, described), key=lambda each: each.id)
+    return in_order, _as_page(listed.next_page_token)
+
+
+def _as_page(token: bytes | None) -> str:
+    return urlsafe_b64encode(token or b"").decode()

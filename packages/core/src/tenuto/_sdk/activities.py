@@ -1,0 +1,56 @@
+"""Running activities."""
+
+import dataclasses
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeAlias, cast
+
+from temporalio.bridge.proto.activity_task import Cancel, Start
+from temporalio.worker import Worker
+
+from tenuto._base.generics import Hint
+
+UNREADABLE_ARGUMENTS = "Failed decoding arguments"
+
+Around: TypeAlias = Callable[[Start, Callable[[], Awaitable[object]]], Awaitable[object]]
+
+
+class Attempts:
+    """Chooses the type hints for each attempt of a worker, and surrounds it, decoding included.
+
+    Interceptors begin too late for either: the arguments are decoded by then.
+    """
+
+    def __init__(
+        self, worker: Worker, hints_for: Callable[[str, int], list[Hint] | None], around: Around
+    ) -> None:
+        self.running: dict[bytes, Start] = {}
+        self._hints_for = hints_for
+        self._around = around
+        self._runner = cast("Any", worker._activity_worker)
+        if self._runner:
+            self._execute = self._runner._execute_activity
+            self._runner._execute_activity = self._surrounded
+
+    def cancel(self) -> None:
+        """Cancel the running ones now, without waiting out the grace period."""
+        for token in list(self.running):
+            cancellation = Cancel()
+            cancellation.details.is_worker_shutdown = True
+            self._runner._handle_cancel_activity_task(token, cancellation)
+
+    async def _surrounded(
+        self, start: Start, running: object, token: bytes, *rest: object
+    ) -> object:
+        async def run() -> object:
+            name, by_name = start.activity_type, self._runner._activities
+            hints = self._hints_for(name, len(start.input))
+            if hints is not None and by_name[name].arg_types != hints:
+                # The SDK reads this entry before its first await, so attempts can't mix.
+                by_name[name] = dataclasses.replace(by_name[name], arg_types=hints)
+            return await self._execute(start, running, token, *rest)
+
+        self.running[token] = start
+        try:
+            return await self._around(start, run)
+        finally:
+            del self.running[token]

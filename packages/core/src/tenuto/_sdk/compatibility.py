@@ -1,0 +1,64 @@
+"""The SDK's private names that Tenuto relies on, and the check that they are still there."""
+
+import pkgutil
+from collections.abc import Iterator
+from importlib.metadata import version
+from types import CodeType
+
+from tenuto._base.errors import ConfigurationError
+
+NEWEST_TESTED = "1.38"
+
+_INSTANCE = "temporalio.worker._workflow_instance:_WorkflowInstanceImpl"
+_WITH_START = "temporalio.client:WithStartWorkflowOperation"
+_ACTIVITIES = "temporalio.worker._activity:_ActivityWorker"
+
+# A function, and the parameters, attributes and strings that its code must have.
+PRIVATE_NAMES = {
+    "temporalio.workflow:_Definition.from_class": "",
+    "temporalio.workflow:_Definition.from_run_fn": "",
+    "temporalio.workflow:_SignalDefinition.from_fn": "",
+    "temporalio.workflow:_QueryDefinition.from_fn": "",
+    "temporalio.workflow:update": "_defn",
+    "temporalio.activity:_Definition.from_callable": "__temporal_activity_definition",
+    "temporalio.service:ServiceClient._rpc_call": "service retry metadata timeout",
+    f"{_WITH_START}.__init__": "_start_workflow_input _workflow_handle",
+    "temporalio.worker.workflow_sandbox._runner:_Instance._run_code": "",
+    f"{_INSTANCE}.__init__": "_curr_seqs _deleting",
+    f"{_INSTANCE}._convert_payloads": "payloads types",
+    f"{_INSTANCE}._run_once": "_current_activation_error",
+    f"{_INSTANCE}.workflow_is_failure_exception": "",
+    f"{_INSTANCE}.workflow_set_signal_handler": "",
+    f"{_INSTANCE}.workflow_set_update_handler": "",
+    f"{_INSTANCE}.workflow_time_ns": "",
+    "temporalio.worker:Worker._run": "_activity_worker",
+    f"{_ACTIVITIES}._execute_activity": "_activities arg_types task_token",
+    f"{_ACTIVITIES}._handle_cancel_activity_task": "task_token cancel",
+}
+
+
+def require_private_names() -> None:
+    if missing := list(missing_names()):
+        raise ConfigurationError(
+            f"temporalio {version('temporalio')} lacks what this release of Tenuto relies on: "
+            f"{', '.join(missing)}. Upgrade Tenuto, or install temporalio {NEWEST_TESTED}."
+        )
+
+
+def missing_names() -> Iterator[str]:
+    for path, names in PRIVATE_NAMES.items():
+        try:
+            found = set(_names_in(pkgutil.resolve_name(path).__code__))
+        except (ImportError, AttributeError):
+            yield path
+        else:
+            yield from (f"{name} in {path}" for name in names.split() if name not in found)
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from (*code.co_names, *code.co_varnames, *code.co_cellvars)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names_in(constant)
+        elif isinstance(constant, str):
+            yield constant

@@ -1,0 +1,71 @@
+"""What the SDK's decorators record."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from temporalio import activity, workflow
+from temporalio.worker import WorkflowRunner
+
+from tenuto._base.generics import Function, Hint
+
+
+class DeclaredWorkflow(NamedTuple):
+    name: str | None
+    cls: type
+    run: Function
+    handlers: Mapping[str, Mapping[str | None, Function]]
+
+
+def declared_workflow(target: object) -> DeclaredWorkflow | None:
+    """What `@workflow.defn` recorded, given the class or its run method."""
+    if isinstance(target, type):
+        found = workflow._Definition.from_class(target)
+    else:
+        found = workflow._Definition.from_run_fn(target)  # type: ignore[arg-type]
+    if not isinstance(found, workflow._Definition):
+        return None
+    handlers = {
+        "signal": {name: handler.fn for name, handler in found.signals.items()},
+        "query": {name: handler.fn for name, handler in found.queries.items()},
+        "update": {name: handler.fn for name, handler in found.updates.items()},
+    }
+    return DeclaredWorkflow(found.name, found.cls, found.run_fn, handlers)
+
+
+def declared_handler_name(kind: str, method: Function) -> str | None:
+    """The name under which a method handles signals, queries or updates."""
+    found: object
+    if kind == "signal":
+        found = workflow._SignalDefinition.from_fn(method)
+    elif kind == "query":
+        found = workflow._QueryDefinition.from_fn(method)
+    else:
+        found = getattr(method, "_defn", None)
+    return found.name if found else None
+
+
+class DeclaredActivity(NamedTuple):
+    name: str | None
+    is_async: bool
+    no_thread_cancel_exception: bool
+
+
+def declared_activity(target: Any) -> DeclaredActivity | None:
+    """What `@activity.defn` recorded."""
+    found = activity._Definition.from_callable(target)
+    if not isinstance(found, activity._Definition):
+        return None
+    return DeclaredActivity(found.name, found.is_async, found.no_thread_cancel_exception)
+
+
+def declare_activity(target: Function, declared: DeclaredActivity, returns: Hint) -> None:
+    """`@activity.defn` without its reading of the signature, which injected parameters upset."""
+    found = activity._Definition(fn=target, arg_types=[], ret_type=returns, **declared._asdict())
+    setattr(target, "__temporal_activity_definition", found)
+
+
+def load_in_runner(runner: WorkflowRunner, cls: type) -> None:
+    """Load a workflow as a starting worker does."""
+    definition = workflow._Definition.from_class(cls)
+    if definition and definition.sandboxed:
+        runner.prepare_workflow(definition)

@@ -1,0 +1,22 @@
+"""The SDK's own records of failures."""
+
+import logging
+from contextvars import ContextVar
+
+from temporalio import activity
+from temporalio.worker._workflow_instance import _WorkflowInstanceImpl
+
+_own_report: ContextVar[bool] = ContextVar("tenuto_reports_failures", default=False)
+
+
+def mute_failure_warnings() -> None:
+    """In this context, drop the SDK's warnings of failed tasks: Tenuto logs them as errors."""
+    _own_report.set(True)
+
+
+def _is_wanted(record: logging.LogRecord) -> bool:
+    return not (_own_report.get() and hasattr(record, "__temporal_error_identifier"))
+
+
+activity.logger.base_logger.addFilter(_is_wanted)
+logging.getLogger(_WorkflowInstanceImpl.__module__).addFilter(_is_wanted)

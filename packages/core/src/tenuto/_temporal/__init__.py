@@ -1,0 +1,1 @@
+"""The object that an app holds."""

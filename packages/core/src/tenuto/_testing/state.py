@@ -1,0 +1,72 @@
+"""What one test, its worker and its workflows share."""
+
+import time
+from bisect import bisect_right
+from dataclasses import dataclass, field
+from typing import Any
+
+from temporalio.api.common.v1 import RetryPolicy
+
+MOST_ATTEMPTS = 10
+
+
+class ActivityTimeout(Exception):  # noqa: N818
+    """As a mock's `side_effect`: the attempt times out at once."""
+
+
+class Clock:
+    """Real time plus an offset. It keeps past offsets, so that a replay sees the same times."""
+
+    def __init__(self) -> None:
+        self._changes = [(0, 0)]
+
+    @property
+    def offset(self) -> int:
+        return self._changes[-1][1]
+
+    def at(self, real_ns: int) -> int:
+        latest = bisect_right(self._changes, real_ns, key=lambda change: change[0]) - 1
+        return real_ns + self._changes[latest][1]
+
+    def raise_offset(self, offset: int) -> None:
+        if offset > self.offset:
+            self._changes.append((time.time_ns(), offset))
+
+
+@dataclass
+class Run:
+    workflow_id: str
+    timers: dict[int, int] = field(default_factory=dict)
+    """When each is due, by its sequence number."""
+    in_transit: set[tuple[str, int]] = field(default_factory=set)
+    """Signals and cancellations on their way to other workflows."""
+
+
+@dataclass
+class KitState:
+    queues: list[str]
+    remote_activities: set[str | None]
+    clock: Clock = field(default_factory=Clock)
+    runs: dict[str, Run] = field(default_factory=dict)
+    workflow_ids: dict[str, None] = field(default_factory=dict)
+    job_ids: dict[str, None] = field(default_factory=dict)
+    starts: dict[str, object] = field(default_factory=dict)
+    """The requests that started something, by run."""
+    mocks: dict[str | None, Any] = field(default_factory=dict)
+    expected: tuple[type[BaseException], ...] = ()
+    bug: BaseException | None = None
+
+    def fail(self, error: BaseException) -> None:
+        self.bug = self.bug or error
+
+    def raise_bug(self) -> None:
+        if self.bug:
+            raise self.bug
+
+
+def hurry(policy: RetryPolicy) -> None:
+    """No back-off, and an end to the retries."""
+    policy.initial_interval.FromMilliseconds(1)
+    policy.maximum_interval.FromMilliseconds(1)
+    policy.backoff_coefficient = 1
+    policy.maximum_attempts = policy.maximum_attempts or MOST_ATTEMPTS

@@ -1,0 +1,1 @@
+"""The connection to the server, and what its answers mean."""

@@ -1,0 +1,169 @@
+"""Where an attempt's own code runs: on the worker's loop, or on a thread.
+
+The steps of an attempt are coroutines, written once. On a thread, all that they await is done on
+the spot, so they run to their end with no loop.
+"""
+
+import asyncio
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
+from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager
+from typing import TypeAlias
+
+from temporalio import activity
+
+from tenuto._app.framework import Framework
+from tenuto._base.generics import Function, T
+from tenuto._base.loops import run_blocking
+from tenuto._database.stores import Databases, Transaction, Within
+from tenuto._injection.dependencies import Dependency
+from tenuto._worker.attempt import Attempt
+
+Pending: TypeAlias = Coroutine[object, object, T]
+Perform: TypeAlias = Callable[["Executor", tuple[object, ...]], Pending[object]]
+
+
+class Executor(ABC):
+    """One for each attempt. A cancellation reaches only what `call_body` runs."""
+
+    @classmethod
+    @abstractmethod
+    def for_sdk(cls, perform: Perform) -> Function:
+        """The function that the SDK calls with an attempt's arguments."""
+
+    @abstractmethod
+    def scope(self, framework: Framework) -> AbstractAsyncContextManager[object]: ...
+
+    @abstractmethod
+    def transaction(
+        self, databases: Databases, using: str | None, seconds: float
+    ) -> AbstractAsyncContextManager[Within]: ...
+
+    @abstractmethod
+    def injecting(
+        self, attempt: Attempt, dependencies: Iterable[Dependency]
+    ) -> AbstractAsyncContextManager[None]: ...
+
+    @abstractmethod
+    async def wait(self, coroutine: Pending[T]) -> T:
+        """For what needs a real event loop, as a call to the server does."""
+
+    @abstractmethod
+    async def call_body(self, body: Callable[[], object]) -> object: ...
+
+
+class OnLoop(Executor):
+    def __init__(self) -> None:
+        self._is_in_the_body = False
+        self._was_cancelled = False
+
+    @classmethod
+    def for_sdk(cls, perform: Perform) -> Function:
+        async def run(*args: object) -> object:
+            executor = cls()
+            return await executor._shielded(perform(executor, args))
+
+        return run
+
+    async def _shielded(self, steps: Pending[object]) -> object:
+        task = asyncio.create_task(steps)
+        while not task.done():
+            try:
+                await asyncio.wait([task])
+            except asyncio.CancelledError as cancellation:
+                self._was_cancelled = True
+                if self._is_in_the_body:
+                    task.cancel(*cancellation.args[:1])
+        return task.result()
+
+    def scope(self, framework: Framework) -> AbstractAsyncContextManager[object]:
+        return framework.async_attempt_scope()
+
+    def transaction(
+        self, databases: Databases, using: str | None, seconds: float
+    ) -> AbstractAsyncContextManager[Within]:
+        return databases.abegin(using, seconds)
+
+    @asynccontextmanager
+    async def injecting(
+        self, attempt: Attempt, dependencies: Iterable[Dependency]
+    ) -> AsyncIterator[None]:
+        async with attempt.lifetime.on_loop:
+            for dependency in dependencies:
+                attempt.injected[dependency] = await dependency.aget(attempt.lifetime)
+            yield
+
+    async def wait(self, coroutine: Pending[T]) -> T:
+        return await coroutine
+
+    async def call_body(self, body: Callable[[], object]) -> object:
+        if self._was_cancelled:
+            raise asyncio.CancelledError
+        self._is_in_the_body = True
+        try:
+            result = body()
+            return await result if inspect.isawaitable(result) else result
+        finally:
+            self._is_in_the_body = False
+
+
+class OnThread(Executor):
+    def __init__(self) -> None:
+        self._shield = ExitStack()
+
+    @classmethod
+    def for_sdk(cls, perform: Perform) -> Function:
+        def run(*args: object) -> object:
+            executor = cls()
+            with executor._shield:
+                executor._raise_shield()
+                try:
+                    perform(executor, args).send(None)
+                except StopIteration as end:
+                    return end.value
+            raise RuntimeError("A step awaited something on a thread, where it needs `wait`.")
+
+        return run
+
+    def _raise_shield(self) -> None:
+        self._shield.enter_context(activity.shield_thread_cancel_exception())
+
+    @asynccontextmanager
+    async def scope(self, framework: Framework) -> AsyncIterator[None]:
+        with framework.attempt_scope():
+            yield
+
+    @asynccontextmanager
+    async def transaction(
+        self, databases: Databases, using: str | None, seconds: float
+    ) -> AsyncIterator[Within]:
+        async def within(work: Callable[[Transaction], T], /) -> T:
+            return work(transaction)
+
+        with databases.begin(using, seconds) as transaction:
+            yield within
+
+    @asynccontextmanager
+    async def injecting(
+        self, attempt: Attempt, dependencies: Iterable[Dependency]
+    ) -> AsyncIterator[None]:
+        with ExitStack() as attempt.lifetime.on_thread:
+            for dependency in dependencies:
+                if dependency not in attempt.injected:
+                    attempt.injected[dependency] = dependency.get(attempt.lifetime)
+            yield
+
+    async def wait(self, coroutine: Pending[T]) -> T:
+        return run_blocking(coroutine)
+
+    async def call_body(self, body: Callable[[], object]) -> object:
+        try:
+            self._shield.close()
+            return body()
+        finally:
+            self._raise_shield()
+
+
+Proceed: TypeAlias = Callable[[], Awaitable[object]]
+"""Runs the steps that follow, and gives the attempt's result."""

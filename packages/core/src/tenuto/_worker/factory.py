@@ -1,0 +1,150 @@
+"""The SDK's workers for an app's queues."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
+from typing import Any
+
+from temporalio import client, worker
+from temporalio.bridge.proto.activity_task import Start
+
+from tenuto._app.application import Application
+from tenuto._base.generics import Function, Hint, Options
+from tenuto._definitions.records import ActivityRecord
+from tenuto._injection.lifetime import Lifetime
+from tenuto._injection.wiring import Needs
+from tenuto._sdk.activities import Attempts
+from tenuto._settings.model import QueueSettings
+from tenuto._worker.interceptor import ActivityInterceptor, WorkflowInterceptor
+from tenuto._worker.private_queues import Holds, finder
+from tenuto._worker.runner import ActivityRunner
+from tenuto._worker.supervision import Supervisor, log_failure
+from tenuto._worker.threads import thread_pool
+from tenuto._workflow.instance import PAYLOAD_LIMIT, Runner
+from tenuto._workflow.pinning import hold_queue
+
+# Local activities have slots and threads of their own, so long activities can't starve them.
+_LOCAL_SLOTS = 4
+_MOST_OPEN_BLOCKS = 10_000
+
+
+class WorkerFactory:
+    """Every worker knows every definition. A queue decides where work goes, not what can run."""
+
+    workflow_runner_class = Runner
+
+    def __init__(self, app: Application) -> None:
+        self.app = app
+        self.attempts: list[Attempts] = []
+        self.instances: dict[type, object] = {}
+        self.runners = {
+            record.name: self.activity_runner(record, app.wiring.needs.get(record.name, Needs()))
+            for record in self.activities()
+        }
+
+    def activity_runner(self, record: ActivityRecord, needs: Needs) -> ActivityRunner:
+        return ActivityRunner(self.app, record, needs, self.instances)
+
+    def report_failure(self, start: Start, error: BaseException) -> None:
+        log_failure(start, error)
+
+    def given_to_workflows(self) -> dict[str, object]:
+        return {}
+
+    def activities(self) -> Sequence[ActivityRecord]:
+        return self.app.registry.activities
+
+    def takes_everything(self, queue: str) -> bool:
+        """Any other queue polls only for what it has: another service may take the rest."""
+        return queue not in self.app.registry.queues or queue in self.app.settings.queues
+
+    def defaults(self, settings: QueueSettings) -> Options:
+        return {"graceful_shutdown_timeout": settings.graceful_shutdown_timeout}
+
+    async def open_resources(self, lifetime: Lifetime) -> None:
+        for runner in self.runners.values():
+            for dependency in runner.needs:
+                await dependency.prepare(lifetime)
+
+    async def build(
+        self, queue: str, stack: AsyncExitStack, run: Callable[[worker.Worker], None]
+    ) -> worker.Worker:
+        """`run` is given the further workers that a `same_worker` block may call for."""
+        registry, settings = self.app.registry, self.app.settings.for_queue(queue)
+
+        async def open_private(name: str) -> None:
+            run(await self._build(name, settings, stack))
+            holds = Holds()
+            run(
+                worker.Worker(
+                    self.app.connection.client,
+                    task_queue=hold_queue(name),
+                    activities=[holds.hold, holds.release],
+                    max_concurrent_activities=_MOST_OPEN_BLOCKS,
+                )
+            )
+
+        takes_everything = self.takes_everything(queue)
+        has_workflows = takes_everything or registry.workflows_on(queue)
+        return await self._build(
+            queue,
+            settings,
+            stack,
+            finder(queue, open_private),
+            workflows=[record.cls for record in registry.workflows] if has_workflows else [],
+            no_remote_activities=not (takes_everything or registry.activities_on(queue)),
+        )
+
+    async def _build(
+        self,
+        queue: str,
+        settings: QueueSettings,
+        stack: AsyncExitStack,
+        *built_in: Function,
+        **defaults: object,
+    ) -> worker.Worker:
+        app = self.app
+        options: Options = self.defaults(settings) | defaults | settings.worker_options
+        options |= self.workflow_runner_class.for_worker(
+            options.get("workflow_runner", app.sandbox)
+        )
+        slots = options.get("max_concurrent_activities") or settings.concurrency
+        local_slots = options.get("max_concurrent_local_activities") or min(slots, _LOCAL_SLOTS)
+        if "tuner" not in options:
+            options |= {
+                "max_concurrent_activities": slots,
+                "max_concurrent_local_activities": local_slots,
+            }
+        if "activity_executor" not in options:
+            threads = thread_pool(slots + local_slots, queue, app.framework.release_thread)
+            options["activity_executor"] = await stack.enter_async_context(threads)
+
+        sdk = app.connection.client
+        size_limit = await app.connection.payload_limit()
+        given = app.settings.data_converter
+        may_shrink = bool(given and (given.payload_codec or given.external_storage))
+        limit = {PAYLOAD_LIMIT: None if may_shrink else size_limit}
+        built = worker.Worker(
+            sdk,
+            task_queue=queue,
+            activities=[*built_in, *(each.for_sdk() for each in self.runners.values())],
+            plugins=only_for_workers(app.settings.plugins, client.Plugin),
+            interceptors=[
+                *only_for_workers(app.settings.interceptors, client.Interceptor),
+                WorkflowInterceptor(app.registry, self.given_to_workflows() | limit),
+                ActivityInterceptor(self.runners),
+            ],
+            **options,
+        )
+        supervisor = Supervisor(
+            sdk.data_converter, size_limit, self.report_failure, may_shrink=may_shrink
+        )
+        self.attempts.append(Attempts(built, self._hints, supervisor))
+        return built
+
+    def _hints(self, name: str, count: int) -> list[Hint] | None:
+        return self.runners[name].hints(count) if name in self.runners else None
+
+
+def only_for_workers(given: tuple[Any, ...], client_kind: type) -> list[Any]:
+    """The SDK's worker takes the rest from its client."""
+    return [each for each in given if not isinstance(each, client_kind)]

@@ -1,0 +1,160 @@
+"""The steps that an attempt passes through, whether its activity is `def` or `async def`."""
+
+import asyncio
+import functools
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import nullcontext
+from typing import TypeAlias
+
+from temporalio.exceptions import ApplicationError
+
+from tenuto._app.application import Application
+from tenuto._base.errors import PayloadTooLargeError
+from tenuto._base.generics import Function, Hint
+from tenuto._context.values import adopt_context
+from tenuto._definitions.records import ActivityRecord
+from tenuto._injection.wiring import Needs
+from tenuto._sdk.declarations import declare_activity
+from tenuto._worker.attempt import Attempt, current_attempt
+from tenuto._worker.executors import Executor, OnLoop, OnThread, Proceed
+from tenuto._worker.heartbeats import beating
+from tenuto._worker.late_commits import put_up_fences
+from tenuto._worker.transactional import run_once
+from tenuto._worker.watchdog import name_task
+
+OuterStep: TypeAlias = Callable[[Attempt, Proceed], Awaitable[object]]
+InnerStep: TypeAlias = Callable[[Attempt, Executor, Proceed], Awaitable[object]]
+
+
+class ActivityRunner:
+    """Each step surrounds those after it. Between the two lists, the SDK calls `for_sdk()`."""
+
+    def outer_steps(self) -> Sequence[OuterStep]:
+        """On the worker's loop."""
+        return (
+            self.adopt_context,
+            self.heartbeat,
+            self.end_retries_on_final_errors,
+            self.fence_earlier_calls,
+            self.open_async_dependencies,
+        )
+
+    def inner_steps(self) -> Sequence[InnerStep]:
+        """In the executor, around the body."""
+        return self.open_scope, self.open_transaction, self.open_dependencies
+
+    def __init__(
+        self, app: Application, record: ActivityRecord, needs: Needs, instances: dict[type, object]
+    ) -> None:
+        self.record = record
+        self.needs = needs
+        self._app = app
+        self._framework = app.framework
+        self._function = record.function
+        for dependency in needs.function.values():
+            self._function = dependency.unwrap(self._function)
+        self._instance = record.owner
+        if isinstance(record.owner, type) and not needs.constructor:
+            # One for the worker, as with the plain SDK. With dependencies, one for each attempt.
+            if record.owner not in instances:
+                instances[record.owner] = record.owner()
+            self._instance = instances[record.owner]
+
+    def hints(self, count: int) -> list[Hint] | None:
+        return self.record.signature.hints(count) if self.record.name else None
+
+    def for_sdk(self) -> Function:
+        record = self.record
+        function = (OnLoop if record.declared.is_async else OnThread).for_sdk(self._run_inner)
+        for name in ("__module__", "__name__", "__qualname__", "__doc__"):
+            setattr(function, name, getattr(record.function, name))
+        declare_activity(function, record.declared, record.signature.returns)
+        return function
+
+    async def run_outer(self, proceed: Proceed) -> object:
+        for step in reversed(self.outer_steps()):
+            proceed = functools.partial(step, current_attempt.get(), proceed)
+        return await proceed()
+
+    async def _run_inner(self, executor: Executor, args: Sequence[object]) -> object:
+        attempt = current_attempt.get()
+        if self.record.declared.is_async:
+            name_task(self.record.where)
+        proceed: Proceed = functools.partial(self.call_body, attempt, executor, args)
+        for step in reversed(self.inner_steps()):
+            proceed = functools.partial(step, attempt, executor, proceed)
+        return await proceed()
+
+    async def adopt_context(self, attempt: Attempt, proceed: Proceed) -> object:
+        adopt_context(attempt.headers)
+        return await proceed()
+
+    async def heartbeat(self, attempt: Attempt, proceed: Proceed) -> object:
+        with beating(attempt) if self.record.behaviour.auto_heartbeat else nullcontext():
+            return await proceed()
+
+    async def end_retries_on_final_errors(self, attempt: Attempt, proceed: Proceed) -> object:
+        final: tuple[type[BaseException], ...] = (
+            PayloadTooLargeError,
+            *self.record.behaviour.non_retryable,
+        )
+        try:
+            return await proceed()
+        except final as error:
+            raise _as_final(error) from error.__cause__
+
+    async def fence_earlier_calls(self, attempt: Attempt, proceed: Proceed) -> object:
+        if attempt.note.fences and self._app.databases:
+            await asyncio.to_thread(put_up_fences, self._app, attempt)
+        return await proceed()
+
+    async def open_async_dependencies(self, attempt: Attempt, proceed: Proceed) -> object:
+        """Those of a `def` activity, whose thread has no loop for them."""
+        if self.record.declared.is_async:
+            return await proceed()
+        on_the_loop = (each for each in self.needs if each.needs_loop(attempt.lifetime))
+        async with OnLoop().injecting(attempt, on_the_loop):
+            return await proceed()
+
+    async def open_scope(self, attempt: Attempt, executor: Executor, proceed: Proceed) -> object:
+        async with executor.scope(self._framework):
+            return await proceed()
+
+    async def open_transaction(
+        self, attempt: Attempt, executor: Executor, proceed: Proceed
+    ) -> object:
+        if not self.record.behaviour.transactional:
+            return await proceed()
+        return await run_once(self._app, self.record, attempt, executor, proceed)
+
+    async def open_dependencies(
+        self, attempt: Attempt, executor: Executor, proceed: Proceed
+    ) -> object:
+        async with executor.injecting(attempt, self.needs):
+            return await proceed()
+
+    async def call_body(
+        self, attempt: Attempt, executor: Executor, args: Sequence[object]
+    ) -> object:
+        return attempt.keep(await executor.call_body(lambda: self._call(attempt, args)))
+
+    def _call(self, attempt: Attempt, args: Sequence[object]) -> object:
+        record, needs = self.record, self.needs
+        injected = {name: attempt.injected[each] for name, each in needs.function.items()}
+        if record.owner is None:
+            return self._function(*args, **injected)
+        instance = self._instance
+        if needs.constructor and isinstance(instance, type):
+            instance = instance(
+                **{name: attempt.injected[each] for name, each in needs.constructor.items()}
+            )
+        return self._function(instance, *args, **injected)
+
+
+def _as_final(error: BaseException) -> ApplicationError:
+    final = ApplicationError(str(error), type=type(error).__name__, non_retryable=True)
+    if isinstance(error, ApplicationError):
+        final = ApplicationError(
+            error.message, *error.details, type=error.type or final.type, non_retryable=True
+        )
+    return final.with_traceback(error.__traceback__)

@@ -1,0 +1,178 @@
+"""What a workflow tells each call of an activity, so that its writes happen once and in time.
+
+A local activity runs before its call is in the history. If the workflow's task then fails, the
+code runs again, and may make its calls in another order. So a call is known by its number only
+where no other order is possible, and else by its arguments.
+"""
+
+import asyncio
+import hashlib
+import json
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from datetime import UTC, datetime
+from typing import NamedTuple, Self
+
+from temporalio import worker, workflow
+from temporalio.api.common.v1 import Payload
+
+from tenuto._payloads.leaves import children
+from tenuto._sdk.workflows import next_activity_number
+from tenuto._workflow.blocks import ActivityInput
+
+HEADER = "tenuto-call-v1"
+
+_TIME = re.compile(rb"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{6})|(\d{10}[\d.]*)")
+
+_compensated: ContextVar[Collection[object] | None] = ContextVar("tenuto_undoing", default=None)
+
+
+class Fence(NamedTuple):
+    """A transactional call that must not commit any more, and the database where it would."""
+
+    token: str
+    using: str | None
+
+
+class CallNote(NamedTuple):
+    """The header's content."""
+
+    name: str | None = None
+    """What a local call is known by, whatever the order."""
+    number: str | None = None
+    """The SDK's number for a local call that was given no id. A long back-off changes its id."""
+    is_in_line: bool = False
+    """Whether that number can't shift."""
+    token: str | None = None
+    """What a later call would fence this one by."""
+    fences: Sequence[Fence] = ()
+
+    @classmethod
+    def read(cls, headers: Mapping[str, Payload]) -> Self:
+        if HEADER not in headers:
+            return cls()
+        note = json.loads(headers[HEADER].data)
+        note["fences"] = [Fence(*each) for each in note.get("fences", ())]
+        return cls(**note)
+
+    @property
+    def known_as(self) -> str | None:
+        return self.number if self.number and self.is_in_line else self.name
+
+    def add_to(self, headers: Mapping[str, Payload]) -> Mapping[str, Payload]:
+        note = {name: value for name, value in self._asdict().items() if value}
+        if not note:
+            return headers
+        payload = Payload(metadata={"encoding": b"json/plain"}, data=json.dumps(note).encode())
+        return {**headers, HEADER: payload}
+
+
+@contextmanager
+def compensating(steps: Collection[object]) -> Iterator[None]:
+    """Every activity inside carries the fences, those of `steps` that are still open too."""
+    outer = _compensated.get()
+    _compensated.set(steps)
+    try:
+        yield
+    finally:
+        _compensated.set(outer)
+
+
+class Calls:
+    """One run's calls."""
+
+    def __init__(self, *, is_in_line: bool) -> None:
+        self.is_in_line = is_in_line
+        """Whether the code has done one thing at a time, and nothing could have come between."""
+        self._latest: asyncio.Future[object] | None = None
+        self._times_made: Counter[str] = Counter()
+        self._clock_readings: set[bytes] = set()
+        self._unsettled: dict[asyncio.Future[object], Fence] = {}
+
+    @classmethod
+    def of_this_run(cls) -> "Calls":
+        """A runner of the app's own makes none."""
+        attributes = vars(asyncio.get_running_loop())
+        calls: Calls = attributes.get("calls") or cls(is_in_line=False)
+        attributes["calls"] = calls
+        return calls
+
+    def note_clock(self, nanoseconds: int) -> None:
+        seconds = nanoseconds / 1e9
+        fraction = datetime.fromtimestamp(seconds, UTC).microsecond
+        self._clock_readings |= {b"%d" % nanoseconds, b"%r" % seconds}
+        self._clock_readings |= {b".%06d" % fraction} if fraction else set()
+
+    def describe(self, input: ActivityInput, *, is_own: bool, is_transactional: bool) -> CallNote:
+        if self._latest and not self._latest.done():
+            self.is_in_line = False
+        number = str(next_activity_number())
+        note = CallNote()
+        if isinstance(input, worker.StartLocalActivityInput):
+            note = CallNote(
+                self._name(input), None if input.activity_id else number, self.is_in_line
+            )
+        if is_transactional:
+            token = f"{input.activity} {note.known_as}" if note.name else number
+            note = note._replace(token=token)
+        steps = _compensated.get()
+        if is_transactional or (is_own and steps is not None):
+            note = note._replace(fences=list(self._fences(steps or ())))
+        return note
+
+    def follow(self, handle: asyncio.Future[object], note: CallNote, fence: Fence | None) -> None:
+        self._latest = handle
+        if fence:
+            self._unsettled[handle] = fence
+        if fence or note.fences:
+            handle.add_done_callback(lambda _: self._settle(handle, note))
+
+    def _settle(self, handle: asyncio.Future[object], note: CallNote) -> None:
+        if handle.cancelled():
+            return
+        error = handle.exception()
+        # Either way its last attempt had the call's lock, so no earlier one can commit.
+        if error is None or getattr(error.__cause__, "non_retryable", False):
+            self._unsettled.pop(handle, None)
+        if error is None and note.fences:
+            self._unsettled = {h: f for h, f in self._unsettled.items() if f not in note.fences}
+
+    def _fences(self, given_up: Collection[object]) -> Iterable[Fence]:
+        return (f for handle, f in self._unsettled.items() if handle.done() or handle in given_up)
+
+    def _name(self, input: worker.StartLocalActivityInput) -> str:
+        name = input.activity_id or self._digest(input.args)
+        times = self._times_made[f"{input.activity} {name}"]
+        self._times_made[f"{input.activity} {name}"] += 1
+        return f"{name} #{times}" if times else name
+
+    def _digest(self, args: Sequence[object]) -> str:
+        """Without what differs when a task runs again: the clock, and the order of sets."""
+        digest = hashlib.sha256()
+        for value in args:
+            if isinstance(value, Iterator):  # Reading it would use it up.
+                continue
+            data = workflow.payload_converter().to_payloads([value])[0].data
+            if self._clock_readings:
+                data = _TIME.sub(self._unless_from_the_clock, data)
+            if data[:1] in (b"[", b"{") and _holds_set(value):
+                data = json.dumps(_in_order(json.loads(data))).encode()
+            digest.update(b"%d:%b" % (len(data), data))
+        return digest.hexdigest()[:32]
+
+    def _unless_from_the_clock(self, time: re.Match[bytes]) -> bytes:
+        # `workflow.now() + timedelta(days=30)` still has the clock's microseconds.
+        return b"0" if (time[1] or time[2]) in self._clock_readings else time[0]
+
+
+def _holds_set(value: object) -> bool:
+    return isinstance(value, set | frozenset) or any(map(_holds_set, children(value)))
+
+
+def _in_order(tree: object) -> object:
+    if isinstance(tree, dict):
+        return {key: _in_order(item) for key, item in tree.items()}
+    return sorted(map(_in_order, tree), key=json.dumps) if isinstance(tree, list) else tree

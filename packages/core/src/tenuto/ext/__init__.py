@@ -1,0 +1,63 @@
+"""What an extension for a web framework needs, beyond the names that an app uses.
+
+docs/extensions.md builds one with these alone.
+"""
+
+from tenuto._app.framework import Framework
+from tenuto._base.durations import as_timedelta
+from tenuto._base.extras import require
+from tenuto._base.generics import Run
+from tenuto._base.problems import Problem
+from tenuto._context.requests import RequestValues
+from tenuto._context.values import request_context
+from tenuto._database.dialects import Execute
+from tenuto._database.hazards import OutboxCall
+from tenuto._database.setting import sqlalchemy_databases
+from tenuto._database.stores import Databases, Store, Transaction
+from tenuto._http.replies import Reply
+from tenuto._http.starting import ReplyOptions
+from tenuto._injection.providers import Need, Provider
+from tenuto._inspection.outbox import OutboxOverview, OutboxRequest
+from tenuto._inspection.reports import Report, Step, Summary
+from tenuto._payloads.writing import plain_form
+from tenuto._settings.model import SettingsArguments
+from tenuto.ext._commands import add_commands, run_command
+from tenuto.ext._extension import Chooser, Extension, reload_settings, worker_in_app
+from tenuto.ext._http import CodecEndpoint, Replies
+from tenuto.ext._inspector import Inspector
+
+__all__ = [
+    "Chooser",
+    "CodecEndpoint",
+    "Databases",
+    "Execute",
+    "Extension",
+    "Framework",
+    "Inspector",
+    "Need",
+    "OutboxCall",
+    "OutboxOverview",
+    "OutboxRequest",
+    "Problem",
+    "Provider",
+    "Replies",
+    "Reply",
+    "ReplyOptions",
+    "Report",
+    "RequestValues",
+    "Run",
+    "SettingsArguments",
+    "Step",
+    "Store",
+    "Summary",
+    "Transaction",
+    "add_commands",
+    "as_timedelta",
+    "plain_form",
+    "reload_settings",
+    "request_context",
+    "require",
+    "run_command",
+    "sqlalchemy_databases",
+    "worker_in_app",
+]

@@ -1,0 +1,94 @@
+"""The HTTP helpers, as replies that an extension turns into its own responses."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import ClassVar, Unpack
+
+from tenuto._base.loops import run_blocking
+from tenuto._client.bridge import block, block_with_context
+from tenuto._http import codec, errors, starting
+from tenuto._http.replies import Reply
+from tenuto._temporal.temporal import Temporal
+
+
+class Replies:
+    """The replies that docs/http.md describes, for one app."""
+
+    KEY_HEADER: ClassVar[str] = starting.KEY_HEADER
+    """The header whose value `start` takes as `key`."""
+    MAX_KEY_LENGTH: ClassVar[int] = starting.MAX_KEY_LENGTH
+    """The most characters that a key may have."""
+    ERRORS: ClassVar[Mapping[type[Exception], tuple[int, str]]] = errors.STATUSES
+    """The errors that have a reply, with its status and its words."""
+
+    def __init__(self, temporal: Temporal) -> None:
+        self._app = temporal._application
+
+    @staticmethod
+    def to_error(error: Exception) -> Reply | None:
+        """The reply to one of `ERRORS`, and None for any other."""
+        return errors.reply_to(error)
+
+    async def astart(
+        self,
+        key: str | None,
+        workflow: object,
+        args: Sequence[object],
+        status_url: Callable[[str], object],
+        **options: Unpack[starting.ReplyOptions],
+    ) -> Reply:
+        """Start a workflow. Answer with its result if that comes within `wait`, or with 202."""
+        return await starting.start_reply(self._app, key, workflow, args, status_url, {**options})
+
+    def start(
+        self,
+        key: str | None,
+        workflow: object,
+        args: Sequence[object],
+        status_url: Callable[[str], object],
+        **options: Unpack[starting.ReplyOptions],
+    ) -> Reply:
+        """`astart` for a blocking view."""
+        return block_with_context(
+            self._app, self.astart, key, workflow, args, status_url, **options
+        )
+
+    async def astatus(self, workflow_id: str) -> Reply:
+        """How a workflow stands. The view must first check that the caller may know."""
+        return await starting.status_reply(self._app, workflow_id)
+
+    def status(self, workflow_id: str) -> Reply:
+        """`astatus` for a blocking view."""
+        return block(self.astatus, workflow_id)
+
+
+class CodecEndpoint:
+    """The endpoint through which Temporal's UI and CLI read encrypted payloads."""
+
+    ACTIONS: ClassVar[tuple[str, ...]] = codec.ACTIONS
+    """The last part of each of its paths."""
+    BYTES_TO_READ: ClassVar[int] = codec.MAX_BODY_BYTES + 1
+    """Read no more of a body than this."""
+
+    def __init__(self, temporal: Temporal) -> None:
+        self._app = temporal._application
+
+    @staticmethod
+    def require_check(authorize: object) -> None:
+        """Raise ConfigurationError unless the app has given a function that guards it."""
+        codec.require_check(authorize)
+
+    def preflight(self) -> Reply:
+        """The reply to OPTIONS, which needs no authorisation."""
+        return codec.preflight(self._app)
+
+    def refusal(self, verdict: object, content_type: str | None) -> Reply | None:
+        """Ask before reading the body, with what the app's `authorize` returned."""
+        return codec.refusal(self._app, verdict, content_type)
+
+    async def aconvert(self, action: str, body: bytes) -> Reply:
+        """Encode or decode the payloads in a request's body."""
+        return await codec.convert(self._app, action, body)
+
+    def convert(self, action: str, body: bytes) -> Reply:
+        """`aconvert` for a blocking view."""
+        return run_blocking(self.aconvert(action, body))

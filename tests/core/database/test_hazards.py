@@ -1,0 +1,208 @@
+"""Set-ups in which the outbox and the app's own writes would not go together."""
+
+import gc
+from contextlib import suppress
+
+import pytest
+from django.db import connections, transaction
+from django.test import override_settings
+from sqlalchemy import Column, Integer, MetaData, Table, create_engine, text
+from sqlalchemy.orm import Session
+
+import tenuto
+from scripts.processes import wait_until
+from scripts.servers import PostgresServer
+from tenuto._database import hazards
+from tenuto.sqlalchemy import current_session, metadata
+from tests.core.outbox.outboxes import exists, rows
+from tests.site.flows import Inbox
+from tests.site.store.models import Order
+
+POST = """
+    @workflow.defn
+    class Flow:
+        @workflow.run
+        async def run(self, entry: str) -> str:
+            return await post.execute(entry)
+"""
+
+
+@pytest.fixture(autouse=True)
+def warn_again():
+    hazards.warn_of_write_elsewhere.cache_clear()
+
+
+@pytest.fixture
+def second_engine(tmp_path):
+    engine = create_engine(f"sqlite:///{tmp_path}/second.db")
+    yield engine
+    engine.dispose()
+
+
+@pytest.fixture
+def elsewhere(second_engine):
+    table = Table("elsewhere", MetaData(), Column("number", Integer))
+    table.create(second_engine)
+    return table
+
+
+class OrdersElsewhere:
+    def db_for_write(self, model, **_):
+        return "lite" if model is Order else None
+
+    db_for_read = db_for_write
+
+
+def post(store, id, entry):
+    with store.temporal.worker():
+        store.temporal.client.execute_workflow("Flow", entry, id=f"{id}-{entry}")
+
+
+@override_settings(DATABASE_ROUTERS=[OrdersElsewhere()])
+def test_an_attempt_whose_model_is_routed_to_another_database(with_ledger, id, caplog):
+    def hook(what):
+        Order.objects.create(reference=id) if what == "write" else Order.objects.count()
+
+    store = with_ledger("django-postgres", POST, hook)
+    post(store, id, "read")
+    assert caplog.messages == []
+    post(store, id, "write")
+    [warning] = caplog.messages
+    assert "post writes to the database 'lite'" in warning
+    assert 'using="lite"' in warning
+
+
+@pytest.mark.parametrize("how", ["bind", "engine"])
+def test_an_attempt_that_writes_through_another_engine(
+    with_ledger, second_engine, elsewhere, id, caplog, how
+):
+    def hook(what):
+        statement = elsewhere.insert().values(number=1) if what == "write" else elsewhere.select()
+        if how == "bind":
+            current_session().execute(statement, bind_arguments={"bind": second_engine})
+        else:
+            with second_engine.begin() as connection:
+                connection.execute(statement)
+
+    store = with_ledger("sync-postgres", POST, hook)
+    post(store, id, "read")
+    assert caplog.messages == []
+    post(store, id, "write")
+    assert "second.db' outside of its transaction" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("sql", "is_write"),
+    [
+        ("  /* view */ update a set b = 1", True),
+        ("WITH old AS (SELECT 1) DELETE FROM a", True),
+        ("WITH old AS (SELECT 1) SELECT * FROM a FOR UPDATE NOWAIT", False),
+        ("SELECT 'DELETE FROM a'", False),
+    ],
+)
+def test_what_counts_as_a_write(sql, is_write):
+    assert hazards.is_write(sql) is is_write
+
+
+def test_an_outbox_beside_a_transaction_on_another_alias(make_store, no_quick_send, id, caplog):
+    outbox = make_store("django-postgres").temporal.outbox
+    outbox().start_workflow(Inbox.run, [], id=id)
+    with transaction.atomic(), transaction.atomic("lite"):
+        outbox().start_workflow(Inbox.run, [], id=id)
+    assert caplog.messages == []
+    with transaction.atomic("lite"):
+        outbox().start_workflow(Inbox.run, [], id=id)
+    [warning] = caplog.messages
+    assert warning.startswith(f"{__file__}, line ")
+    assert 'Use outbox(using="lite").' in warning
+
+
+def test_an_outbox_in_a_session_that_writes_to_another_bind(
+    make_store, no_quick_send, second_engine, elsewhere, id, caplog
+):
+    store = make_store("sync-postgres")
+    for statement in (elsewhere.select(), elsewhere.insert().values(number=1)):
+        assert caplog.messages == []
+        with store.sessions(binds={elsewhere: second_engine}) as session, session.begin():
+            store.temporal.outbox(session).start_workflow(Inbox.run, [], id=id)
+            session.execute(statement)
+    assert "don't commit or roll back together" in caplog.text
+
+
+def test_a_session_on_another_host_whose_database_has_the_same_name(make_store, id):
+    store = make_store("sync-postgres")
+    name = store.url.rpartition("/")[2]
+    with PostgresServer() as other:
+        other.query(f"CREATE DATABASE {name}")
+        engine = create_engine(other.url(name, "postgresql+psycopg"))
+        metadata.create_all(engine)
+        with (
+            Session(engine) as session,
+            pytest.raises(tenuto.ConfigurationError, match="on another database"),
+        ):
+            store.temporal.outbox(session).start_workflow(Inbox.run, [], id=id)
+        engine.dispose()
+
+
+@pytest.mark.parametrize(
+    "store",
+    ["sync-postgres", "async-postgres", "sync-mysql-committed", "sync-sqlite"],
+    indirect=True,
+)
+def test_a_session_that_reaches_the_same_database_by_another_address(store, id, caplog):
+    engine = create_engine(store.url.replace("127.0.0.1", "localhost").replace("/app.", "/./app."))
+    with Session(engine) as session, session.begin():
+        store.temporal.outbox(session).start_workflow(Inbox.run, [], id=id)
+    engine.dispose()
+    wait_until(lambda: exists(store, id))
+    assert caplog.messages == []
+
+
+@pytest.mark.parametrize(
+    "store", ["sync-postgres", "async-postgres", "flask-sqlite"], indirect=True
+)
+def test_a_call_after_the_commit_is_warned_of_when_its_session_closes(store, id, caplog):
+    with store.transaction() as outbox:
+        store.session.commit()
+        outbox.start_workflow(Inbox.run, [], id=id)
+        store.session.close()
+    [warning] = caplog.messages
+    assert f"start of {id!r} will never be sent" in warning
+    assert rows(store) == []
+
+
+@pytest.mark.parametrize("store", ["sync-postgres"], indirect=True)
+def test_a_session_that_is_dropped_is_warned_of_too(store, id, caplog):
+    store.temporal.outbox(store.sessions()).get_workflow_handle(id).cancel()
+    gc.collect()
+    assert caplog.messages[0].startswith(f"{__file__}, line ")
+
+
+@pytest.mark.parametrize("store", ["sync-postgres", "async-postgres"], indirect=True)
+def test_a_deliberate_rollback_is_quiet(store, no_quick_send, id, caplog):
+    with store.transaction() as outbox:
+        outbox.start_workflow(Inbox.run, [], id=id)
+        store.session.rollback()
+        with store.savepoint_rolled_back():
+            outbox.start_workflow(Inbox.run, [], id=id)
+        store.session.close()
+    gc.collect()
+    assert caplog.messages == []
+
+
+@pytest.mark.parametrize("store", ["sync-postgres"], indirect=True)
+def test_an_exception_and_a_connection_of_the_apps_own_are_quiet(store, no_quick_send, id, caplog):
+    with suppress(LookupError), store.sessions() as session:
+        store.temporal.outbox(session).start_workflow(Inbox.run, [], id=id)
+        raise LookupError
+    with store.sessions.kw["bind"].begin() as connection, Session(connection) as session:
+        connection.execute(text("SELECT 1"))
+        store.temporal.outbox(session).start_workflow(Inbox.run, [], id=id)
+    assert (caplog.messages, rows(store)) == ([], [("start", "waiting")])
+
+
+def test_with_djangos_autocommit_off_an_attempt_still_commits(with_ledger, id, monkeypatch):
+    store = with_ledger("django-postgres", POST)
+    monkeypatch.setitem(connections.settings["default"], "AUTOCOMMIT", False)
+    post(store, id, "entry")
+    assert store.ledger() == ["entry"]

@@ -1,0 +1,108 @@
+import importlib
+import sys
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+from django.test import override_settings
+from django.utils import timezone
+from temporalio.client import WorkflowFailureError
+
+from scripts.processes import wait_until
+from tests.helpers import command
+from tests.site.store.models import Order
+
+django_tasks = pytest.importorskip("django.tasks", reason="django.tasks is new in Django 6")
+TASKS = {
+    "default": {
+        "BACKEND": "tenuto_django.tasks.TemporalBackend",
+        "QUEUES": ["default", "store-mail"],
+    }
+}
+
+
+@pytest.fixture
+def tasks(temporal):
+    with override_settings(TASKS=TASKS):
+        module = importlib.import_module("tests.site.store.tasks")
+        module.ran.clear()
+        with temporal.worker():
+            yield module
+
+
+def finished(result):
+    wait_until(lambda: result.refresh() or result.is_finished)
+    return result
+
+
+def test_a_result_and_the_three_signals(tasks):
+    signals, heard = importlib.import_module("django.tasks.signals"), []
+
+    def hear(sender, task_result, **_):
+        heard.append((sender.__name__, task_result.id, task_result.status))
+
+    for signal in (signals.task_enqueued, signals.task_started, signals.task_finished):
+        signal.connect(hear)
+    result = tasks.total.enqueue(1, second=2)
+    assert (result.status, result.attempts) == ("READY", 0)
+    assert (finished(result).return_value["sum"], result.attempts) == (3, 1)
+    assert result.enqueued_at <= result.started_at <= result.finished_at
+    assert sorted(heard) == [
+        ("TemporalBackend", result.id, status) for status in ("READY", "RUNNING", "SUCCESSFUL")
+    ]
+    assert tasks.total.get_result(result.id).kwargs == {"second": 2}
+
+
+async def test_an_async_task_with_context_on_its_queue(tasks, id):
+    result = await tasks.send.aenqueue(id)
+    while not result.is_finished:
+        await result.arefresh()
+    assert result.return_value == [1, result.id, "store-mail"]
+    assert await Order.objects.filter(reference=id).aexists()
+
+
+def test_djangos_highest_priority_is_temporals_first(tasks):
+    results = [tasks.total.using(priority=each).enqueue(0) for each in (100, 1, 0, -1, -100)]
+    assert [finished(result).return_value["priority"] for result in results] == [1, 2, 3, 4, 5]
+
+
+def test_run_after(tasks):
+    later = timezone.now() + timedelta(seconds=1.5)
+    result = finished(tasks.total.using(run_after=later).enqueue(0))
+    assert result.started_at >= later == tasks.total.get_result(result.id).task.run_after
+
+
+def test_a_failure_is_not_retried_and_keeps_its_traceback(tasks):
+    result = finished(tasks.fail.enqueue())
+    assert (result.status, result.errors[0].exception_class, tasks.ran) == (
+        "FAILED",
+        LookupError,
+        ["fail"],
+    )
+    assert 'raise LookupError("no such order")' in result.errors[0].traceback
+    with pytest.raises(django_tasks.exceptions.TaskResultDoesNotExist):
+        tasks.fail.get_result("absent")
+
+
+@pytest.mark.parametrize("path", ["tests.site.store.tasks.undeclared", "os.getcwd", "this.s", "x"])
+def test_only_declared_tasks_run(tasks, temporal, id, path):
+    enqueued = {
+        "path": path,
+        "args": [],
+        "kwargs": {},
+        "backend": "default",
+        "queue_name": "default",
+        "priority": 0,
+        "run_after": None,
+        "enqueued_at": "2026-01-01T00:00:00Z",
+        "timeout": "PT1M",
+    }
+    with pytest.raises(WorkflowFailureError) as caught:
+        temporal.client.execute_workflow("django.tasks.v1", enqueued, id=id)
+    assert caught.value.cause.cause.message == f"{path} is not a declared task."
+    assert (tasks.ran, "this" in sys.modules) == ([], False)
+
+
+def test_a_history_of_version_1_replays(tasks, temporal):
+    saved = Path(__file__).parents[1] / "histories" / "django-task.json"
+    assert command(temporal, "replay", str(saved)).endswith("1 replayed, 0 failed\n")

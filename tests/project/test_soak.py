@@ -1,0 +1,31 @@
+import sys
+from pathlib import Path
+
+import pytest
+
+from scripts.processes import Process
+
+pytestmark = [pytest.mark.once, pytest.mark.timeout(600)]
+
+
+def soak(*options):
+    command = (sys.executable, "-m", "scripts.soak", "--seed=1", *options)
+    with Process(*command, cwd=Path(__file__).parents[2]) as process:
+        return process.wait(550), process.output
+
+
+@pytest.mark.usefixtures("mysql")
+def test_a_short_soak_finds_nothing():
+    status, said = soak(
+        "--setup=django-mysql-repeatable-encrypted", "--requests=500", "--faults=12"
+    )
+    assert status == 0, said
+    assert "0 lost, 0 doubled, 0 orphaned, 0 out of order, 0 overtaken" in said
+
+
+def test_the_checker_sees_a_safeguard_that_is_taken_out():
+    options = ("--setup=fastapi-postgres-encrypted", "--requests=400", "--faults=0")
+    status, said = soak(*options, "--without=late-commit")
+    assert status == 1, said
+    assert ", seed 1: " in said
+    assert "followed its undoing" in said.partition("The story of")[2]
