@@ -68,7 +68,10 @@ class Behaviour:
 
 
 class Activity(Generic[P, Called, Result]):
-    """A function that workflows run as an activity. Calling it runs the plain function."""
+    """What `@tenuto.activity` makes of a function. Calling it runs the plain function.
+
+    Its type parameters are the function's parameters, what a plain call returns, and its result.
+    """
 
     __name__: str
 
@@ -188,7 +191,7 @@ class _Decorator(Protocol):
     @overload
     def __call__(
         self, function: Callable[P, Coroutine[Any, Any, Result]], /
-    ) -> Activity[P, Coroutine[Any, Any, Result], Result]: ...
+    ) -> Activity[P, Coroutine[object, object, Result], Result]: ...
     @overload
     def __call__(self, function: Callable[P, Result], /) -> Activity[P, Result, Result]: ...
 
@@ -204,7 +207,20 @@ def activity(
     using: str | None = None,
     **options: Unpack[ActivityOptions],
 ) -> _Decorator:
-    """Declare an activity, with the SDK's options as its defaults. See docs/activities.md."""
+    """Declare an activity, with the SDK's options as its defaults.
+
+    It needs `start_to_close_timeout` or `schedule_to_close_timeout`. Every duration is seconds or
+    a timedelta.
+
+    Args:
+        name: What histories call it, if not the function's name.
+        non_retryable: Exception classes that end the retries, with their subclasses.
+        auto_heartbeat: Heartbeat for it, so that a dead worker is noticed within seconds.
+        no_thread_cancel_exception: Never interrupt a `def` activity between two lines.
+        remote: It is a typed stub for another service's activity, and needs a `task_queue`.
+        transactional: Commit its writes together with its result, so that they happen once.
+        using: The Django database of that transaction.
+    """
     if misused:
         raise ConfigurationError(_needs_timeout(getattr(misused[0], "__name__", "An activity")))
     errors = tuple(non_retryable) if isinstance(non_retryable, tuple | list) else (non_retryable,)

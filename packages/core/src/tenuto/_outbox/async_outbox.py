@@ -182,9 +182,7 @@ class AsyncOutbox(AsyncWriter):
         **options: Unpack[JobOptions]
     ) -> None: ...
     # fmt: on
-    async def start_activity(
-        self, activity: AnyMethod[T], /, *values: object, **options: object
-    ) -> None:
+    async def start_activity(self, activity: object, /, *values: object, **options: object) -> None:
         """Start one activity as a background job, with the commit."""
         await self._write(self._client.start_activity, activity, *values, **options)
 

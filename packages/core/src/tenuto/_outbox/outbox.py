@@ -182,7 +182,7 @@ class Outbox(Writer):
         **options: Unpack[JobOptions]
     ) -> None: ...
     # fmt: on
-    def start_activity(self, activity: AnyMethod[T], /, *values: object, **options: object) -> None:
+    def start_activity(self, activity: object, /, *values: object, **options: object) -> None:
         """Start one activity as a background job, with the commit."""
         self._write(self._client.start_activity, activity, *values, **options)
 

@@ -18,6 +18,7 @@ from tenuto._sdk.activities import UNREADABLE_ARGUMENTS
 from tenuto._sdk.logs import mute_failure_warnings
 from tenuto._worker.attempt import Attempt, current_attempt
 from tenuto._worker.late_commits import CancelRequestedError, TimedOutError
+from tenuto._worker.tracebacks import trim_traceback
 
 logger = logging.getLogger("tenuto.activity")
 
@@ -64,6 +65,7 @@ class Supervisor:
                 raise
             activity.raise_complete_async()  # So that its workflow gets the server's own timeout.
         except Exception as error:
+            trim_traceback(error)
             if clearer := _about_arguments(start, error):
                 self._report(start, clearer)
                 raise clearer from None
