@@ -16,6 +16,8 @@ from temporalio.common import RetryPolicy
 import tenuto
 from tenuto_fastapi import SyncTemporalClient, Temporal, TemporalClient
 
+pytest.importorskip("fastapi", minversion="0.121", reason="Depends has no scope")
+
 ONCE = {"start_to_close_timeout": 100, "retry_policy": RetryPolicy(maximum_attempts=1)}
 events, state = [], {}
 
