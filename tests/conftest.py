@@ -8,6 +8,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 import tenuto
 from scripts import release
@@ -72,6 +73,20 @@ def released(tmp_path_factory):
     if not release.is_in_the_history():
         pytest.skip(f"this checkout lacks the commit {release.RELEASE}")
     return release.export(tmp_path_factory.mktemp("release"))
+
+
+@pytest.fixture
+def page():
+    """In a real browser."""
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not (chromium or os.environ.get("CI")):
+        pytest.skip("Chromium is not installed")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=quiet)
+        expect.set_options(timeout=20_000)
+        yield browser.new_page(viewport={"width": 1200, "height": 820})
+        browser.close()
 
 
 @pytest.fixture

@@ -66,9 +66,10 @@ class Faults:
         process.send_to_all(signal.SIGCONT)
 
     def skew_a_clock(self):
-        seconds = self._random.choice((-120, 120, 120))
-        name = self.kill(skew=seconds)
-        self._network.do(self._network.hold, "outbox", 10)
+        # A relay that is ahead would take leases, and a sender that is behind would lose them.
+        among, seconds = self._random.choice(((WORKERS, 120), (WEB, -120)))
+        name = self.kill(among, skew=seconds)
+        self._network.do(self._network.hold, "outbox", 40)
         return f"{name} by {seconds} s"
 
     def shrink_a_cache(self):
@@ -87,7 +88,7 @@ class Faults:
         self._network.do(self._network.drop_reply, "outbox", 40)
 
     def deliver_late(self):
-        self._network.do(self._network.deliver_late, "pinned", 15)
+        self._network.do(self._network.deliver_late, "to a run", 15)
 
     def lose_reports(self):
         for harm in (self._network.drop_request, self._network.drop_reply):

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 from collections import Counter, deque
 from contextlib import suppress
 
@@ -10,7 +11,7 @@ from temporalio.api.workflowservice import v1 as api
 
 from scripts.proxy import DroppedError
 
-_PINNED = ("SignalWorkflowExecution", "RequestCancelWorkflowExecution")
+_TO_A_RUN = ("Signal", "RequestCancel")
 _REPORTS = ("RespondActivityTaskCompleted", "RespondWorkflowTaskCompleted")
 _OUTBOX_REQUEST = re.compile(rb" outbox ([0-9a-f-]{36})")
 PAST_A_LEASE_SECONDS = 35
@@ -21,7 +22,7 @@ class Network:
     def __init__(self):
         self.overtaken = []
         """Requests that a second relay sent while the first had their lease."""
-        self._due = {"outbox": deque(), "pinned": deque(), "report": deque(), "task": deque()}
+        self._due = {"outbox": deque(), "to a run": deque(), "report": deque(), "task": deque()}
         self._held = Counter()
         self._late = set()
 
@@ -39,7 +40,7 @@ class Network:
             # One with markers comes from a task whose local activities have committed.
             sorts = ["task", "report"] if b"core_local_activity" in call.request else ["report"]
         elif (request := _OUTBOX_REQUEST.search(call.request)) and "Poll" not in call.name:
-            sorts = ["pinned", "outbox"] if call.name in _PINNED else ["outbox"]
+            sorts = ["to a run", "outbox"] if call.name.startswith(_TO_A_RUN) else ["outbox"]
             if self._held[request[1]]:
                 self.overtaken.append(request[1].decode())
         for sort in sorts:
@@ -64,7 +65,9 @@ class Network:
         return await call.forward()
 
     async def deliver_late(self, call):
-        """As from a relay that froze at the instant of sending."""
+        """As from a relay that froze at the instant of sending. The server can't refuse a start."""
+        if call.name.startswith("SignalWithStart") and not await _has_an_open_run(call):
+            return await call.forward()
 
         async def later():
             await asyncio.sleep(PAST_A_LEASE_SECONDS)
@@ -81,3 +84,16 @@ class Network:
         )
         await call.send_instead("RespondWorkflowTaskFailed", failed)
         return await call.forward()  # The server no longer knows it, so the worker evicts the run.
+
+
+async def _has_an_open_run(call):
+    start = api.SignalWithStartWorkflowExecutionRequest.FromString(call.request)
+    asked = api.DescribeWorkflowExecutionRequest(
+        namespace=start.namespace, execution={"workflow_id": start.workflow_id}
+    )
+    with suppress(grpc.aio.AioRpcError):
+        reply = await call.send_instead("DescribeWorkflowExecution", asked)
+        run = api.DescribeWorkflowExecutionResponse.FromString(reply).workflow_execution_info
+        # One that this very request has just begun doesn't count.
+        return not run.HasField("close_time") and run.start_time.seconds < time.time() - 1
+    return False

@@ -106,3 +106,18 @@ def test_only_declared_tasks_run(tasks, temporal, id, path):
 def test_a_history_of_version_1_replays(tasks, temporal):
     saved = Path(__file__).parents[1] / "histories" / "django-task.json"
     assert command(temporal, "replay", str(saved)).endswith("1 replayed, 0 failed\n")
+
+
+def test_a_task_that_exits_has_failed(tasks):
+    result = finished(tasks.leave.enqueue())
+    assert (result.status, result.errors[0].exception_class) == ("FAILED", SystemExit)
+    assert tasks.ran == ["leave"]
+
+
+def test_a_receiver_that_raises_does_not_run_the_task_again(tasks):
+    def receive(**_):
+        raise LookupError
+
+    importlib.import_module("django.tasks.signals").task_finished.connect(receive)
+    result = finished(tasks.total.enqueue(1))
+    assert (result.status, result.attempts) == ("SUCCESSFUL", 1)

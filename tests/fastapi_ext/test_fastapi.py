@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager
 
 import httpx2
 import pytest
-from fastapi import FastAPI, Request
+from fastapi import Depends, FastAPI, Request
 from fastapi.testclient import TestClient
 from starlette.authentication import AuthCredentials, SimpleUser
 from starlette.middleware.authentication import AuthenticationMiddleware
@@ -173,3 +173,21 @@ def test_a_worker_apart_runs_the_lifespan_and_no_second_worker(project, id):
     assert worker.wait_for("began").stop() == 0
     assert "finished with ['open']\nclosed\n" in worker.output
     assert worker.output.count("Tenuto worker is ready") == 1
+
+
+def test_a_def_dependency_binds_the_context_for_its_request(create_app):
+    def tenant(name: str = ""):
+        with tenuto.bind_context(**{"tenant": name} if name else {}):
+            yield
+
+    with TestClient(create_app(FastAPI(dependencies=[Depends(tenant)]))) as http:
+        for path in ("/async", "/sync"):
+            assert http.get(f"{path}?name=acme").json()["tenant"] == "acme"
+            assert "tenant" not in http.get(path).json()
+
+
+def test_declaring_a_schedule_in_a_route_is_an_error(create_app):
+    app = create_app(worker=False)
+    app.get("/plan")(lambda: tenuto.schedule("report", Look.run, every=60))
+    with pytest.raises(tenuto.TenutoError, match="use client.set_schedule"):
+        TestClient(app).get("/plan")

@@ -35,6 +35,7 @@ EXPORTS = {
         RequestValues Run SettingsArguments Step Store Summary Transaction add_commands as_timedelta
         plain_form reload_settings request_context require run_command sqlalchemy_databases
         worker_in_app""",
+    "tenuto.sentry": "TenutoIntegration",
     "tenuto.sqlalchemy": "add_tables current_session metadata",
     "tenuto.testing": "ActivityTimeout Started TemporalEnv TemporalTestMixin",
     "tenuto_django": "temporal",

@@ -1,12 +1,11 @@
 import os
-import shutil
 import sys
 from pathlib import Path
 
 import psutil
 import pytest
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from scripts.processes import Process, wait_until
 from scripts.sandbox import SANDBOX, Media, Shop, Trips, sandbox
@@ -14,8 +13,6 @@ from scripts.sandbox import SANDBOX, Media, Shop, Trips, sandbox
 pytestmark = pytest.mark.once
 
 ROOT = Path(__file__).parents[2]
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
 
 @pytest.mark.parametrize("folder", ["django_shop", "fastapi_trips", "flask_media"])
@@ -39,17 +36,6 @@ def test_the_demo_holds_and_leaves_nothing_running():
 def start():
     with sandbox() as (_, start):
         yield start
-
-
-@pytest.fixture
-def page():
-    if not (CHROMIUM or os.environ.get("CI")):
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
-        expect.set_options(timeout=20_000)
-        yield browser.new_page(viewport={"width": 1200, "height": 820})
-        browser.close()
 
 
 def follow(control):

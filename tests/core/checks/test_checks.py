@@ -1,7 +1,12 @@
+import re
+
 import pytest
+from django.test import override_settings
 
 import tenuto
+import tenuto_django
 from tenuto._checks import check
+from tests.helpers import command
 
 HEAD = """
     import dataclasses, tenuto
@@ -232,3 +237,89 @@ def test_only_an_injected_type_may_be_for_type_checkers_alone(problems):
     )
     assert "E007" in problems({"a.py": source % "int"})
     assert "E001: save needs the type of 'item' at run time" in problems({"a.py": source % "Item"})
+
+
+FOR_TYPE_CHECKERS = """
+    from __future__ import annotations
+    import dataclasses, tenuto, typing
+    from temporalio import workflow
+    if typing.TYPE_CHECKING:
+        from decimal import Decimal
+
+    @dataclasses.dataclass
+    class Price:
+        amount: Decimal
+"""
+
+
+@pytest.mark.parametrize("hint", ["Decimal", "Price", "list[Price]"])
+@pytest.mark.parametrize(
+    "definition",
+    [
+        "@tenuto.activity(start_to_close_timeout=5)\n    def pay(price: %s) -> None: ...",
+        "@workflow.defn\n    class Pay:\n        @workflow.run\n"
+        "        async def run(self, price: %s) -> None: ...",
+    ],
+)
+def test_a_type_that_is_imported_for_type_checkers_only(problems, definition, hint):
+    said = problems({"a.py": f"{FOR_TYPE_CHECKERS}\n    {definition % hint}"})
+    assert "'Decimal' is not defined" in said
+    assert "outside of `if TYPE_CHECKING`" in said
+
+
+@pytest.mark.parametrize("decorator", ["functools.cache", "contextlib.contextmanager"])
+def test_a_decorator_above_the_activity(problems, decorator):
+    above = f"import contextlib, functools\n    @{decorator}\n    @tenuto"
+    said = problems({"a.py": CHARGE.replace("@tenuto", above)})
+    assert "W008: PKG.a.charge has a decorator above" in said
+
+
+@pytest.mark.parametrize(
+    ("line", "zone", "said"),
+    [
+        ("30 2 * * *", "Europe/Paris", r"is skipped on \d{4}-03-\d\d"),
+        ("30 1 * * *", "America/New_York", r"runs twice on \d{4}-11-0\d"),
+        ("30 4 * * *", "Europe/Paris", "^$"),
+        ("30 2 * * MON", "Europe/Paris", "^$"),
+        ("30 * * * *", "Europe/Paris", "^$"),
+    ],
+)
+def test_a_cron_line_in_the_hour_when_the_clocks_change(problems, line, zone, said):
+    declared = f"\n    tenuto.schedule('s', Flow.run, cron={line!r}, time_zone={zone!r})"
+    assert re.search(said, problems({"a.py": flow() + declared}))
+
+
+def test_a_cron_line_with_no_zone_in_a_project_that_has_one(configure, package):
+    source = flow() + "\n    tenuto.schedule('s', Flow.run, cron='0 9 * * *')"
+    configure(MODULES=[package({"a.py": source})])
+    assert "W006" not in command(tenuto_django.temporal, "check")
+    with override_settings(TIME_ZONE="Asia/Tokyo"):
+        assert "runs in UTC, and the app's time zone" in command(tenuto_django.temporal, "check")
+
+
+def test_inject_with_postponed_annotations_gives_no_warning(problems):
+    source = """
+        from __future__ import annotations
+        from typing import Annotated
+        import tenuto
+        from dependency_injector.wiring import Provide, inject
+
+        @tenuto.activity(start_to_close_timeout=5)
+        @inject
+        def pay(gateway: Annotated[object, Provide["gateway"]]) -> None: ...
+    """
+    assert "E007" in problems({"a.py": source})  # A warning would have been raised.
+
+
+@pytest.mark.parametrize(
+    ("option", "said"),
+    [
+        ({"retryable": OSError}, "non_retryable="),
+        ({"retry_policy": 3}, "the SDK's RetryPolicy"),
+        ({"priority": "high"}, "a number from 1"),
+        ({"task_queue": 3}, "of the type str"),
+    ],
+)
+def test_a_wrong_option_is_refused_at_the_definition(option, said):
+    with pytest.raises(TypeError, match=said):
+        tenuto.activity(start_to_close_timeout=5, **option)(lambda: None)

@@ -150,5 +150,5 @@ async def test_list_pages_through_any_number(temporal, id):
 
     await asyncio.to_thread(wait_until, lambda: len(json.loads(listed("--json"))) == 1100)
     head, *rows = (await asyncio.to_thread(listed, "--limit=3")).splitlines()
-    assert head.split() == ["ID", "WORKFLOW", "STATUS", "STARTED"]
+    assert head.split() == ["ID", "WORKFLOW", "STATUS", "STARTED", "STUCK"]
     assert [row.split()[1:3] for row in rows] == [["Idle", "running"]] * 3

@@ -13,7 +13,7 @@ import tenuto
 from scripts.processes import wait_until
 from scripts.servers import PostgresServer
 from tenuto._database import hazards
-from tenuto.sqlalchemy import current_session, metadata
+from tenuto.sqlalchemy import add_tables, current_session, metadata
 from tests.core.outbox.outboxes import exists, rows
 from tests.site.flows import Inbox
 from tests.site.store.models import Order
@@ -206,3 +206,18 @@ def test_with_djangos_autocommit_off_an_attempt_still_commits(with_ledger, id, m
     monkeypatch.setitem(connections.settings["default"], "AUTOCOMMIT", False)
     post(store, id, "entry")
     assert store.ledger() == ["entry"]
+
+
+def test_an_outbox_call_in_autocommit_is_warned_of(make_store, id, caplog):
+    store = make_store("sync-postgres")
+    engine = store.sessions.kw["bind"].execution_options(isolation_level="AUTOCOMMIT")
+    with Session(engine) as session:
+        store.temporal.outbox(session).start_workflow(Inbox.run, [], id=id)
+        session.commit()
+    assert "sent even after a rollback" in caplog.text
+
+
+def test_the_tables_stay_in_the_default_schema():
+    own = MetaData(schema="shop")
+    add_tables(own)
+    assert sorted(own.tables) == ["tenuto_outbox", "tenuto_result"]

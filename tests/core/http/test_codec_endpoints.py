@@ -122,3 +122,60 @@ def test_temporals_own_cli_reads_through_it(site, configure, temporal, server, i
     assert "a-secret-name" in site.run(
         *show, f"--codec-endpoint=http://127.0.0.1:{port}/codec", "--codec-auth=ok"
     )
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("how", ["a token from another site", "a cookie from the same site"])
+def test_a_browser_on_the_uis_origin_gets_past_login_required(project, page, how):
+    source = """
+        import django, os
+        from django.conf import settings
+        settings.configure(
+            SECRET_KEY="for-tests", ROOT_URLCONF=__name__, ALLOWED_HOSTS=["*"],
+            INSTALLED_APPS=["django.contrib.auth", "django.contrib.contenttypes", "tenuto_django"],
+            SESSION_ENGINE="django.contrib.sessions.backends.signed_cookies",
+            MIDDLEWARE=[
+                "django.contrib.sessions.middleware.SessionMiddleware",
+                "django.contrib.auth.middleware.AuthenticationMiddleware",
+                "django.contrib.auth.middleware.LoginRequiredMiddleware",
+            ],
+            TEMPORAL={"UI_URL": os.environ["UI"]},
+        )
+        from django.core.wsgi import get_wsgi_application
+        application = get_wsgi_application()
+        from django.contrib.auth.decorators import login_not_required
+        from django.http import HttpResponse
+        from django.urls import path
+        from tenuto_django.http import codec_urls
+
+        def authorize(request):
+            return "operator" in request.session or request.headers.get("Authorization") == "ok"
+
+        @login_not_required
+        def enter(request):
+            request.session["operator"] = True
+            return HttpResponse("ok")
+
+        urlpatterns = [path("enter", enter), path("codec/", codec_urls(authorize=authorize))]
+    """
+    port, ui_port = free_port(), free_port()
+    ui = f"http://{'localhost' if 'another' in how else '127.0.0.1'}:{ui_port}"
+    project.write({"web.py": source})
+    project.start("gunicorn", "web", "--threads=4", f"-b127.0.0.1:{port}", UI=ui).wait_for_port(
+        port
+    )
+    project.start("python", "-m", "http.server", "-b127.0.0.1", ui_port).wait_for_port(ui_port)
+
+    def status(**headers):
+        page.goto(ui)
+        request = {"method": "POST", "credentials": "include", "body": json.dumps(CLEAR)}
+        request["headers"] = {"Content-Type": "application/json", **headers}
+        call = "([url, request]) => fetch(url, request).then(response => response.status)"
+        return page.evaluate(call, [f"http://127.0.0.1:{port}/codec/decode", request])
+
+    assert status() == 403
+    if "token" in how:
+        assert status(Authorization="ok") == 200
+    else:
+        page.goto(f"http://127.0.0.1:{port}/enter")
+        assert status() == 200

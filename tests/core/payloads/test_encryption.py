@@ -1,7 +1,10 @@
 import base64
 import zlib
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import pytest
+from pydantic import SecretStr
 from temporalio import activity, workflow
 from temporalio.api.common.v1 import Payload
 from temporalio.client import WorkflowFailureError, WorkflowQueryFailedError
@@ -178,3 +181,23 @@ async def test_the_apps_own_codec_runs_inside_the_encryption():
     [payload] = await app._application.converter.encode(["a" * 10000])
     assert len(payload.data) < 200
     assert await app._application.converter.decode([payload]) == ["a" * 10000]
+
+
+@workflow.defn
+class Zoned:
+    @workflow.run
+    async def run(self, time: datetime) -> str:
+        return str(time.tzinfo)
+
+
+def test_a_plugins_converter_leaves_tenutos_types_refusals_and_encryption_on(make_temporal, id):
+    from pydantic_ai.durable_exec.temporal import PydanticAIPlugin
+
+    app = make_temporal(plugins=[PydanticAIPlugin()], encryption_keys={"a": "A" * 43 + "="})
+    with app.worker():
+        handle = app.client.start_workflow(Zoned.run, datetime.now(ZoneInfo("Asia/Tokyo")), id=id)
+        assert handle.result() == "Asia/Tokyo"
+    started = handle.fetch_history().events[0].workflow_execution_started_event_attributes
+    assert b"aes256gcm" in started.input.payloads[0].metadata["encoding"]
+    with pytest.raises(TypeError, match="Secret"):
+        app.client.start_workflow("Other", SecretStr("key"), id=id, task_queue="other")

@@ -12,8 +12,9 @@ from temporalio import workflow
 from temporalio.service import TLSConfig
 
 import tenuto
-from scripts.processes import Process, free_port
+from scripts.processes import Process, free_port, wait_until
 from scripts.servers import TemporalServer
+from tests.helpers import command
 
 
 @workflow.defn
@@ -131,6 +132,37 @@ def test_the_threads_of_a_fork_make_their_first_calls_at_once(project):
     assert project.run("python", "-W", "ignore", "fork.py") == "0\n" * 15
 
 
+@pytest.mark.once
+def test_no_child_of_many_forks_crashes_or_hangs(project):
+    fork = """
+    def describe():
+        try:
+            temporal.client.get_workflow_handle("none").describe()
+        except tenuto.WorkflowNotFoundError:
+            return 0
+
+    for _ in range(200):
+        describe()
+        if not os.fork():
+            os._exit(describe())
+        assert os.wait()[1] == 0
+    """
+    project.write({"fork.py": SCRIPT + fork}).run("python", "-W", "ignore", "fork.py")
+
+
+def test_the_sdks_threads_end_before_a_fork(project):
+    fork = """
+    import psutil, time
+    call()
+    assert psutil.Process().num_threads() > 1
+    if os.fork():
+        while psutil.Process().num_threads() > 1:
+            time.sleep(0.01)
+        print(call())
+    """
+    assert project.write({"fork.py": SCRIPT + fork}).run("python", "fork.py") == "0\n"
+
+
 class Proxy:
     def __init__(self, directory, upstream, stack):
         self.directory, self._upstream, self._stack = directory, upstream, stack
@@ -209,3 +241,31 @@ def test_client_and_worker_follow_a_rotated_api_key(make_temporal, proxy, id):
                 == "b"
             )
         assert serving.health().ready
+
+
+def test_a_worker_whose_key_is_refused_is_not_ready(make_temporal, proxy, id):
+    (keys := proxy.directory / "keys").write_text("right")
+    app = make_temporal(address=proxy.start(), tls=proxy.trust, api_key="right")
+    with app.worker():
+        app.client.execute_workflow(Echo.run, "", id=id)
+        keys.write_text("another")
+        wait_until(lambda: not app.health().ready)
+        keys.write_text("right")
+        wait_until(lambda: app.health().ready)
+
+
+def test_a_key_for_one_namespace_is_enough(make_temporal, proxy, package, caplog, id):
+    (proxy.directory / "narrow").touch()
+    source = """
+        from temporalio.common import SearchAttributeKey
+        CUSTOMER, ABSENT = map(SearchAttributeKey.for_keyword, ["Customer", "Absent"])
+    """
+    modules = [__name__, package({"keys.py": source})]
+    app = make_temporal(address=proxy.start(), tls=proxy.trust, modules=modules)
+    said = command(app, "check", "--connect", status=1)
+    assert ("'Absent'" in said, "'Customer'" in said) == (True, False)
+    connection = app._application.connection
+    with app.worker():
+        first = app.client.run(connection.namespace_info())
+        wait_until(lambda: app.client.run(connection.namespace_info()) is not first, "a probe")
+        assert app.health().ready

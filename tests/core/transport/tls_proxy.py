@@ -1,7 +1,8 @@
 """TLS, client certificates and API keys in front of a server, as Temporal Cloud has them.
 
 Usage: tls_proxy.py PORT UPSTREAM DIRECTORY. The directory holds server.pem and server.key, and
-may hold clients.pem (to require certificates) and keys (one accepted API key a line).
+may hold clients.pem (to require certificates) and keys (one accepted API key a line). With
+a file named narrow, only the workflow service answers, as for a key of one namespace.
 """
 
 import asyncio
@@ -25,6 +26,8 @@ class Forward(grpc.GenericRpcHandler):
                 directory / "keys"
             ).read_text().split():
                 await context.abort(grpc.StatusCode.UNAUTHENTICATED, "Request unauthorized.")
+            if (directory / "narrow").exists() and "WorkflowService" not in details.method:
+                await context.abort(grpc.StatusCode.PERMISSION_DENIED, "Request unauthorized.")
             forward = self.channel.unary_unary(details.method)
             try:
                 return await forward(

@@ -295,3 +295,50 @@ def test_a_large_result_is_stored_whole_on_mysql(with_ledger, id):
     with store.temporal.worker():
         store.temporal.client.execute_workflow("Flow", 0, 20, id=id)
     assert store.sql("SELECT max(length(payload)) > 1000000 FROM tenuto_result") == [(1,)]
+
+
+def test_an_attempt_that_its_workflow_has_left_running_commits(with_ledger, gate, id):
+    flow = """
+    @workflow.defn
+    class Flow:
+        @workflow.run
+        async def run(self) -> None:
+            post.start("charge")
+            await hook.execute("until it has begun")
+    """
+
+    def hook(what):
+        return gate(what) if what == "charge" else gate.reached.wait(60)
+
+    store = with_ledger("sync-postgres", flow, hook)
+    with store.temporal.worker():
+        store.temporal.client.execute_workflow("Flow", id=id)
+        gate.opened.set()
+    assert store.ledger() == ["charge"]
+
+
+def test_a_saga_fences_off_a_step_that_it_abandons(with_ledger, gate, id):
+    flow = """
+    @workflow.defn
+    class Flow:
+        @workflow.run
+        async def run(self) -> None:
+            abandon = workflow.ActivityCancellationType.ABANDON
+            async with tenuto.Saga() as saga:
+                saga.add_compensation(hook, "undo")
+                await post.with_options(cancellation_type=abandon).execute("charge")
+    """
+    at_the_compensation = []
+
+    def hook(what):
+        gate(what) if what == "charge" else at_the_compensation.append(store.ledger())
+
+    store = with_ledger("sync-postgres", flow, hook)
+    with store.temporal.worker():
+        handle = store.temporal.client.start_workflow("Flow", id=id)
+        assert gate.reached.wait(60)
+        handle.cancel()
+        wait_until(lambda: "CANCEL_REQUESTED" in handle.fetch_history().to_json())
+        gate.opened.set()
+        cause_of(handle)
+    assert at_the_compensation == [store.ledger()]

@@ -134,7 +134,7 @@ CHANGING = "await hook.execute_local('is rerun?')"
         ("{'due': str(workflow.now() + datetime.timedelta(days=30))}", "", HANDLER),
         (f"{{8, 0}} if {CHANGING} else set([0, 8])", "", HANDLER),
         (CHANGING, ".with_options(activity_id='payment')", HANDLER),
-        (CHANGING, "", ""),
+        ("int(workflow.time())", "", ""),
     ],
     ids=["now", "time", "from now", "set", "own id", "in line"],
 )
@@ -147,10 +147,42 @@ def test_a_call_is_known_again_though_its_arguments_differ(
     assert store.ledger() == ["a"]
 
 
+def test_a_loop_over_a_local_result_that_differs_on_the_rerun(with_ledger, id):
+    flow = """
+    @workflow.defn
+    class Flow:
+        @workflow.run
+        async def run(self) -> list[str]:
+            results = []
+            for entry in "ba" if await hook.execute_local("is rerun?") else "a":
+                results.append(await post.execute_local(entry))
+            await fail_once()
+            return results
+    """
+    store = with_ledger("sync-sqlite", FAIL_ONCE + flow, Rerun())
+    assert run(store, id) == ["b", "a"]
+    assert store.ledger() == ["a", "b"]
+
+
 def test_a_call_that_cant_be_known_again_is_warned_of(with_ledger, id, caplog):
     flow = ONE_CALL.format(detail=CHANGING, options="") + HANDLER
     run(with_ledger("sync-sqlite", FAIL_ONCE + flow, Rerun()), id)
     assert "give each an activity_id" in logged(caplog, "in its place", "WARNING").getMessage()
+
+
+def test_an_id_of_digits_is_not_taken_for_the_number_of_another_call(with_ledger, id):
+    flow = """
+    @workflow.defn
+    class Flow:
+        @workflow.run
+        async def run(self) -> list[str]:
+            first = await post.with_options(activity_id="2").execute_local("a")
+            results = [first, await post.execute_local("b")]
+            await fail_once()
+            return results
+    """
+    store = with_ledger("sync-sqlite", FAIL_ONCE + flow, Rerun())
+    assert run(store, id) == ["a", "b"] == store.ledger()
 
 
 def test_one_id_for_two_calls_writes_twice(with_ledger, id):

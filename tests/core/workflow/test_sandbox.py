@@ -1,5 +1,6 @@
 import os
 import sys
+from datetime import date
 from pathlib import Path
 
 import pytest
@@ -152,3 +153,30 @@ def test_a_module_that_cant_run_in_the_sandbox_stops_the_worker(make_temporal, p
         tenuto.ConfigurationError, match=r"flows\.py, line 16\): datetime\.datetime\.now"
     ):
         make_temporal(modules=name).worker().__enter__()
+
+
+def test_class_patterns_and_babel_work_as_they_do_outside(make_temporal, package, id):
+    source = """
+        import datetime as dt
+        from datetime import date
+        from babel.dates import format_date
+        from temporalio import workflow
+
+        @workflow.defn
+        class Flow:
+            @workflow.run
+            async def run(self, day: date) -> list[str]:
+                return [self.say(each) for each in (workflow.now(), [day], [date(2026, 1, 2)], 7)]
+
+            def say(self, value):
+                match value:
+                    case dt.datetime():
+                        return "a time"
+                    case [date(year=2026) as day]:
+                        return format_date(day, "long", locale="fr")
+                return "other"
+    """
+    app = make_temporal(modules=package({"flows.py": source}))
+    with app.worker():
+        said = app.client.execute_workflow("Flow", date(2026, 3, 4), id=id)
+    assert said == ["a time", "4 mars 2026", "2 janvier 2026", "other"]

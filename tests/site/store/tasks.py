@@ -23,5 +23,11 @@ def fail():
     raise LookupError("no such order")
 
 
+@task
+def leave():
+    ran.append("leave")
+    raise SystemExit(1)
+
+
 def undeclared():
     ran.append("undeclared")

@@ -68,7 +68,10 @@ def add_tables(target: sa.MetaData) -> None:
     """Add Tenuto's tables to the app's metadata, so that its migrations create and keep them."""
     for name, table in metadata.tables.items():
         if name not in target.tables:
+            # Tenuto's SQL names no schema, so the tables must be in the default one.
+            own, target.schema = target.schema, None
             table.to_metadata(target)
+            target.schema = own
 
 
 def current_session() -> Any:

@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from asgiref.sync import sync_to_async
+from django.conf import settings
 from django.db import (
     DEFAULT_DB_ALIAS,
     DatabaseError,
@@ -48,7 +49,8 @@ class DjangoDatabases(ext.Databases):
         store.require_support()
         if not _may_have_tables(alias):
             raise ConfigurationError(
-                f"The database {alias!r} is a mirror, or a router keeps the app 'tenuto' out of it."
+                f"The database {alias!r} is a mirror, or a router keeps the app 'tenuto' out of "
+                "it. Have the router's allow_migrate allow that app there, and run `migrate`."
             )
         return store
 
@@ -76,6 +78,8 @@ class _Alias(ext.Store, ext.Transaction):
         self.store = self
         option = "" if alias == DEFAULT_DB_ALIAS else f" --database {alias}"
         self.how_to_create = f"Run `manage.py migrate{option}`."
+        if _shared_schema(alias):
+            self.how_to_create = f"List tenuto_django in SHARED_APPS. {self.how_to_create}"
 
     @property
     def is_connected(self) -> bool:
@@ -84,7 +88,7 @@ class _Alias(ext.Store, ext.Transaction):
     def execute(self, sql: str, parameters: Mapping[str, Any]) -> Sequence[Sequence[object]]:
         try:
             with connections[self.name].cursor() as cursor:
-                cursor.execute(_in_djangos_style(sql), parameters)
+                cursor.execute(_in_djangos_style(sql, _shared_schema(self.name)), parameters)
                 return list(cursor.fetchall()) if cursor.description else [()] * cursor.rowcount
         except DatabaseError as error:
             self.explain(error)
@@ -153,13 +157,26 @@ def _noticing_writes_beside(own: _Alias) -> Iterator[None]:
 
 def _may_have_tables(alias: str) -> bool:
     connection = connections[alias]
-    return (
+    return bool(
         ext.Store.supports(connection.vendor)
         and not connection.settings_dict["TEST"].get("MIRROR")
-        and router.allow_migrate(alias, "tenuto", model_name="outboxrequest")
+        # The router of django-tenants answers for the schema of the moment.
+        and (
+            _shared_schema(alias)
+            or router.allow_migrate(alias, "tenuto", model_name="outboxrequest")
+        )
     )
 
 
+def _shared_schema(alias: str) -> str | None:
+    """With django-tenants, the one where every tenant's rows go, so that a relay finds them."""
+    if hasattr(connections[alias], "set_schema_to_public"):
+        return str(getattr(settings, "PUBLIC_SCHEMA_NAME", "public"))
+    return None
+
+
 @functools.lru_cache(maxsize=512)
-def _in_djangos_style(sql: str) -> str:
+def _in_djangos_style(sql: str, schema: str | None) -> str:
+    if schema:
+        sql = re.sub(r"\btenuto_(outbox|result)\b", rf'"{schema}".\g<0>', sql)
     return re.sub(r":(\w+)", r"%(\1)s", sql)

@@ -14,12 +14,18 @@ import django
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
 from django import db
 from django.apps import apps
+from django.conf import settings
 from django.db.models import Manager, Model, QuerySet
 from django.utils import timezone, translation
 from django.utils.functional import Promise
 from django.utils.module_loading import module_has_submodule
 
 from tenuto import current_context, ext
+from tenuto_django._connections import (
+    connections_for_one_use,
+    tidy_connections,
+    tidy_the_loops_threads,
+)
 from tenuto_django._databases import DjangoDatabases
 from tenuto_django._private import has_own_transaction
 from tenuto_django._testing import sharing_the_tests_databases
@@ -52,26 +58,24 @@ class Django(ext.Framework):
 
     @contextmanager
     def attempt_scope(self) -> Iterator[None]:
-        db.reset_queries()
-        db.close_old_connections()
-        for connection in db.connections.all(initialized_only=True):
-            # A worker idles for far longer than a web server, so don't wait for CONN_HEALTH_CHECKS.
-            connection.health_check_enabled = True
-        try:
-            with _request_locale():
-                yield
-        finally:
-            db.close_old_connections()
+        with tidy_connections(), _request_locale():
+            yield
 
     @asynccontextmanager
     async def async_attempt_scope(self) -> AsyncIterator[None]:
+        tidy_the_loops_threads()
         # Without this, asgiref runs the queries of all async activities on one thread.
         async with ThreadSensitiveContext():
+            stack = ExitStack()
             try:
+                await sync_to_async(lambda: stack.enter_context(connections_for_one_use()))()
                 with _request_locale():
                     yield
             finally:
-                await sync_to_async(db.connections.close_all)()
+                await sync_to_async(stack.close)()
+
+    def time_zone(self) -> str:
+        return settings.TIME_ZONE or "UTC"
 
     def databases(self, setting: object) -> DjangoDatabases:
         return DjangoDatabases()

@@ -82,6 +82,7 @@ def codec_urls(*, authorize: Callable[[HttpRequest], bool]) -> Any:
         refusal = codec.refusal(authorize(request), request.content_type)
         return _response(refusal or codec.convert(action, request.read(codec.BYTES_TO_READ)))
 
+    view.login_required = False  # type: ignore[attr-defined]  # A preflight has no cookie.
     return include([path(action, view, {"action": action}) for action in ext.CodecEndpoint.ACTIONS])
 
 

@@ -32,6 +32,10 @@ class Framework(Providers):
         """Queues to serve, besides those of the definitions and the settings."""
         return set()
 
+    def time_zone(self) -> str:
+        """The app's own. `check` warns of a cron line with no zone if it isn't UTC."""
+        return "UTC"
+
     def under_test(self) -> AbstractContextManager["Framework"]:
         """The framework as the test kit's worker is to use it."""
         return nullcontext(self)

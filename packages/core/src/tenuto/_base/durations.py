@@ -1,11 +1,8 @@
 """Every duration is seconds or a timedelta."""
 
 import math
-from collections.abc import Mapping
 from datetime import timedelta
 from typing import TypeAlias
-
-from tenuto._base.generics import Options
 
 Duration: TypeAlias = float | timedelta
 
@@ -19,16 +16,6 @@ def as_timedelta(value: object, name: str) -> timedelta:
     if value < timedelta(0):
         raise ValueError(f"{name} must not be negative")
     return value
-
-
-def with_timedeltas(options: Mapping[str, object]) -> Options:
-    """The SDK's options, whose durations all end in one of three words, as it wants them."""
-    return {
-        name: as_timedelta(value, name)
-        if value is not None and name.endswith(("_timeout", "_delay", "_threshold"))
-        else value
-        for name, value in options.items()
-    }
 
 
 def in_words(seconds: float) -> str:

@@ -10,6 +10,7 @@ import functools
 import os
 import sys
 from collections.abc import Coroutine
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from temporalio import workflow
@@ -46,9 +47,21 @@ def refuse_on_loop(instead: str) -> None:
         raise TenutoError(f"This call would block the running event loop. Use {instead}.")
 
 
-def run_blocking(coroutine: Coroutine[object, object, T]) -> T:
+def is_patched_by_gevent(module: str) -> bool:
     monkey = sys.modules.get("gevent.monkey")
-    if monkey and monkey.is_module_patched("socket"):
+    return bool(monkey and monkey.is_module_patched(module))
+
+
+def run_despite_exits(loop: asyncio.AbstractEventLoop, main: asyncio.Future[T]) -> T:
+    """`sys.exit` in any task ends asyncio's loop. Here it only fails that task."""
+    while not main.done():
+        with suppress(SystemExit, KeyboardInterrupt):
+            loop.run_until_complete(main)
+    return main.result()
+
+
+def run_blocking(coroutine: Coroutine[object, object, T]) -> T:
+    if is_patched_by_gevent("socket"):
         return _run_beside_greenlets(coroutine)
     idle = _idle_loops.setdefault(os.getpid(), [])
     try:

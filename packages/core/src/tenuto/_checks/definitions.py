@@ -1,14 +1,16 @@
 """Mistakes in the definitions that would otherwise show as a workflow that hangs."""
 
+import inspect
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from tenuto._base.errors import suggest
 from tenuto._base.problems import Problem
+from tenuto._definitions.activities import DECLARED_NAMES, Activity
 from tenuto._definitions.records import ActivityRecord, WorkflowRecord, workflow_record
 from tenuto._definitions.references import Reference, references, unawaited, workflow_modules
 from tenuto._definitions.registry import Registry
-from tenuto._payloads.hints import holds_set, is_loadable
+from tenuto._payloads.hints import holds_set, is_loadable, undefined_name
 
 
 def check_definitions(registry: Registry, *, own_converter: bool) -> Iterator[Problem]:
@@ -17,6 +19,7 @@ def check_definitions(registry: Registry, *, own_converter: bool) -> Iterator[Pr
     yield from _in_the_source(registry)
     yield from _classes_without_arguments(registry)
     yield from _sets(registry)
+    yield from _wrapped_activities(registry)
     if own_converter:
         yield from _unloadable_types(registry)
 
@@ -77,6 +80,21 @@ def _check_reference(registry: Registry, reference: Reference, place: str) -> Pr
     )
 
 
+def _wrapped_activities(registry: Registry) -> Iterator[Problem]:
+    for module in registry.modules:
+        for name in sorted(vars(module).get(DECLARED_NAMES, ())):
+            found: object = module
+            for part in name.split("."):
+                found = inspect.getattr_static(found, part, None)
+            found = found.__func__ if isinstance(found, staticmethod | classmethod) else found
+            if found is not None and not issubclass(type(found), Activity):
+                yield Problem(
+                    "W008",
+                    f"{module.__name__}.{name} has a decorator above @tenuto.activity, so the "
+                    "worker doesn't run it as declared. Make @tenuto.activity the topmost.",
+                )
+
+
 def _classes_without_arguments(registry: Registry) -> Iterator[Problem]:
     for record in {r.owner: r for r in registry.activities if r.constructor}.values():
         assert record.constructor
@@ -119,7 +137,10 @@ def _unloadable_types(registry: Registry) -> Iterator[Problem]:
         for name, parameter in activity.signature.sent.parameters.items():
             hints.append((f"The parameter {name!r} of {activity.where}", parameter.annotation))
     for what, hint in hints:
-        if not is_loadable(hint):
+        if why := undefined_name(hint):
+            fix = "Import it outside of `if TYPE_CHECKING`."
+            yield Problem("E006", f"{what} can't be read from a payload: {why}. {fix}")
+        elif not is_loadable(hint):
             yield Problem(
                 "E006",
                 f"{what} is a {getattr(hint, '__name__', hint)}, which can't be read from a "

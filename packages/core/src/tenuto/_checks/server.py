@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from temporalio.api.operatorservice.v1 import ListSearchAttributesRequest
 from temporalio.common import SearchAttributeKey
+from temporalio.service import RPCError, RPCStatusCode
 
 from tenuto._app.application import Application
 from tenuto._base.problems import Problem
@@ -13,7 +13,7 @@ from tenuto._transport.rpc_errors import translated
 async def check_server(app: Application) -> list[Problem]:
     """Raises if the server can't be reached, or refuses the credentials or the namespace."""
     with translated(app.connection.endpoint):
-        await app.connection.payload_limit(refresh=True)
+        await app.connection.namespace_info(refresh=True)
         missing = await missing_search_attributes(app)
     return [
         Problem(
@@ -27,9 +27,15 @@ async def check_server(app: Application) -> list[Problem]:
 
 
 async def missing_search_attributes(app: Application) -> list[SearchAttributeKey[Any]]:
-    if not app.registry.search_attributes:
-        return []
-    request = ListSearchAttributesRequest(namespace=app.connection.endpoint.namespace)
-    known = await app.connection.operator_service.list_search_attributes(request)
-    names = {*known.custom_attributes, *known.system_attributes}
-    return [key for key in app.registry.search_attributes if key.name not in names]
+    return [key for key in app.registry.search_attributes if not await _exists(app, key.name)]
+
+
+async def _exists(app: Application, name: str) -> bool:
+    """Asked with a query, since a key for one namespace may not call the operator service."""
+    try:
+        await app.connection.client.count_workflows(f"WorkflowId = '-' AND `{name}` IS NULL")
+    except RPCError as error:
+        if error.status is not RPCStatusCode.INVALID_ARGUMENT:
+            raise
+        return False
+    return True

@@ -7,7 +7,6 @@ from typing import Any, Unpack, overload
 from temporalio import client
 
 from tenuto._app.application import Application
-from tenuto._base.durations import with_timedeltas
 from tenuto._base.generics import (
     A,
     AnyMethod,
@@ -26,6 +25,7 @@ from tenuto._base.generics import (
     W,
 )
 from tenuto._base.loops import refuse_in_workflow
+from tenuto._base.options import for_the_sdk
 from tenuto._client.async_handles import AsyncActivityHandle, AsyncWorkflowHandle
 from tenuto._client.calls import check_id, handler_call, job_call, record_of, start_call
 from tenuto._client.options import (
@@ -396,7 +396,7 @@ class AsyncClient:
     ) -> AsyncIterator[client.WorkflowExecution]:
         """The workflows that match a visibility query, fetched a page at a time."""
         with self._translated():
-            async for execution in self.sdk.list_workflows(query, **with_timedeltas(options)):
+            async for execution in self.sdk.list_workflows(query, **for_the_sdk(options)):
                 yield execution
 
     async def count_workflows(
@@ -404,7 +404,7 @@ class AsyncClient:
     ) -> client.WorkflowExecutionCount:
         """How many workflows match a visibility query."""
         with self._translated():
-            return await self.sdk.count_workflows(query, **with_timedeltas(options))
+            return await self.sdk.count_workflows(query, **for_the_sdk(options))
 
     async def _start_workflow(
         self, workflow: object, values: Sequence[object], options: Options

@@ -5,12 +5,11 @@ from contextlib import AbstractContextManager, suppress
 from typing import Any, Generic, Unpack, overload
 
 from temporalio import client
-from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.client import WorkflowUpdateStage
 from temporalio.service import RPCError
 
 from tenuto._app.application import Application
-from tenuto._base.durations import Duration, with_timedeltas
+from tenuto._base.durations import Duration
 from tenuto._base.failure_chains import failure_chain
 from tenuto._base.generics import (
     A,
@@ -23,12 +22,12 @@ from tenuto._base.generics import (
     UncheckedList,
     W,
 )
+from tenuto._base.options import for_the_sdk
 from tenuto._client.calls import handler_call
+from tenuto._client.diagnosis import ACTIVITIES, Diagnosis
 from tenuto._client.options import QueryOptions, RpcOptions, UpdateOptions
 from tenuto._client.waiting import (
     DEFAULT_WAIT,
-    is_polled,
-    no_worker,
     take_timeout,
     until_a_worker_answers,
     wait_for,
@@ -85,7 +84,7 @@ class AsyncWorkflowHandle(Generic[W, R]):
 
         When `timeout` runs out, `WaitTimeoutError` says why, and the workflow goes on.
         """
-        for_sdk = with_timedeltas(options)
+        for_sdk = for_the_sdk(options)
         try:
             return await self._wait(
                 lambda: self._handle.result(follow_runs=follow_runs, **for_sdk), timeout
@@ -246,24 +245,24 @@ class AsyncWorkflowHandle(Generic[W, R]):
     async def describe(self, **options: Unpack[RpcOptions]) -> client.WorkflowExecutionDescription:
         """What the server knows of it: its status, its times and what is pending."""
         with self._translated():
-            return await self._handle.describe(**with_timedeltas(options))
+            return await self._handle.describe(**for_the_sdk(options))
 
     async def cancel(self, *, reason: str = "", **options: Unpack[RpcOptions]) -> None:
         """Ask the workflow to stop. It can clean up first."""
         with self._translated():
-            await self._handle.cancel(reason=reason, **with_timedeltas(options))
+            await self._handle.cancel(reason=reason, **for_the_sdk(options))
 
     async def terminate(
         self, *details: object, reason: str | None = None, **options: Unpack[RpcOptions]
     ) -> None:
         """End the workflow at once. None of its code runs."""
         with self._translated():
-            await self._handle.terminate(*details, reason=reason, **with_timedeltas(options))
+            await self._handle.terminate(*details, reason=reason, **for_the_sdk(options))
 
     async def fetch_history(self, **options: object) -> client.WorkflowHistory:
         """All the events of the run so far. It takes the SDK's options."""
         with self._translated():
-            return await self._handle.fetch_history(**with_timedeltas(options))
+            return await self._handle.fetch_history(**for_the_sdk(options))
 
     # twin: the same
     def __repr__(self) -> str:
@@ -307,7 +306,5 @@ class AsyncActivityHandle(Generic[T]):
 
     async def _why(self) -> str:
         job = await self._handle.describe()
-        sdk = self._app.connection.client
-        if await is_polled(sdk, job.task_queue, TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY):
-            return f"It is on attempt {job.attempt}."
-        return no_worker(job.task_queue)
+        no_worker = await Diagnosis(self._app.connection.client).queue(job.task_queue, ACTIVITIES)
+        return no_worker or f"It is on attempt {job.attempt}."

@@ -1,16 +1,19 @@
 """From a call as the app wrote it to the SDK's arguments, refusing what would hang."""
 
+import functools
+import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from temporalio import client
 from temporalio.common import SearchAttributePair, TypedSearchAttributes
 
 from tenuto._app.application import Application
-from tenuto._base.durations import with_timedeltas
 from tenuto._base.errors import UnknownNameError, suggest
-from tenuto._base.generics import Options
+from tenuto._base.generics import Function, Options
+from tenuto._base.options import for_the_sdk
 from tenuto._client.options import JobOptions
-from tenuto._definitions.arguments import check_arguments
+from tenuto._definitions.arguments import Arguments
 from tenuto._definitions.records import (
     ActivityRecord,
     HandlerKind,
@@ -20,6 +23,7 @@ from tenuto._definitions.records import (
 )
 from tenuto._definitions.references import sets_handlers
 from tenuto._definitions.signatures import Signature
+from tenuto._payloads.fit import why_not
 from tenuto._sdk.declarations import declared_handler_name
 
 MAX_ID_BYTES = 1000
@@ -36,6 +40,7 @@ class Call:
 def start_call(
     app: Application, workflow: object, args: Sequence[object], options: Options
 ) -> Call:
+    _refuse_unknown(options, client.Client.start_workflow)
     options = for_sdk(args, options)
     check_id(options.get("id"))
     name, record, options["task_queue"] = _route(app, workflow, options.get("task_queue"))
@@ -43,7 +48,8 @@ def start_call(
         check_call(app, record.signature, options, has_result=True)
     if signal := options.get("start_signal"):
         signal_args = options.get("start_signal_args", ())
-        options["start_signal"] = handler_call(app, record, "signal", signal, signal_args, {}).name
+        call = handler_call(app, record, "signal", signal, signal_args, {})
+        options |= {"start_signal": call.name, "start_signal_args": call.options["args"]}
     elif options.get("start_signal_args"):
         raise TypeError("start_signal_args needs a start_signal.")
     if isinstance(pairs := options.get("search_attributes"), list | tuple):
@@ -54,6 +60,7 @@ def start_call(
 
 
 def job_call(app: Application, activity: object, args: Sequence[object], options: Options) -> Call:
+    _refuse_unknown(options, client.Client.start_activity)
     registry, options = app.registry, for_sdk(args, options)
     check_id(options.get("id"))
     defined = registry.activities_by_name
@@ -152,17 +159,34 @@ def _handler_signature(workflow: WorkflowRecord, kind: HandlerKind, name: str) -
     raise UnknownNameError(f"{workflow.name} has no {kind} named {name!r}. {advice}")
 
 
+def _refuse_unknown(options: Options, call: Function) -> None:
+    for name in options.keys() - _parameters_of(call):
+        nearest = suggest(name, _parameters_of(call))
+        raise TypeError(
+            f"{call.__name__} has no option {name!r}. If it is an argument, pass it by position."
+            + (f" {nearest}" if nearest.startswith("Did") else "")
+        )
+
+
+@functools.cache
+def _parameters_of(call: Function) -> set[str]:
+    return set(inspect.signature(call).parameters)
+
+
 def for_sdk(args: Sequence[object], options: Options) -> Options:
     if args and options.get("args"):
         raise TypeError("Pass the arguments by position or as args=[...], not both.")
     if isinstance(options.get("args"), str | bytes | Mapping):
         raise TypeError("args must be a list of the arguments.")
-    return with_timedeltas(options) | {"args": list(args or options.get("args", ()))}
+    return for_the_sdk(options) | {"args": Arguments.of(args or options.get("args", ()))}
 
 
 def check_call(
     app: Application, signature: Signature, options: Options, *, has_result: bool
 ) -> None:
-    check_arguments(signature, options["args"], app.converter)
+    signature.positions(options["args"], {})
+    why = functools.partial(why_not, data_converter=app.converter)
+    if error := options["args"].first_misfit(signature, why):
+        raise error
     if has_result:
         options["result_type"] = options.get("result_type") or signature.returns

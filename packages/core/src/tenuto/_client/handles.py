@@ -12,9 +12,7 @@ from tenuto._base.generics import A, AnyMethod, Method, NotUnaryMethod, R, T, Ts
 from tenuto._client.async_handles import AsyncActivityHandle, AsyncUpdateHandle, AsyncWorkflowHandle
 from tenuto._client.bridge import block
 from tenuto._client.options import QueryOptions, RpcOptions, UpdateOptions
-from tenuto._client.waiting import (
-    DEFAULT_WAIT,
-)
+from tenuto._client.waiting import DEFAULT_WAIT
 
 
 class UpdateHandle(Generic[T]):

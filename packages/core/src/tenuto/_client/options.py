@@ -32,7 +32,7 @@ class WorkflowOptions(TypedDict, total=False):
     static_summary: str | None
     static_details: str | None
     start_delay: Duration | None
-    priority: common.Priority
+    priority: common.Priority | int
     versioning_override: common.VersioningOverride | None
 
 
@@ -81,7 +81,7 @@ class JobOptions(RpcOptions, total=False):
     retry_policy: common.RetryPolicy | None
     search_attributes: common.TypedSearchAttributes | None
     summary: str | None
-    priority: common.Priority
+    priority: common.Priority | int
 
 
 class ExecuteJobOptions(JobOptions, total=False):

@@ -2,17 +2,15 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import TypeVar
 
-from temporalio.api.enums.v1 import TaskQueueType
-from temporalio.api.taskqueue.v1 import TaskQueue
-from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client, WorkflowUpdateRPCTimeoutOrCancelledError
 from temporalio.service import RPCError, RPCStatusCode
 
 from tenuto._base.durations import Duration, as_timedelta
 from tenuto._base.errors import WaitTimeoutError
+from tenuto._client.diagnosis import Diagnosis
 from tenuto._transport.connection import Connection
 from tenuto._transport.rpc_errors import translated
 
@@ -20,8 +18,6 @@ T = TypeVar("T")
 
 DEFAULT_WAIT = 20.0
 _DIAGNOSIS_SECONDS = 1.0
-# A poll lasts a minute, but the server lists a poller for five.
-_POLLER_IS_GONE_AFTER = timedelta(seconds=70)
 
 
 def take_timeout(options: dict[str, object]) -> timedelta | None:
@@ -76,29 +72,9 @@ async def until_a_worker_answers(query: Callable[[], Awaitable[T]]) -> T:
 
 
 async def _why_stuck(client: Client, workflow_id: str) -> str:
-    described = await client.get_workflow_handle(workflow_id).describe()
-    raw = described.raw_description
-    if not await is_polled(client, described.task_queue, TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW):
-        return no_worker(described.task_queue)
-    if raw.pending_workflow_task.attempt > 1:
-        return "Its code keeps failing: the worker's log has the traceback."
-    for pending in raw.pending_activities:
-        name, queue = pending.activity_type.name, pending.activity_options.task_queue.name
-        if pending.HasField("last_failure"):
-            return f"Its activity {name} has failed, and is on attempt {pending.attempt}."
-        if queue and not await is_polled(client, queue, TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY):
-            return f"Its activity {name} is waiting. {no_worker(queue)}"
-    return "It goes on running."
-
-
-def no_worker(queue: str) -> str:
-    return f"No worker polls the task queue {queue!r}: start one."
-
-
-async def is_polled(client: Client, queue: str, kind: TaskQueueType.ValueType) -> bool:
-    request = DescribeTaskQueueRequest(
-        namespace=client.namespace, task_queue=TaskQueue(name=queue), task_queue_type=kind
+    described, diagnosis = (
+        await client.get_workflow_handle(workflow_id).describe(),
+        Diagnosis(client),
     )
-    response = await client.workflow_service.describe_task_queue(request)
-    cutoff = datetime.now(UTC) - _POLLER_IS_GONE_AFTER
-    return any(poller.last_access_time.ToDatetime(UTC) > cutoff for poller in response.pollers)
+    no_worker = await diagnosis.queue(described.task_queue)
+    return no_worker or await diagnosis.of(described) or "It goes on running."

@@ -58,7 +58,19 @@ def printable(text: object) -> str:
 
 
 def show_logs() -> None:
-    """For commands that keep running. It does nothing if the app gave the root logger a handler."""
-    logging.basicConfig(
-        level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s"
-    )
+    """For commands that keep running: show the records that the app's own handlers don't get."""
+    handler = logging.StreamHandler()
+    handler.addFilter(_has_no_other_handler)
+    line = "%(asctime)s %(levelname)s %(name)s: %(message)s"
+    logging.basicConfig(level=logging.INFO, format=line, handlers=[handler])
+
+
+def _has_no_other_handler(record: logging.LogRecord) -> bool:
+    logger = logging.getLogger(record.name)
+    while logger.parent:
+        for other in logger.handlers:
+            is_on_screen = getattr(other, "stream", None) in (sys.stdout, sys.stderr)
+            if is_on_screen and record.levelno >= other.level and other.filter(record):
+                return False
+        logger = logger.parent
+    return True

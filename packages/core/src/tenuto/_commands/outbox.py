@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from tenuto._app.application import Application
 from tenuto._base.durations import in_words
-from tenuto._base.errors import UnavailableError
+from tenuto._base.errors import TenutoError, UnavailableError, suggest
 from tenuto._commands.console import Console, counted, printable, show_logs
 from tenuto._database.outbox_table import Entry, OutboxTable
 from tenuto._inspection import outbox as inspection
@@ -25,12 +25,17 @@ def status(app: Application, arguments: Namespace, console: Console) -> None:
         others = sorted({name for table in tables.values() for name in table.other_namespaces()})
         failed = _listed(tables, OutboxTable.failures)
         astray = _listed(tables, OutboxTable.in_other_namespaces)
+        delayed = [each for each in _listed(tables, OutboxTable.waiting) if each["reason"]]
     if arguments.json:
         lists = {"failures": failed, "other_namespaces": others, "other_requests": astray}
         console.json(counts._asdict() | lists)
         return
     age = f" (the oldest for {in_words(counts.oldest_waiting_seconds)})" if counts.waiting else ""
     console.say(f"{counts.waiting:,} waiting{age}, {counts.failed:,} failed")
+    if delayed:
+        console.say(
+            printable(f"The first that waits was last tried in vain: {delayed[0]['reason']}")
+        )
     _show(console, failed, "state")
     if others:
         console.say(
@@ -66,6 +71,10 @@ def retry(app: Application, arguments: Namespace, console: Console) -> None:
         count = inspection.retry_one(app, arguments.id)
     else:
         with open_tables(app) as tables:
+            others = {name for table in tables.values() for name in table.other_namespaces()}
+            if arguments.namespace not in (None, *others):
+                nearest = suggest(arguments.namespace, others)
+                raise TenutoError(f"No request is for another namespace of that name. {nearest}")
             count = sum(
                 inspection.retry_all(table)
                 if arguments.namespace is None

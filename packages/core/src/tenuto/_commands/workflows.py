@@ -1,7 +1,9 @@
 """`list`, `describe`, `start`, `signal`, `query` and `cancel`."""
 
+import itertools
 import uuid
 from argparse import Namespace
+from collections.abc import Iterator
 from datetime import datetime
 
 from tenuto._app.application import Application
@@ -9,6 +11,7 @@ from tenuto._base.loops import run_blocking
 from tenuto._client.async_client import AsyncClient
 from tenuto._client.client import Client
 from tenuto._commands.console import Console, printable
+from tenuto._inspection import listings
 from tenuto._inspection.manual_calls import cancel_open, explained, parse_arguments, typed_handle
 from tenuto._inspection.reports import Report, Step, Summary, report
 from tenuto._payloads.writing import write_json
@@ -18,14 +21,18 @@ _BAR_WIDTH = 24
 
 def list_(app: Application, arguments: Namespace, console: Console) -> None:
     """List workflows, the newest first."""
-    runs = map(
-        Summary.of, Client(AsyncClient(app)).list_workflows(arguments.query, limit=arguments.limit)
-    )
+    runs = _summaries(Client(AsyncClient(app)), arguments.query, arguments.limit)
     if arguments.json:
         console.json_array(runs)
     else:
-        rows = ((run.id, run.workflow, run.status, _time(run.started)) for run in runs)
-        console.table(("ID", "WORKFLOW", "STATUS", "STARTED"), rows)
+        rows = ((r.id, r.workflow, r.status, _time(r.started), r.stuck or "") for r in runs)
+        console.table(("ID", "WORKFLOW", "STATUS", "STARTED", "STUCK"), rows)
+
+
+def _summaries(client: Client, query: str | None, limit: int | None) -> Iterator[Summary]:
+    runs = client.list_workflows(query, limit=limit)
+    while page := list(itertools.islice(runs, listings.PAGE_SIZE)):
+        yield from client.run(listings.summaries(client.sdk, page))
 
 
 def describe(app: Application, arguments: Namespace, console: Console) -> None:
@@ -38,6 +45,7 @@ def describe(app: Application, arguments: Namespace, console: Console) -> None:
     run = found.summary
     facts = {
         "status": f"{run.status}, after {found.took}",
+        "stuck": run.stuck,
         "started": f"{_time(run.started)} on the queue {run.task_queue}",
         "run": run.run_id,
         "input": found.input and write_json(found.input).decode(),

@@ -1,24 +1,30 @@
 """The context of the running request, workflow or activity."""
 
+import inspect
 import json
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from types import MappingProxyType
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from types import FrameType, MappingProxyType
+from typing import Any
 
 from temporalio import workflow
 from temporalio.api.common.v1 import Payload
 
 from tenuto._base.errors import PayloadTooLargeError
 from tenuto._context.requests import RequestValues
+from tenuto._payloads.differences import differences
+from tenuto._payloads.fit import warn_of_change
 from tenuto._payloads.writing import write_json
 
 HEADER = "tenuto-context-v1"
 SIZE_LIMIT = 4096
 
 
-class _Bound(NamedTuple):
+@dataclass
+class _Bound:
     values: Mapping[str, object]
     request: RequestValues | None = None
 
@@ -28,28 +34,38 @@ _bound: ContextVar[_Bound | None] = ContextVar("tenuto_context", default=None)
 
 def current_context() -> Mapping[str, Any]:
     """What the starting request passed on. In a request: what it would pass on now."""
-    values, request = _current()
+    values, request = (bound := _current()).values, bound.request
     return MappingProxyType({**request.read(), **values} if request else dict(values))
 
 
 async def read_context() -> Mapping[str, object]:
     """`current_context` for a coroutine, where finding the user must not block."""
-    values, request = _current()
+    values, request = (bound := _current()).values, bound.request
     return {**await request.aread(), **values} if request else values
 
 
 def passed_on_context() -> Mapping[str, object]:
     """The context without asking a request anything, which a log call must never do."""
-    values, request = _current()
+    values, request = (bound := _current()).values, bound.request
     return {"request_id": request.request_id, **values} if request else dict(values)
 
 
 def bind_context(**values: object) -> AbstractContextManager[None]:
     """Add to what is passed on, for the length of a `with` block. Values travel as JSON."""
     outer = _current()
-    merged = {**outer.values, **json.loads(write_json(values))}
+    arriving = json.loads(write_json(values))
+    for name, value in values.items():
+        for how in differences(value, arriving[name], "the value", converts=False):
+            warn_of_change(f"The context's {name!r}", how)
+    merged = {**outer.values, **arriving}
     _encode(merged)
+    if _bound.get() and _is_in_a_threaded_dependency():
+        return _changing(outer, merged)
     return _using(_Bound(merged, outer.request))
+
+
+def is_in_a_request() -> bool:
+    return _current().request is not None
 
 
 def request_context(request: RequestValues) -> AbstractContextManager[None]:
@@ -100,3 +116,31 @@ def _using(bound: _Bound) -> Iterator[None]:
         yield
     finally:
         _bound.set(outer)
+
+
+def _is_in_a_threaded_dependency() -> bool:
+    """Whether the caller is a generator that runs alone on a pool's thread, up to its `yield`.
+
+    That thread has a copy of the context, so what is set there would be lost at the `yield`.
+    """
+    frame: FrameType | None = sys._getframe(2)
+    if not (frame and frame.f_code.co_flags & inspect.CO_GENERATOR):
+        return False
+    while frame:
+        package = frame.f_globals.get("__name__", "").partition(".")[0]
+        if package in ("anyio", "concurrent"):
+            return True
+        is_glue = package in ("contextlib", "fastapi", "tenuto")
+        if not (is_glue or frame.f_code.co_flags & inspect.CO_GENERATOR):
+            return False
+        frame = frame.f_back
+    return False
+
+
+@contextmanager
+def _changing(shared: _Bound, values: Mapping[str, object]) -> Iterator[None]:
+    before, shared.values = shared.values, values
+    try:
+        yield
+    finally:
+        shared.values = before

@@ -2,6 +2,8 @@
 
 import asyncio
 import functools
+import pkgutil
+import sys
 import weakref
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
@@ -17,7 +19,7 @@ from tenuto._database import alchemy_sessions
 from tenuto._database.alchemy_sessions import activity_session, as_the_activitys
 from tenuto._database.deadlines import connect_with_deadline
 from tenuto._database.dialects import DIALECTS, Execute, Rows
-from tenuto._database.hazards import OutboxCall
+from tenuto._database.hazards import OutboxCall, warn_of_autocommit
 from tenuto._database.stores import Databases, Store, Transaction, Within, dialect_for
 
 _statement = functools.lru_cache(maxsize=512)(text)
@@ -38,9 +40,7 @@ class AlchemyDatabases(Databases):
         self._store = _AlchemyStore(engine)
         self._new_session: Any = scoped or database
         if self._new_session is engine:
-            self._new_session = functools.partial(
-                AsyncSession if self._is_async else Session, engine
-            )
+            self._new_session = functools.partial(_session_class(self._is_async), engine)
 
     def stores(self) -> list[Store]:
         return [self._store] if Store.supports(self._store.vendor) else []
@@ -89,9 +89,13 @@ class AlchemyDatabases(Databases):
     def _prepared(self, session: Session, seconds: float) -> Iterator[None]:
         """Around all of an attempt's transaction but its commit, which gives up the connection."""
         _refuse_autocommit(session)
-        execute = functools.partial(_execute, session.connection(), self._store)
+        connection = session.connection()
+        execute = functools.partial(_execute, connection, self._store)
         try:
-            with self._store.limiting_waits(execute, seconds, nullcontext()):
+            with (
+                alchemy_sessions.discarded_if_given_back(connection),
+                self._store.limiting_waits(execute, seconds, nullcontext()),
+            ):
                 yield
         except BaseException:
             with suppress(exc.DBAPIError):  # The server may have ended it already.
@@ -186,7 +190,17 @@ class _AlchemyTransaction(Transaction):
         self._session.flush()
 
     def follow(self, call: OutboxCall, after_commit: Callable[[], None]) -> None:
+        if _is_in_autocommit(self._session.connection()):
+            warn_of_autocommit(call.site)
         alchemy_sessions.follow(self._session, call, after_commit)
+
+
+def _session_class(is_async: bool) -> type[Session | AsyncSession]:
+    """SQLModel's are subclasses that add `exec`."""
+    if "sqlmodel" in sys.modules:
+        name = "ext.asyncio.session:AsyncSession" if is_async else "orm.session:Session"
+        return pkgutil.resolve_name(f"sqlmodel.{name}")  # type: ignore[no-any-return]
+    return AsyncSession if is_async else Session
 
 
 def _execute(
@@ -200,12 +214,15 @@ def _execute(
     return result.all() if result.returns_rows else [()] * result.rowcount
 
 
-def _refuse_autocommit(session: Session) -> None:
-    connection = session.connection()
+def _is_in_autocommit(connection: Connection) -> bool:
     driver: Any = connection.connection
     # SQLAlchemy's recipe for savepoints on SQLite sets autocommit, and then sends its own BEGIN.
     has_begun = getattr(driver.driver_connection, "in_transaction", False)
-    if not has_begun and connection.dialect.detect_autocommit_setting(driver.dbapi_connection):
+    return not has_begun and connection.dialect.detect_autocommit_setting(driver.dbapi_connection)
+
+
+def _refuse_autocommit(session: Session) -> None:
+    if _is_in_autocommit(session.connection()):
         raise ConfigurationError(
             "A transactional activity needs a transaction, and the database setting's engine is "
             "in AUTOCOMMIT. Give it one with another isolation_level."

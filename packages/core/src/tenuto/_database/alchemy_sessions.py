@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
-from sqlalchemy import Connection, Engine, event
+from sqlalchemy import Connection, Engine, Pool, event
 from sqlalchemy.ext.asyncio import AsyncSession
 from sqlalchemy.orm import Session, SessionTransaction
+from sqlalchemy.pool import ConnectionPoolEntry
 from temporalio import activity
 
 from tenuto._base.errors import TenutoError
@@ -21,6 +22,7 @@ activity_session: ContextVar[Session | AsyncSession | None] = ContextVar(
 outbox_engines: weakref.WeakSet[Engine] = weakref.WeakSet()
 """Those that are known to reach an app's outbox."""
 
+_IS_CHANGED = "tenuto.changed"
 _NOTES = "tenuto.notes"
 _ACTIVITYS_ENGINE = "tenuto.transactional"
 _MOVE_THE_SETTING = "Keep those rows in the database that the database setting names."
@@ -35,6 +37,8 @@ class _Call:
     loss: Callable[[], object]
     """Warns, at most once. It is also called if the session is dropped without being closed."""
     dismiss: Callable[[], object]
+    handling: BaseException | None
+    """The exception that was being handled at the call, which is no cause of a later close."""
 
 
 @dataclass
@@ -45,11 +49,14 @@ class _Notes:
     written_to: set[Engine] = field(default_factory=set)
 
 
+_notes_by_connection: weakref.WeakKeyDictionary[object, _Notes] = weakref.WeakKeyDictionary()
+
+
 def follow(session: Session, call: hazards.OutboxCall, after_commit: Callable[[], None]) -> None:
     loss = weakref.finalize(session, hazards.warn_of_lost_call, call)
     savepoint, connection = session.get_nested_transaction(), session.connection()
     _notes(session).calls.append(
-        _Call(call, after_commit, savepoint, connection, loss, loss.detach)
+        _Call(call, after_commit, savepoint, connection, loss, loss.detach, sys.exception())
     )
 
 
@@ -61,6 +68,23 @@ def as_the_activitys(session: Session | AsyncSession, engine: Engine) -> Iterato
         yield
     finally:
         del session.info[_ACTIVITYS_ENGINE]
+
+
+@contextmanager
+def discarded_if_given_back(connection: Connection) -> Iterator[None]:
+    """A body that rolls back returns its connection to the pool with the attempt's limits on."""
+    info = connection.info
+    info[_IS_CHANGED] = True
+    try:
+        yield
+    finally:
+        info.pop(_IS_CHANGED, None)
+
+
+@event.listens_for(Pool, "checkin")
+def _discard_if_changed(_: object, entry: ConnectionPoolEntry) -> None:
+    if entry.info.pop(_IS_CHANGED, False):
+        entry.invalidate(soft=True)
 
 
 def _notes(session: Session) -> _Notes:
@@ -115,7 +139,8 @@ def _notice_loss(session: Session, transaction: SessionTransaction) -> None:
     if transaction.parent is None and (notes := session.info.pop(_NOTES, None)):
         for each in notes.calls:
             # An exception undoes the whole request, and a connection of the app's may yet commit.
-            is_meant = sys.exception() is not None or each.connection.in_transaction()
+            has_raised = sys.exception() not in (None, each.handling)
+            is_meant = has_raised or each.connection.in_transaction()
             each.dismiss() if is_meant else each.loss()
 
 
@@ -123,8 +148,10 @@ def _notice_loss(session: Session, transaction: SessionTransaction) -> None:
 def _notice_begin(session: Session, _: SessionTransaction, connection: Connection) -> None:
     engine, own = connection.engine, activity_session.get()
     if engine not in outbox_engines:
-        notes = _notes(session)
-        _on_write(connection, lambda: notes.written_to.add(engine))
+        if connection not in _notes_by_connection:  # The app may keep one for many transactions.
+            reference = weakref.ref(connection)
+            _on_write(connection, lambda: _notes_by_connection[reference()].written_to.add(engine))
+        _notes_by_connection[connection] = _notes(session)
     if own and own.info is not session.info and own.info.get(_ACTIVITYS_ENGINE) is engine:
         hazards.warn_of_another_session(activity.info().activity_type)
 

@@ -121,8 +121,8 @@ class _MySQL(Dialect):
     def limit_connection(self, execute: Execute, seconds: float) -> AbstractContextManager[None]:
         return _lowered(
             execute,
-            "SELECT @@innodb_lock_wait_timeout, @@wait_timeout",
-            "SET innodb_lock_wait_timeout = {}, wait_timeout = {}",
+            "SELECT @@innodb_lock_wait_timeout, @@lock_wait_timeout, @@wait_timeout",
+            "SET innodb_lock_wait_timeout = {}, lock_wait_timeout = {}, wait_timeout = {}",
             math.ceil(_milliseconds(seconds) / 1000),
         )
 
@@ -166,6 +166,7 @@ def _milliseconds(seconds: float) -> int:
 @contextmanager
 def _lowered(execute: Execute, read: str, write: str, most: int) -> Iterator[None]:
     [before] = execute(read, {})
+    write = f"/* put back by Tenuto */ {write}"  # So that it isn't taken for the app's.
     execute(write.format(*(min(int(value), most) for value in before)), {})
     try:
         yield

@@ -59,6 +59,15 @@ def _warn_of_transaction_elsewhere(site: str, database: str, fix: str) -> None:
     )
 
 
+@functools.cache
+def warn_of_autocommit(site: str) -> None:
+    logging.getLogger("tenuto.outbox").warning(
+        "%s, makes an outbox call in a session that is in AUTOCOMMIT, so it is sent even after a "
+        "rollback. Use a session with another isolation_level.",
+        site,
+    )
+
+
 def warn_of_lost_call(call: OutboxCall) -> None:
     logging.getLogger("tenuto.outbox").warning(
         "%s: the outbox's %s of %r will never be sent, since its session was closed with no "

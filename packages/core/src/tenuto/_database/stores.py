@@ -12,6 +12,7 @@ from tenuto._base.errors import ConfigurationError
 from tenuto._base.off_the_loop import off_the_loop
 from tenuto._database import hazards
 from tenuto._database.dialects import DIALECTS, Dialect, Execute, Rows, dialect_of
+from tenuto._database.session_state import changes_the_connection
 
 T = TypeVar("T")
 
@@ -36,6 +37,11 @@ class Store(ABC):
     def supports(vendor: str) -> bool:
         """Whether the outbox works on that kind of database."""
         return vendor in DIALECTS
+
+    @staticmethod
+    def changes_the_connection(sql: object) -> bool:
+        """Whether its effect outlasts a transaction, so that no other attempt may follow it."""
+        return changes_the_connection(sql)
 
     @property
     def is_connected(self) -> bool:

@@ -3,6 +3,7 @@
 import copy
 import functools
 import inspect
+import re
 import sys
 from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass
@@ -24,11 +25,13 @@ from typing import (
 from temporalio import workflow
 from temporalio.common import Priority, RetryPolicy
 
-from tenuto._base.durations import Duration, with_timedeltas
+from tenuto._base.durations import Duration
 from tenuto._base.errors import ConfigurationError, TenutoError, suggest
 from tenuto._base.generics import Function
-from tenuto._definitions.arguments import first_misfit
-from tenuto._definitions.signatures import Signature
+from tenuto._base.options import for_the_sdk
+from tenuto._definitions.arguments import Arguments
+from tenuto._definitions.inject_warning import mute_inject_warning
+from tenuto._definitions.signatures import Signature, signature_of
 from tenuto._payloads.fit import why_unreadable
 from tenuto._sdk.declarations import DeclaredActivity, declare_activity, declared_activity
 from tenuto._sdk.workflows import fail_task
@@ -38,7 +41,18 @@ Rest = ParamSpec("Rest")
 Called = TypeVar("Called")
 Result = TypeVar("Result")
 
+DECLARED_NAMES = "__tenuto_activities__"
 AUTO_HEARTBEAT_TIMEOUT = timedelta(seconds=10)
+_KINDS: dict[str, type] = {
+    "task_queue": str,
+    "summary": str,
+    "activity_id": str,
+    "cancellation_type": workflow.ActivityCancellationType,
+}
+_ABOUT_RETRIES = (
+    "Every exception is retried. Name those that aren't with non_retryable=, and limit the "
+    "attempts with retry_policy=RetryPolicy(maximum_attempts=3)."
+)
 _NOT_FOR_LOCAL = ("task_queue", "heartbeat_timeout", "priority")
 
 
@@ -50,7 +64,7 @@ class ActivityOptions(TypedDict, total=False):
     heartbeat_timeout: Duration | None
     retry_policy: RetryPolicy | None
     cancellation_type: workflow.ActivityCancellationType
-    priority: Priority
+    priority: Priority | int
     summary: str | None
     activity_id: str | None
     local_retry_threshold: Duration | None
@@ -83,7 +97,7 @@ class Activity(Generic[P, Called, Result]):
         options: Mapping[str, Any],
     ) -> None:
         functools.update_wrapper(self, function)
-        parameters = inspect.signature(function).parameters
+        parameters = signature_of(function).parameters
         self._function: Function = function
         self._name = declared.name or function.__name__
         self._is_method = next(iter(parameters), None) == "self"
@@ -141,7 +155,7 @@ class Activity(Generic[P, Called, Result]):
     def _call(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], *, without: tuple[str, ...]
     ) -> dict[str, Any]:
-        positions = self._signature.positions(args, kwargs)
+        positions = Arguments.of(self._signature.positions(args, kwargs))
         if not workflow.in_workflow():
             raise TenutoError(
                 f"Only a workflow can execute {self._name}. To run the plain function, call it. "
@@ -151,7 +165,7 @@ class Activity(Generic[P, Called, Result]):
             raise ConfigurationError(f"{self._name} is remote, so it needs a task_queue.")
         # Once scheduled, wrong arguments would be retried for ever, and no fix could change them.
         is_new = not workflow.unsafe.is_replaying()
-        if is_new and (error := first_misfit(self._signature, positions, why_unreadable)):
+        if is_new and (error := positions.first_misfit(self._signature, why_unreadable)):
             caller = sys._getframe(2)
             place = TracebackType(None, caller, caller.f_lasti, caller.f_lineno)
             fail_task(error.with_traceback(place))
@@ -168,11 +182,17 @@ class Activity(Generic[P, Called, Result]):
     def _validated(self, options: Mapping[str, Any]) -> dict[str, Any]:
         for name in options.keys() - ActivityOptions.__annotations__.keys():
             known = [*ActivityOptions.__annotations__, *Behaviour.__annotations__]
-            raise TypeError(f"{self._name}: unknown option {name!r}. {suggest(name, known)}")
-        checked = with_timedeltas(options)
-        for name, kind in (("retry_policy", RetryPolicy), ("priority", Priority)):
+            advice = _ABOUT_RETRIES if re.search("retries|^retry|autoretry", name) else ""
+            raise TypeError(
+                f"{self._name}: unknown option {name!r}. {advice or suggest(name, known)}"
+            )
+        try:
+            checked = for_the_sdk(options)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"{self._name}: {error}") from None
+        for name, kind in _KINDS.items():
             if not isinstance(checked.get(name), kind | None):
-                raise TypeError(f"{self._name}: {name} must be the SDK's {kind.__name__}.")
+                raise TypeError(f"{self._name}: {name} must be of the type {kind.__name__}.")
         if not (checked.get("start_to_close_timeout") or checked.get("schedule_to_close_timeout")):
             raise ConfigurationError(_needs_timeout(self._name))
         if self._behaviour.auto_heartbeat and not checked.get("heartbeat_timeout"):
@@ -231,12 +251,20 @@ def activity(
         raise TypeError("using= picks the database of a transactional=True activity.")
     behaviour = Behaviour(errors, auto_heartbeat, remote, transactional, using)
 
+    module = sys._getframe(1).f_globals
+    unmute = mute_inject_warning(sys._getframe(1))
+
     def decorate(function: Function) -> Any:
+        unmute()
         if declared_activity(function):
             raise ConfigurationError(
                 f"{function.__name__} has two activity decorators. Keep @tenuto.activity alone."
             )
-        is_async = inspect.iscoroutinefunction(function)
+        qualified_name = getattr(function, "__qualname__", "")
+        if qualified_name.partition(".")[0] not in module:
+            # Not yet bound, so this is `@` and no call. `check` looks at what it gets bound to.
+            module.setdefault(DECLARED_NAMES, set()).add(qualified_name)
+        is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
         declared = DeclaredActivity(name or function.__name__, is_async, no_thread_cancel_exception)
         return (_AsyncActivity if is_async else Activity)(function, declared, behaviour, options)
 

@@ -4,6 +4,7 @@ import importlib
 import inspect
 import pkgutil
 import sys
+import traceback
 from collections.abc import Iterable, Iterator
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
@@ -25,18 +26,34 @@ def import_modules(names: Iterable[str], setting: str = "modules") -> list[Modul
 
 def import_named(name: str, setting: str) -> ModuleType:
     try:
-        return importlib.import_module(name)
+        return _import(name)
     except ModuleNotFoundError as error:
         if not f"{name}.".startswith(f"{error.name}."):
             raise  # The module exists, and one of its own imports is broken.
         raise ConfigurationError(f"{setting} names {name!r}, which can't be found.") from None
 
 
+def _import(name: str) -> ModuleType:
+    try:
+        return importlib.import_module(name)
+    except NameError as error:
+        frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+        readers = [f for f in frames if f.f_code.co_name == "_type_hints_from_func"]
+        if not readers:
+            raise
+        # The SDK's decorators read the types as they are applied.
+        function = getattr(readers[0].f_locals.get("func"), "__qualname__", "A function")
+        raise ConfigurationError(
+            f"{function} in {name} needs its types at run time, and {error}. "
+            "Import it outside of `if TYPE_CHECKING`, or define it earlier."
+        ) from None
+
+
 def _with_submodules(module: ModuleType) -> Iterator[ModuleType]:
     yield module
     for _, name, _ in pkgutil.iter_modules(vars(module).get("__path__", ())):
         if name not in _SKIPPED and not name.startswith("test_"):
-            yield from _with_submodules(importlib.import_module(f"{module.__name__}.{name}"))
+            yield from _with_submodules(_import(f"{module.__name__}.{name}"))
 
 
 def members(modules: Iterable[ModuleType]) -> list[Any]:

@@ -9,7 +9,7 @@ from typing import Any, Literal, Self, TypeAlias
 from tenuto._base.generics import Function
 from tenuto._definitions.activities import Activity, Behaviour
 from tenuto._definitions.queues import queue_of
-from tenuto._definitions.signatures import Signature
+from tenuto._definitions.signatures import Signature, signature_of
 from tenuto._sdk.declarations import DeclaredActivity, declared_activity, declared_workflow
 
 HandlerKind: TypeAlias = Literal["signal", "query", "update"]
@@ -91,9 +91,7 @@ class ActivityRecord:
         if not inspect.isroutine(target):
             # `@activity.defn` on a class whose instances are called.
             target, owner = (target if isinstance(target, type) else type(target)).__call__, target
-        is_method = (
-            owner is not None or next(iter(inspect.signature(target).parameters), "") == "self"
-        )
+        is_method = owner is not None or next(iter(signature_of(target).parameters), "") == "self"
         return cls(declared, target, owner, queue, Signature.of(target, is_method=is_method))
 
     @property

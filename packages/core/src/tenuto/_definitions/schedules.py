@@ -1,16 +1,19 @@
 """`tenuto.schedule`."""
 
 import sys
+import traceback
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypedDict, Unpack, overload
 
+from temporalio import activity
 from temporalio.client import ScheduleOverlapPolicy
 from temporalio.common import RetryPolicy
 
 from tenuto._base.durations import Duration
-from tenuto._base.errors import suggest
+from tenuto._base.errors import TenutoError, suggest
 from tenuto._base.generics import R, Run, Ts, W
+from tenuto._context.values import is_in_a_request
 
 ATTRIBUTE = "__tenuto_schedules__"
 
@@ -51,7 +54,21 @@ def schedule(id: str, workflow: Any, /, *args: Any, **options: Any) -> None:  # 
     known = ScheduleOptions.__annotations__
     for name in options.keys() - known.keys():
         raise TypeError(f"The schedule {id!r}: unknown option {name!r}. {suggest(name, known)}")
+    if _is_at_run_time():
+        raise TenutoError(
+            f"tenuto.schedule({id!r}, ...) declares a schedule when its module is imported, and "
+            "does nothing later. In a view or an activity, use client.set_schedule(...)."
+        )
     module = sys._getframe(1).f_globals
     module.setdefault(ATTRIBUTE, []).append(
         Declared(id, workflow, args, options, module["__name__"])
     )
+
+
+def _is_at_run_time() -> bool:
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if frame.f_code.co_name == "<module>" and frame.f_globals.get("__name__") != "__main__":
+            return False
+        if frame.f_globals.get("__name__", "").startswith(("django.core.handlers", "asgiref")):
+            return True  # Without the middleware, there is no other sign of a request.
+    return is_in_a_request() or activity.in_activity()

@@ -1,6 +1,7 @@
 """Which parameters of a function travel in payloads, and which are injected."""
 
 import inspect
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from inspect import Parameter
@@ -51,12 +52,28 @@ def marker_of(parameter: Parameter) -> object:
     return INJECTED if parameter.default is INJECTED else None
 
 
+def signature_of(function: Function) -> inspect.Signature:
+    """From Python 3.14, an annotation that names something undefined would raise."""
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        return inspect.signature(function, annotation_format=Format.FORWARDREF)
+    return inspect.signature(function)
+
+
+def _annotations_of(function: Function) -> dict[str, Hint]:
+    signature = signature_of(function)
+    found = {name: each.annotation for name, each in signature.parameters.items()}
+    found["return"] = signature.return_annotation
+    return {name: each for name, each in found.items() if each is not Parameter.empty}
+
+
 def _hints(function: Function, *, include_extras: bool) -> dict[str, object]:
     """One at a time, since the type of what is injected may be imported for type checkers only."""
     names = getattr(inspect.unwrap(function), "__globals__", {})
     hints: dict[str, object] = {}
-    defaults = {name: each.default for name, each in inspect.signature(function).parameters.items()}
-    for name, annotation in getattr(function, "__annotations__", {}).items():
+    defaults = {name: each.default for name, each in signature_of(function).parameters.items()}
+    for name, annotation in _annotations_of(function).items():
         one = SimpleNamespace(__annotations__={name: annotation})
         try:
             hints |= get_type_hints(one, names, include_extras=include_extras)
@@ -82,7 +99,7 @@ class Signature:
         label = function.__qualname__
         hints = _hints(function, include_extras=False)
         annotations = _hints(function, include_extras=True)
-        parameters = list(inspect.signature(function).parameters.values())[int(is_method) :]
+        parameters = list(signature_of(function).parameters.values())[int(is_method) :]
         sent: list[Parameter] = []
         injected: list[Parameter] = []
         for declared in parameters:

@@ -49,7 +49,7 @@ async def convert(app: Application, action: str, body: bytes) -> Reply:
         return Reply.problem(413, f"The limit is {MAX_BODY_BYTES:,} bytes.", headers)
     try:
         payloads = json_format.Parse(body, Payloads())
-        if codec := app.converter.payload_codec:
+        if codec := app.connection.client.data_converter.payload_codec:
             await (codec.encode_wrapper if action == "encode" else codec.decode_wrapper)(payloads)
     except (json_format.ParseError, UnicodeDecodeError):
         return Reply.problem(400, "The body is not a list of payloads.", headers)

@@ -17,7 +17,7 @@ from inspect import Parameter
 from tenuto._base.generics import Function, Hint, T
 from tenuto._base.off_the_loop import off_the_loop
 from tenuto._base.problems import Problem
-from tenuto._definitions.signatures import annotation_parts, is_marker, marker_of
+from tenuto._definitions.signatures import annotation_parts, is_marker, marker_of, signature_of
 from tenuto._injection.dependencies import Dependency, Resolver, Source
 from tenuto._injection.lifetime import Lifetime
 
@@ -163,7 +163,7 @@ class _Provided(Dependency):
         try:
             signature = inspect.signature(call, eval_str=True)
         except NameError:  # A type that is imported for type checkers only, which FastAPI allows.
-            signature = inspect.signature(call)
+            signature = signature_of(call)
         for name, parameter in signature.parameters.items():
             if parameter.kind in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD):
                 continue

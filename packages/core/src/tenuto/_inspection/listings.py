@@ -2,10 +2,12 @@
 
 import asyncio
 from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections.abc import Sequence
 from datetime import timedelta
 
-from temporalio.client import Client, ScheduleDescription
+from temporalio.client import Client, ScheduleDescription, WorkflowExecution
 
+from tenuto._client.diagnosis import Diagnosis
 from tenuto._inspection.reports import Summary
 from tenuto._transport.rpc_errors import unless_gone
 from tenuto._transport.visibility import by_id, quoted
@@ -27,8 +29,19 @@ async def workflows(
         rpc_timeout=PATIENCE,
     )
     await listed.fetch_next_page()
-    runs = [Summary.of(run) for run in listed.current_page or () if run.id.startswith(id_prefix)]
-    return runs, _as_page(listed.next_page_token)
+    runs = [run for run in listed.current_page or () if run.id.startswith(id_prefix)]
+    return await summaries(sdk, runs), _as_page(listed.next_page_token)
+
+
+async def summaries(sdk: Client, runs: Sequence[WorkflowExecution]) -> list[Summary]:
+    """Of a page of runs. Each open one costs a call, to find what it is stuck on."""
+    diagnosis = Diagnosis(sdk)
+
+    async def summary(run: WorkflowExecution) -> Summary:
+        stuck = None if run.close_time else await diagnosis.of_run(run.id, run.run_id)
+        return Summary.of(run, stuck)
+
+    return await asyncio.gather(*map(summary, runs))
 
 
 async def schedules(sdk: Client, page: str) -> tuple[list[ScheduleDescription], str]:

@@ -15,6 +15,7 @@ from tenuto._base.durations import in_words
 from tenuto._base.failure_chains import failure_chain
 from tenuto._base.generics import T
 from tenuto._client.async_client import AsyncClient
+from tenuto._client.diagnosis import Diagnosis
 from tenuto._inspection.timeline import Span, spans_of
 from tenuto._payloads.writing import write_json
 from tenuto._workflow.saga import MEMO_KEY
@@ -31,9 +32,11 @@ class Summary:
     task_queue: str
     started: datetime
     closed: datetime | None
+    stuck: str | None = None
+    """What keeps an open run from going on, in a sentence."""
 
     @classmethod
-    def of(cls, run: WorkflowExecution) -> "Summary":
+    def of(cls, run: WorkflowExecution, stuck: str | None = None) -> "Summary":
         """From the SDK's entry in a list, or its description."""
         status = run.status.name.lower().replace("_", " ") if run.status else "unknown"
         return cls(
@@ -44,6 +47,7 @@ class Summary:
             run.task_queue,
             run.start_time,
             run.close_time,
+            stuck,
         )
 
 
@@ -106,7 +110,8 @@ async def report(app: Application, workflow_id: str, run_id: str | None = None) 
     described = await client.get_workflow_handle(workflow_id, run_id=run_id).describe()
     history = await client.get_workflow_handle(workflow_id, run_id=described.run_id).fetch_history()
     events = history.events
-    summary, reader, last = Summary.of(described), _Reader(app), events[-1]
+    stuck = await Diagnosis(client.sdk).of(described)
+    summary, reader, last = Summary.of(described, stuck), _Reader(app), events[-1]
     end = summary.closed or max(datetime.now(UTC), last.event_time.ToDatetime(UTC))
 
     async def step(span: Span) -> Step:
@@ -155,7 +160,7 @@ class _Reader:
     """Decodes what it can, and remembers why it couldn't decode the rest."""
 
     def __init__(self, app: Application) -> None:
-        self._converter = app.converter
+        self._converter = app.connection.client.data_converter
         self.problem: str | None = None
 
     async def values(self, payloads: Sequence[Payload]) -> list[object] | None:

@@ -1,12 +1,14 @@
 """The SDK's Pydantic converter, with its gaps closed."""
 
 import json
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from contextvars import ContextVar
+from typing import Any, ClassVar
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 from temporalio.api.common.v1 import Payload
-from temporalio.contrib.pydantic import PydanticJSONPlainPayloadConverter
+from temporalio.contrib.pydantic import PydanticJSONPlainPayloadConverter, PydanticPayloadConverter
 from temporalio.converter import (
     CompositePayloadConverter,
     DefaultPayloadConverter,
@@ -16,39 +18,83 @@ from temporalio.converter import (
 
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.generics import Hint
+from tenuto._payloads import shapes
 from tenuto._payloads.hints import Adapters
-from tenuto._payloads.reading import read_json
-from tenuto._payloads.writing import write_json
+from tenuto._payloads.leaves import repeatable
+from tenuto._payloads.reading import PartByPart, breaks_a_rule, read_json
+from tenuto._payloads.writing import UnknownTypeError, write_json
 from tenuto._payloads.zones import note_zones, restore_zones
 
 JSON = "json/plain"
 ENCRYPTED = "binary/tenuto-aes256gcm-v1"
 KEY_ID = "encryption-key-id"
 
+is_new_input: ContextVar[Callable[[], bool]] = ContextVar("tenuto_is_new_input", default=bool)
+"""Asked of a payload that breaks a rule of its type. One that has been accepted before loads."""
+
 
 class JsonConverter(PydanticJSONPlainPayloadConverter):
-    def __init__(self) -> None:
+    def __init__(self, other: EncodingPayloadConverter | None = None) -> None:
+        """`other` is a plugin's, for the types that only it knows."""
         # Not the base's set-up: a converter is made for each run, and its caches would be too.
-        self._adapters = Adapters()
+        self.adapters = Adapters()
+        self._other = other
 
     def to_payload(self, value: object) -> Payload:
-        payload = Payload(metadata={"encoding": JSON.encode()}, data=write_json(value))
+        survey = shapes.Survey(value)
+        if survey.has_iterator:
+            value = repeatable(value)
+            survey = shapes.Survey(value)
+        try:
+            data = write_json(value, survey.classes)
+        except UnknownTypeError:
+            if self._other and (theirs := self._other.to_payload(value)):
+                return theirs
+            raise
+        payload = Payload(metadata={"encoding": JSON.encode()}, data=data)
+        if survey.shape:
+            shape = json.dumps(survey.shape, separators=(",", ":"))
+            payload.metadata[shapes.METADATA_KEY] = shape.encode()
         note_zones(value, payload)
         return payload
 
     def from_payload(self, payload: Payload, type_hint: Hint = None) -> object:
         if type_hint is None or type_hint is Any:
             return json.loads(payload.data)
-        adapter = self._adapters[type_hint]
+        adapter = self.adapters[type_hint]
         if adapter is None:
-            return value_to_type(type_hint, json.loads(payload.data))
+            return self._read_without_pydantic(payload, type_hint)
         try:
-            return restore_zones(read_json(payload.data, adapter), payload)
-        except ValidationError:
+            return self.read(payload, type_hint, adapter)
+        except ValidationError as error:
+            # A dataclass that was made with such a value arrives with it.
+            is_raw = shapes.METADATA_KEY not in payload.metadata
             # What the SDK's default converter accepted is in histories, and must still replay.
             with suppress(Exception):
-                return value_to_type(type_hint, json.loads(payload.data))
+                lax = value_to_type(type_hint, json.loads(payload.data))
+                if not (is_raw and breaks_a_rule(error) and is_new_input.get()()):
+                    return lax
             raise
+
+    def read(self, payload: Payload, hint: Hint, adapter: TypeAdapter[object]) -> object:
+        return self._restored(read_json(payload.data, adapter), payload, hint)
+
+    def _restored(self, value: object, payload: Payload, hint: Hint) -> object:
+        if shape := payload.metadata.get(shapes.METADATA_KEY):
+            value = shapes.Restoration(payload.data, hint, self.adapters).of(
+                value, json.loads(shape)
+            )
+        return restore_zones(value, payload)
+
+    def _read_without_pydantic(self, payload: Payload, hint: Hint) -> object:
+        if self._other:
+            with suppress(Exception):
+                return self._other.from_payload(payload, hint)
+        if shapes.METADATA_KEY not in payload.metadata:
+            with suppress(Exception):  # As it has always been read, so that histories replay.
+                return value_to_type(hint, json.loads(payload.data))
+        value = value_to_type(hint, json.loads(payload.data), [PartByPart(self.adapters)])
+        return self._restored(value, payload, hint)
 
 
 class StillEncrypted(EncodingPayloadConverter):
@@ -72,8 +118,14 @@ def missing_key(payload: Payload) -> ConfigurationError:
     )
 
 
-class Converter(CompositePayloadConverter):
+class Converter(PydanticPayloadConverter):
+    """A subclass of the SDK's, which is how plugins tell that it reads Pydantic's types."""
+
+    of_a_plugin: ClassVar[type[CompositePayloadConverter] | None] = None
+
     def __init__(self) -> None:
-        defaults = DefaultPayloadConverter.default_encoding_payload_converters
-        others = [converter for converter in defaults if converter.encoding != JSON]
-        super().__init__(*others, JsonConverter(), StillEncrypted())
+        theirs = self.of_a_plugin().converters if self.of_a_plugin else {}
+        given = theirs.values() or DefaultPayloadConverter.default_encoding_payload_converters
+        own = JsonConverter(theirs.get(JSON.encode()))
+        others = [converter for converter in given if converter.encoding != JSON]
+        CompositePayloadConverter.__init__(self, *others, own, StillEncrypted())

@@ -1,12 +1,15 @@
-"""The data converter that an app's settings ask for."""
+"""The data converter that an app's settings ask for, whatever its plugins would set."""
 
 import dataclasses
 
 from temporalio.converter import (
+    CompositePayloadConverter,
     DataConverter,
     DefaultFailureConverter,
     DefaultFailureConverterWithEncodedAttributes,
+    PayloadCodec,
 )
+from temporalio.plugin import SimplePlugin
 
 from tenuto._payloads.converter import Converter
 from tenuto._settings.model import Settings
@@ -14,14 +17,35 @@ from tenuto._settings.model import Settings
 
 def build_converter(settings: Settings) -> DataConverter:
     converter = settings.data_converter or DataConverter(payload_converter_class=Converter)
+    return _encrypting(converter, settings)
+
+
+def last_plugins(settings: Settings, own: DataConverter) -> list[SimplePlugin]:
+    """To follow the app's plugins, and put back what they have taken out of `own`."""
+
+    def mend(theirs: DataConverter | None) -> DataConverter:
+        mended = theirs or own
+        kind = mended.payload_converter_class
+        is_replaced = own.payload_converter_class is Converter and not issubclass(kind, Converter)
+        if is_replaced and issubclass(kind, CompositePayloadConverter):
+            both = type(Converter.__name__, (Converter,), {"of_a_plugin": kind})
+            mended = dataclasses.replace(mended, payload_converter_class=both)
+        if mended.payload_codec is None:
+            mended = dataclasses.replace(mended, payload_codec=own.payload_codec)
+        return _encrypting(mended, settings)
+
+    return [SimplePlugin("tenuto", data_converter=mend)] if settings.plugins else []
+
+
+def _encrypting(converter: DataConverter, settings: Settings) -> DataConverter:
     if not settings.encryption_keys:
         return converter
 
     from tenuto._payloads.encryption import EncryptionCodec
 
-    codec = EncryptionCodec(
-        settings.encryption_keys, settings.encryption_key_id, converter.payload_codec
-    )
+    codec: PayloadCodec | None = converter.payload_codec
+    if not isinstance(codec, EncryptionCodec):
+        codec = EncryptionCodec(settings.encryption_keys, settings.encryption_key_id, codec)
     failures = converter.failure_converter_class
     if failures is DefaultFailureConverter:
         # This moves messages and stack traces into a payload, where the codec reaches them.

@@ -26,16 +26,16 @@ class EncryptionCodec(PayloadCodec):
     ) -> None:
         self._ciphers = {name.encode(): AESGCM(key) for name, key in keys.items()}
         self._key_id = (key_id or next(iter(keys))).encode()
-        self._inner = inner
+        self.inner = inner
 
     async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
-        if self._inner:
-            payloads = await self._inner.encode(payloads)
+        if self.inner:
+            payloads = await self.inner.encode(payloads)
         return [self.encrypt(payload) for payload in payloads]
 
     async def decode(self, payloads: Sequence[Payload]) -> list[Payload]:
         decrypted = [self.decrypt(payload) for payload in payloads]
-        return await self._inner.decode(decrypted) if self._inner else decrypted
+        return await self.inner.decode(decrypted) if self.inner else decrypted
 
     def encrypt(self, payload: Payload) -> Payload:
         nonce = os.urandom(_NONCE_BYTES)

@@ -1,8 +1,19 @@
 """What can be known of a type hint."""
 
 import dataclasses
-from collections.abc import Iterator, MutableSet, Set
-from typing import Literal, get_args, get_origin, get_type_hints, is_typeddict
+from collections.abc import Callable, Iterator, MutableSet, Set
+from contextlib import suppress
+from types import UnionType
+from typing import (
+    Annotated,
+    Any,
+    Literal,
+    TypeVar,
+    Union,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 from google.protobuf.message import Message
 from pydantic import BaseModel, PydanticUserError, TypeAdapter
@@ -11,7 +22,9 @@ from temporalio.common import RawValue
 
 from tenuto._base.generics import Hint
 
-_adapters: dict[object, TypeAdapter[object] | None] = {}
+T = TypeVar("T")
+
+_shared: dict[object, Any] = {}
 
 
 class Adapters:
@@ -22,52 +35,103 @@ class Adapters:
     """
 
     def __init__(self) -> None:
-        self._of_this_run: dict[object, TypeAdapter[object] | None] = {}
+        self._of_this_run: dict[object, Any] = {}
 
     def __getitem__(self, hint: Hint) -> TypeAdapter[object] | None:
+        return self.derived(_build, hint)
+
+    def derived(self, make: Callable[[Hint], T], hint: Hint) -> T:
+        key = make, hint, get_args(hint)  # Unions are equal in any order, and read differently.
         try:
-            if hint in _adapters:
-                return _adapters[hint]
+            is_shared = key in _shared or not workflow.unsafe.in_sandbox()
         except TypeError:  # unhashable
-            return _build(hint)
-        cache = self._of_this_run if workflow.unsafe.in_sandbox() else _adapters
-        if hint not in cache:
-            cache[hint] = _build(hint)
-        return cache[hint]
+            return make(hint)
+        cache = _shared if is_shared else self._of_this_run
+        if key not in cache:
+            cache[key] = make(hint)
+        made: T = cache[key]
+        return made
 
 
 def _build(hint: Hint) -> TypeAdapter[object] | None:
     try:
         return TypeAdapter(hint)
-    except PydanticUserError:
+    except (PydanticUserError, NameError):
         return None
 
 
-def _parts(hint: Hint, seen: list[object]) -> Iterator[object]:
-    """The hint and every type inside it."""
+def _hints_in(hint: Hint, seen: list[object]) -> Iterator[Hint]:
+    """The hint and every one inside it."""
     if hint in seen:
         return
     seen.append(hint)
+    yield hint
     origin: object = get_origin(hint)
-    yield origin or hint
     inner = [] if origin is Literal else list(get_args(hint))
-    if isinstance(hint, type) and issubclass(hint, BaseModel):
-        inner += [field.annotation for field in hint.model_fields.values()]
-    elif dataclasses.is_dataclass(hint) or is_typeddict(hint):
-        try:
-            inner += get_type_hints(hint).values()
-        except NameError:
-            return
+    inner += [hint.__value__] if type(hint).__name__ == "TypeAliasType" else []
+    with suppress(NameError):
+        inner += field_hints(origin or hint).values()
     for part in inner:
-        yield from _parts(part, seen)
+        yield from _hints_in(part, seen)
+
+
+def _parts(hint: Hint) -> Iterator[object]:
+    return (get_origin(each) or each for each in _hints_in(hint, []))
+
+
+def field_hints(cls: Hint) -> dict[str, Hint]:
+    """Those of a model, a dataclass, a TypedDict or a NamedTuple. It may raise NameError."""
+    if isinstance(cls, type) and issubclass(cls, BaseModel):
+        return {name: field.annotation for name, field in cls.model_fields.items()}
+    has_fields = hasattr(cls, "__required_keys__") or hasattr(cls, "_fields")
+    return get_type_hints(cls) if has_fields or dataclasses.is_dataclass(cls) else {}
+
+
+def class_of(hint: Hint) -> Any:
+    """That of the values of a hint."""
+    origin: object = get_origin(hint)
+    if origin is Annotated:
+        return class_of(get_args(hint)[0])
+    return dict if hasattr(origin or hint, "__required_keys__") else origin or hint
+
+
+def rivals_in(hint: Hint) -> dict[object, list[Hint]]:
+    """For each class in a union somewhere in the hint, the classes of objects beside it."""
+    rivals: dict[object, list[Hint]] = {}
+    for union in _hints_in(hint, []):
+        origin: object = get_origin(union)
+        members = get_args(union) if origin in (Union, UnionType) else ()
+        objects = [each for each in members if _has_attributes(class_of(each))]
+        for member in members:
+            rivals.setdefault(class_of(member), []).extend(objects)
+    return rivals
+
+
+def _has_attributes(cls: object) -> bool:
+    return isinstance(cls, type) and (issubclass(cls, BaseModel) or dataclasses.is_dataclass(cls))
+
+
+def undefined_name(hint: Hint) -> str | None:
+    """Why the type of a field can't be found at run time, if it can't."""
+    for part in _parts(hint):
+        try:
+            field_hints(part)
+            if isinstance(part, type) and issubclass(part, BaseModel):
+                part.model_rebuild()
+        except NameError as error:
+            # Pydantic also knows the names that were in sight where a class was defined.
+            if not getattr(Adapters()[hint], "pydantic_complete", False):
+                cause = str(error).partition("\n")[0]
+                return f"a field of {getattr(part, '__name__', part)} has a type whose {cause}"
+    return None
 
 
 def holds_set(hint: Hint) -> bool:
-    return any(part in (set, frozenset, Set, MutableSet) for part in _parts(hint, []))
+    return any(part in (set, frozenset, Set, MutableSet) for part in _parts(hint))
 
 
 def allows_extra_keys(hint: Hint) -> bool:
-    configs = (getattr(part, "model_config", {}) for part in _parts(hint, []))
+    configs = (getattr(part, "model_config", {}) for part in _parts(hint))
     return any(config.get("extra") == "allow" for config in configs)
 
 
@@ -76,14 +140,14 @@ def is_loadable(hint: Hint) -> bool:
     adapters = Adapters()
     return adapters[hint] is not None or not any(
         isinstance(part, type) and _is_opaque(part) and adapters[part] is None
-        for part in _parts(hint, [])
+        for part in _parts(hint)
     )
 
 
 def _is_opaque(cls: type) -> bool:
     return not (
         cls.__module__ in ("builtins", "types", "typing", "collections.abc")
-        or issubclass(cls, Message | RawValue | dict | list)
+        or issubclass(cls, Message | RawValue | dict | list | str | int | float)
         or dataclasses.is_dataclass(cls)
         or hasattr(cls, "parse_obj")
         or any("temporal_transfer" in name for name in dir(cls))

@@ -1,25 +1,34 @@
 """Visiting the values inside a value."""
 
 import dataclasses
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, Self
 
 from pydantic import BaseModel
 
 
+def fields_of(value: Any) -> Mapping[str, object] | None:
+    """Those of a model or a dataclass, and None for anything else."""
+    if isinstance(value, BaseModel):
+        names, own = type(value).__pydantic_fields__, value.__dict__
+        return own if len(own) == len(names) else {name: own.get(name) for name in names}
+    if dataclasses.is_dataclass(type(value)):
+        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
+    return None
+
+
 def children(value: object) -> Iterable[object]:
-    if (names := _field_names(value)) is not None:
-        return [getattr(value, name, None) for name in names]
-    if isinstance(value, dict):
-        return value.values()
-    return value if isinstance(value, list | tuple | set | frozenset) else ()
+    if isinstance(value, list | tuple | set | frozenset | deque):
+        return value
+    parts = value if isinstance(value, dict) else fields_of(value)
+    return parts.values() if parts else ()
 
 
-def map_leaves(value: object, change: Callable[[object], object]) -> object:
+def map_leaves(value: Any, change: Callable[[object], object]) -> object:
     """Apply `change` to each leaf, in a stable order. Only what changes is written to."""
-    if (names := _field_names(value)) is not None:
-        for name in names:
-            old = getattr(value, name, None)
+    if (fields := fields_of(value)) is not None:
+        for name, old in list(fields.items()):
             if (new := map_leaves(old, change)) is not old:
                 object.__setattr__(value, name, new)  # It may be frozen.
         return value
@@ -36,9 +45,30 @@ def map_leaves(value: object, change: Callable[[object], object]) -> object:
     return change(value)
 
 
-def _field_names(value: Any) -> Iterable[str] | None:
-    if isinstance(value, BaseModel):
-        return type(value).model_fields
-    if dataclasses.is_dataclass(type(value)):
-        return [field.name for field in dataclasses.fields(value)]
-    return None
+class _Rewinding:
+    """An iterator that begins again when it has ended, so that it can be written twice."""
+
+    def __init__(self, items: Iterator[object]) -> None:
+        self._items = list(items)
+        self._next = 0
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> object:
+        self._next = (self._next + 1) % (len(self._items) + 1)
+        if not self._next:
+            raise StopIteration
+        return self._items[self._next - 1]
+
+
+def repeatable(value: object) -> object:
+    """The value with its generators read, since checking it would otherwise use them up."""
+    if isinstance(value, Iterator):
+        return [repeatable(item) for item in value]
+    return map_leaves(value, _kept)
+
+
+def _kept(leaf: object) -> object:
+    is_single_use = isinstance(leaf, Iterator) and not isinstance(leaf, _Rewinding)
+    return _Rewinding(leaf) if isinstance(leaf, Iterator) and is_single_use else leaf

@@ -2,11 +2,11 @@
 
 import dataclasses
 import inspect
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import singledispatch
 from typing import Any
 
-from pydantic import BaseModel, RootModel, Secret, SecretBytes, SecretStr
+from pydantic import BaseModel, Json, RootModel, Secret, SecretBytes, SecretStr
 from pydantic_core import to_json, to_jsonable_python
 from temporalio.converter import AdvancedJSONEncoder
 
@@ -15,12 +15,19 @@ from tenuto._payloads.leaves import children, map_leaves
 _MASKED_SECRET = b"**********"
 
 
-def write_json(value: object) -> bytes:
+class UnknownTypeError(TypeError):
+    pass
+
+
+def write_json(value: object, classes: Collection[type] | None = None) -> bytes:
+    """`classes` are those of the models and dataclasses in it, if they are known."""
     try:
-        data = to_json(value, fallback=plain_form)
-        if b"{" in data:
-            by_name = to_json(value, fallback=plain_form, by_alias=False)
-            data = by_name if by_name != data and _has_one_way_alias(value) else data
+        # Computed fields are for other readers, unless the model itself would take them in.
+        round_trip = any(map(_reads_only_a_round_trip, classes or ()))
+        by_alias = not (
+            _has_one_way_alias(value) if classes is None else any(map(_is_one_way, classes))
+        )
+        data = to_json(value, fallback=plain_form, by_alias=by_alias, round_trip=round_trip)
     except ValueError:
         data = to_json(_piece_by_piece(value))
     if _MASKED_SECRET in data:
@@ -40,19 +47,32 @@ def plain_form(value: object) -> object:
     try:
         return AdvancedJSONEncoder().default(value)
     except TypeError:
-        raise TypeError(
+        raise UnknownTypeError(
             f"A {type(value).__name__} can't travel in a payload. Pass a dataclass or a Pydantic "
             "model or, for a database row, its primary key."
         ) from None
 
 
-def _has_one_way_alias(value: object) -> bool:
-    """Whether a field is written under a key that its model would not read."""
-    for name, field in getattr(type(value), "__pydantic_fields__", {}).items():
+def _reads_only_a_round_trip(model: type) -> bool:
+    if not issubclass(model, BaseModel):
+        return False
+    takes_extras = model.model_config.get("extra") in ("allow", "forbid")
+    marks = (mark for field in model.model_fields.values() for mark in field.metadata)
+    has_json = any(mark is Json or type(mark) is Json for mark in marks)
+    return has_json or (takes_extras and bool(model.model_computed_fields))
+
+
+def _is_one_way(cls: type) -> bool:
+    """Whether a field is written under a key that its class would not read."""
+    for name, field in getattr(cls, "__pydantic_fields__", {}).items():
         read = getattr(field.validation_alias, "choices", [field.validation_alias])
         if field.serialization_alias not in (None, name, *read):
             return True
-    return any(map(_has_one_way_alias, children(value)))
+    return False
+
+
+def _has_one_way_alias(value: object) -> bool:
+    return _is_one_way(type(value)) or any(map(_has_one_way_alias, children(value)))
 
 
 def _refuse_secret(leaf: object) -> object:

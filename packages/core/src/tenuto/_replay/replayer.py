@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from temporalio import client, converter, worker
+from temporalio.plugin import SimplePlugin
 from temporalio.runtime import Runtime, TelemetryConfig
 
 from tenuto._app.application import Application
@@ -33,7 +34,10 @@ async def replaying(
         namespace=config["namespace"],
         data_converter=data,
         header_codec_behavior=config["header_codec_behavior"],
-        plugins=[each for each in settings.plugins if isinstance(each, worker.Plugin)],
+        plugins=[
+            *(each for each in settings.plugins if isinstance(each, worker.Plugin)),
+            *([SimplePlugin("tenuto", data_converter=data)] if settings.plugins else []),
+        ],
         interceptors=[
             *(each for each in settings.interceptors if isinstance(each, worker.Interceptor)),
             WorkflowInterceptor(app.registry),

@@ -14,6 +14,7 @@ from tenuto._base.errors import TenutoError, suggest
 from tenuto._base.problems import Problem
 from tenuto._client.calls import start_call
 from tenuto._definitions.schedules import Declared
+from tenuto._schedules.clock_changes import clock_changes
 
 _OF_THE_WORKFLOW = ("task_queue", "execution_timeout", "run_timeout", "retry_policy")
 _SHORTHANDS = {
@@ -38,6 +39,18 @@ def check_schedules(app: Application) -> Iterator[Problem]:
             build(app, declared)
         except (TenutoError, TypeError, ValueError) as error:
             yield Problem("E012", f"The schedule {declared.id!r} in {declared.module}: {error}")
+        else:
+            yield from _check_clock(app, declared)
+
+
+def _check_clock(app: Application, declared: Declared) -> Iterator[Problem]:
+    line, zone = declared.options.get("cron"), declared.options.get("time_zone")
+    what, own = f"The schedule {declared.id!r} in {declared.module}", app.framework.time_zone()
+    if line and not zone and own not in ("UTC", "Etc/UTC"):
+        fix = f"Give it time_zone={own!r} or time_zone='UTC'."
+        yield Problem("W006", f"{what} runs in UTC, and the app's time zone is {own}. {fix}")
+    if line and zone and (warning := clock_changes(_parsed(line), ZoneInfo(str(zone)))):
+        yield Problem("W007", f"{what} {warning}")
 
 
 def build(app: Application, declared: Declared) -> client.Schedule:
@@ -82,7 +95,7 @@ def _zone(name: str) -> str:
         raise ValueError(f"{name!r} is not a time zone. {advice}") from None
 
 
-def _calendars(line: str) -> list[client.ScheduleCalendarSpec]:
+def _parsed(line: str) -> CronSim:
     """Read here, so that `check` needs no server and the line means what it does in cron."""
     fields = _SHORTHANDS.get(line.strip().lower(), line)
     if len(fields.split()) != 5:
@@ -95,6 +108,11 @@ def _calendars(line: str) -> list[client.ScheduleCalendarSpec]:
         raise ValueError(f"the cron line {line!r} is wrong: {error}.") from None
     if not all(isinstance(value, int) and value >= 0 for value in (*cron.days, *cron.weekdays)):
         raise ValueError(f"the cron line {line!r} uses L or #, which Temporal doesn't have.")
+    return cron
+
+
+def _calendars(line: str) -> list[client.ScheduleCalendarSpec]:
+    cron = _parsed(line)
     days, weekdays = set(cron.days), {day % 7 for day in cron.weekdays if isinstance(day, int)}
 
     def calendar(days: set[int], weekdays: set[int]) -> client.ScheduleCalendarSpec:

@@ -11,7 +11,7 @@ from tenuto._base.generics import Hint
 
 UNREADABLE_ARGUMENTS = "Failed decoding arguments"
 
-Around: TypeAlias = Callable[[Start, Callable[[], Awaitable[object]]], Awaitable[object]]
+Around: TypeAlias = Callable[[bytes, Start, Callable[[], Awaitable[object]]], Awaitable[object]]
 
 
 class Attempts:
@@ -23,7 +23,6 @@ class Attempts:
     def __init__(
         self, worker: Worker, hints_for: Callable[[str, int], list[Hint] | None], around: Around
     ) -> None:
-        self.running: dict[bytes, Start] = {}
         self._hints_for = hints_for
         self._around = around
         self._runner = cast("Any", worker._activity_worker)
@@ -31,12 +30,12 @@ class Attempts:
             self._execute = self._runner._execute_activity
             self._runner._execute_activity = self._surrounded
 
-    def cancel(self) -> None:
-        """Cancel the running ones now, without waiting out the grace period."""
-        for token in list(self.running):
-            cancellation = Cancel()
-            cancellation.details.is_worker_shutdown = True
-            self._runner._handle_cancel_activity_task(token, cancellation)
+    def cancel(self, token: bytes, *, is_timed_out: bool = False) -> None:
+        """As the SDK's core would for a timeout or a shutdown, but now."""
+        cancellation = Cancel()
+        cancellation.details.is_timed_out = is_timed_out
+        cancellation.details.is_worker_shutdown = not is_timed_out
+        self._runner._handle_cancel_activity_task(token, cancellation)
 
     async def _surrounded(
         self, start: Start, running: object, token: bytes, *rest: object
@@ -49,8 +48,4 @@ class Attempts:
                 by_name[name] = dataclasses.replace(by_name[name], arg_types=hints)
             return await self._execute(start, running, token, *rest)
 
-        self.running[token] = start
-        try:
-            return await self._around(start, run)
-        finally:
-            del self.running[token]
+        return await self._around(token, start, run)

@@ -6,6 +6,7 @@ from datetime import timedelta
 from typing import Any
 
 from google.protobuf.message import Message
+from temporalio import runtime
 from temporalio.client import WithStartWorkflowOperation
 from temporalio.service import ServiceClient
 
@@ -46,3 +47,15 @@ def adopt_start_operation(operation: WithStartWorkflowOperation[Any, Any]) -> st
     """Return its workflow id, and keep asyncio from logging an error that the caller gets too."""
     operation._workflow_handle.add_done_callback(lambda done: done.cancelled() or done.exception())
     return operation._start_workflow_input.id
+
+
+def has_default_runtime() -> bool:
+    """Whether the app has set or used the SDK's default runtime. Asking for it would make one."""
+    return runtime._runtime_ref._default_runtime is not None
+
+
+def release_native_part(owner: object) -> None:
+    """Of a runtime or a service client that won't be used again, whoever still refers to it."""
+    for name in ("_core_runtime", "_bridge_client"):
+        if bridge := getattr(owner, name, None):
+            vars(bridge).clear()

@@ -2,14 +2,19 @@
 
 import asyncio
 import functools
+import os
+import time
 from collections.abc import Sequence
-from typing import Any
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, cast
 
 from temporalio.api.common.v1 import Payload
 from temporalio.converter import PayloadConverter
-from temporalio.worker import WorkflowInstance, WorkflowInstanceDetails
+from temporalio.worker import Worker, WorkflowInstance, WorkflowInstanceDetails
 from temporalio.worker._workflow_instance import _WorkflowInstanceImpl
-from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, _runner
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, _restrictions, _runner
+
+from tenuto._base.generics import Function
 
 _compile_once = functools.cache(functools.partial(compile, filename="<string>", mode="exec"))
 
@@ -22,14 +27,57 @@ class Sandbox(SandboxedWorkflowRunner):
 
 
 class _InSandbox(_runner._Instance):
+    def _create_instance(self) -> None:
+        self.importer.restricted_builtins = [
+            (name, builtin, _for_libraries(builtin.orig, guard) if name == "open" else guard)
+            for name, builtin, guard in self.importer.restricted_builtins
+        ]
+        super()._create_instance()
+
     def _run_code(self, code: str, **extra_globals: object) -> None:
         super()._run_code(_compile_once(code), **extra_globals)  # type: ignore[arg-type]
+
+
+def _for_libraries(real_open: Function, guarded_open: Function) -> Function:
+    """An installed package may read its own data, as Babel does. It changes only with the code."""
+
+    def open(file: object, mode: str = "r", *args: object, **kwargs: object) -> object:
+        path = os.path.normpath(file) if isinstance(file, str | os.PathLike) else ""
+        is_data = mode.strip("bt") == "r" and f"{os.sep}site-packages{os.sep}" in str(path)
+        return (real_open if is_data else guarded_open)(file, mode, *args, **kwargs)
+
+    return open
+
+
+def unproxied(value: object) -> object:
+    return _restrictions.RestrictionContext.unwrap_if_proxied(value)
+
+
+class Activations:
+    """Those that a worker is handling. A workflow that blocks keeps one, and its slot, for ever."""
+
+    def __init__(self, worker: Worker) -> None:
+        self._began: dict[object, float] = {}
+        if runner := cast("Any", worker._workflow_worker):
+            self._handle = runner._handle_activation
+            runner._handle_activation = self._timed
+
+    def older_than(self, seconds: float) -> int:
+        return sum(time.monotonic() - began > seconds for began in list(self._began.values()))
+
+    async def _timed(self, activation: object) -> None:
+        self._began[key := object()] = time.monotonic()
+        try:
+            await self._handle(activation)
+        finally:
+            del self._began[key]
 
 
 class SdkInstance(_WorkflowInstanceImpl):
     """A running workflow that keeps its type hints and shows why a task failed."""
 
     last_bug: BaseException | None = None
+    is_reading_a_signal = False
 
     def explain(self, error: Exception) -> None:
         """Called with what the workflow's code raised. It may raise something clearer."""
@@ -40,8 +88,19 @@ class SdkInstance(_WorkflowInstanceImpl):
         self.last_bug = None if fails_workflow else err
         return fails_workflow
 
+    def reading(self) -> AbstractContextManager[object]:
+        """Surrounds the reading of payloads."""
+        return nullcontext()
+
     def explain_unreadable(self, payload: Payload, error: BaseException) -> None:
         """Called with why a payload could not be read. It may raise something clearer."""
+
+    def _process_signal_job(self, *args: Any) -> None:
+        self.is_reading_a_signal = True
+        try:
+            super()._process_signal_job(*args)
+        finally:
+            self.is_reading_a_signal = False
 
     def _run_once(self, **options: Any) -> None:
         try:
@@ -55,7 +114,9 @@ class SdkInstance(_WorkflowInstanceImpl):
     ) -> list[Any]:
         try:
             # The SDK drops every hint when a defaulted argument is left out.
-            return super()._convert_payloads(payloads, types and types[: len(payloads)], converter)
+            hints = types and types[: len(payloads)]
+            with self.reading():
+                return super()._convert_payloads(payloads, hints, converter)
         except RuntimeError as error:
             self.explain_unreadable(payloads[0], error.__cause__ or error)
             raise

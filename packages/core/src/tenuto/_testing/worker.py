@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from datetime import timedelta
 from unittest.mock import MagicMock, create_autospec
 
-from temporalio.bridge.proto.activity_task import Start
 from temporalio.exceptions import FailureError
 
 from tenuto._app.application import Application
@@ -17,9 +16,10 @@ from tenuto._payloads.fit import why_not
 from tenuto._settings.model import QueueSettings
 from tenuto._testing.skipping import STATE, Runner
 from tenuto._testing.state import KitState
-from tenuto._worker.attempt import Attempt, current_attempt
+from tenuto._worker.attempt import Attempt
 from tenuto._worker.executors import Executor, Proceed
 from tenuto._worker.factory import WorkerFactory
+from tenuto._worker.failures import StandInError
 from tenuto._worker.runner import ActivityRunner, InnerStep, OuterStep
 
 _ENTERED, _MOCKED = "entered", "mocked"
@@ -72,7 +72,10 @@ class _Runner(ActivityRunner):
         result = await executor.call_body(lambda: self.state.mocks[self.record.name](*args))
         attempt.lifetime.values[_MOCKED] = False
         returns = self.record.signature.returns
-        if returns and (reason := why_not(result, returns, self._app.converter)):
+        what = f"The result of the mock of {self.record.name}"
+        if returns and (
+            reason := why_not(result, returns, what, data_converter=self._app.converter)
+        ):
             raise TypeError(
                 f"The mock of {self.record.name} must return {inspect.formatannotation(returns)}, "
                 f"and returned {result!r} ({reason}). Give it a return_value."
@@ -92,13 +95,15 @@ class KitWorkerFactory(WorkerFactory):
         runner.state = self._state
         return runner
 
-    def report_failure(self, start: Start, error: BaseException) -> None:
-        marks = current_attempt.get().lifetime.values
+    def report_failure(self, attempt: Attempt, error: BaseException) -> None:
+        marks = attempt.lifetime.values
+        original = error.original if isinstance(error, StandInError) else error
+        is_bug = isinstance(original, AssertionError | SystemExit) or attempt.has_unsendable_result
         is_meant = marks.get(_MOCKED) or isinstance(error, (FailureError, *self._state.expected))
-        if isinstance(error, AssertionError) or not (is_meant and _ENTERED in marks):
-            self._state.fail(error)
+        if is_bug or not (is_meant and _ENTERED in marks):
+            self._state.fail(original if isinstance(original, Exception) else error)
         else:
-            super().report_failure(start, error)
+            super().report_failure(attempt, error)
 
     def given_to_workflows(self) -> dict[str, object]:
         return {STATE: self._state}

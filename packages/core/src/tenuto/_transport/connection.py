@@ -8,24 +8,35 @@ from typing import Any
 
 from google.protobuf.message import Message
 from temporalio import client
+from temporalio.api.namespace.v1 import NamespaceInfo
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.common import HeaderCodecBehavior
 from temporalio.converter import DataConverter
-from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.service import ConnectConfig, RPCError, RPCStatusCode, ServiceClient
 
 from tenuto._base.errors import ConfigurationError
+from tenuto._payloads.data_converter import last_plugins
 from tenuto._payloads.limits import DEFAULT_LIMIT, check_size
-from tenuto._sdk.service import Rpc, Service
+from tenuto._sdk.service import Rpc, Service, has_default_runtime
 from tenuto._settings.endpoint import Endpoint
 from tenuto._settings.model import Settings
 from tenuto._transport.context_sender import ContextSender
+from tenuto._transport.runtimes import (
+    after_a_call,
+    keep_the_runtime,
+    process_runtime,
+    using_the_runtime,
+)
 
 _CLIENT_OPTIONS = ("default_workflow_query_reject_condition", "header_codec_behavior")
 # The server holds these until a worker answers. Their caller sets the deadline.
 _WAITS = ("poll_", "query_workflow", "update_workflow_execution", "execute_multi_operation")
 # Smaller requests go out without first asking the server for its limit.
 _SURELY_SMALL = 64 * 1024
+_NO_DELAY = (
+    "it would ignore the start_delay of a standalone activity, and run it at once. "
+    "Use activity.with_options(start_delay=...).enqueue(...)."
+)
 
 # What a fork inherits belongs to threads that it doesn't have: freeing it could hang.
 _inherited: list[object] = []
@@ -45,7 +56,7 @@ class Connection(Service):
         self._plugins = [p for p in settings.plugins if isinstance(p, client.Plugin)]
         self._live: ServiceClient | None = None
         self._connecting: dict[int, object] = {}  # By process id: a fork may inherit a holder.
-        self._payload_limit: int | None = None
+        self._namespace_info: NamespaceInfo | None = None
         self._begin_process()
         super().__init__(self.config)
         self.client = self.client_over(self)
@@ -61,14 +72,28 @@ class Connection(Service):
             service,
             namespace=self.endpoint.namespace,
             data_converter=self._converter,
-            plugins=self._plugins,
+            plugins=[*self._plugins, *last_plugins(settings, self._converter)],
             interceptors=[ContextSender(), *interceptors],
             **options,
         )
 
     async def call(self, rpc: Rpc) -> Any:
+        try:
+            with using_the_runtime():
+                return await self._call(rpc)
+        finally:
+            after_a_call()
+
+    def let_go(self) -> object:
+        held = self._live
+        self._live = self.config.runtime = None
+        return held
+
+    async def _call(self, rpc: Rpc) -> object:
         if rpc.request.ByteSize() > _SURELY_SMALL:
             check_size(rpc.request, await self.payload_limit(), "A payload of this call")
+        if rpc.name == "start_activity_execution":
+            await self._refuse_an_ignored_delay(rpc.request)
         if rpc.name.startswith(_WAITS) or getattr(rpc.request, "wait_new_event", False):
             return await rpc.send(await self.live())
         rpc.timeout = rpc.timeout or self.rpc_timeout
@@ -86,7 +111,7 @@ class Connection(Service):
             await self.payload_limit()
 
     async def live(self) -> ServiceClient:
-        if self._pid != os.getpid() or self._live is None:
+        if (live := self._live) is None or self._pid != os.getpid():
             seconds = self.rpc_timeout.total_seconds()
             try:
                 async with asyncio.timeout(seconds):
@@ -94,14 +119,23 @@ class Connection(Service):
             except TimeoutError:
                 raise _no_answer(seconds) from None
         self._refresh_api_key()
-        return self._live
+        return live
 
-    async def payload_limit(self, *, refresh: bool = False) -> int:
-        if refresh or self._payload_limit is None:
+    async def namespace_info(self, *, refresh: bool = False) -> NamespaceInfo:
+        if refresh or self._namespace_info is None:
             request = DescribeNamespaceRequest(namespace=self.endpoint.namespace)
             response = await self.workflow_service.describe_namespace(request, retry=True)
-            self._payload_limit = response.namespace_info.limits.blob_size_limit_error
-        return self._payload_limit or DEFAULT_LIMIT
+            self._namespace_info = response.namespace_info
+        return self._namespace_info
+
+    async def payload_limit(self) -> int:
+        return (await self.namespace_info()).limits.blob_size_limit_error or DEFAULT_LIMIT
+
+    async def _refuse_an_ignored_delay(self, start: Any) -> None:
+        if start.start_delay.ToNanoseconds():
+            can = (await self.namespace_info()).capabilities
+            if not getattr(can, "standalone_activity_start_delay", False):
+                raise RPCError(_NO_DELAY, RPCStatusCode.INVALID_ARGUMENT, b"")
 
     def _refresh_api_key(self) -> None:
         source = self.endpoint.api_key
@@ -125,6 +159,7 @@ class Connection(Service):
 
     @property
     def worker_service_client(self) -> Any:
+        keep_the_runtime()
         if self._live is None:
             raise RuntimeError("Make a call with this client before giving it to a worker.")
         return self._live.worker_service_client
@@ -155,12 +190,15 @@ class Connection(Service):
             if self._pid != pid:
                 self._begin_process()
             self._refresh_api_key()
-            self._live = self._live or await self._dial()
+            with using_the_runtime():
+                self._live = self._live or await self._dial()
             return self._live
         finally:
             del self._connecting[pid]
 
     async def _dial(self) -> ServiceClient:
+        if self.config.runtime is None and not has_default_runtime():
+            self.config.runtime = process_runtime(self)
         connect: Callable[[ConnectConfig], Awaitable[ServiceClient]] = ServiceClient.connect
         for plugin in reversed(self._plugins):
             connect = functools.partial(plugin.connect_service_client, next=connect)
@@ -175,13 +213,8 @@ class Connection(Service):
         except AssertionError as error:
             if "across forks" not in str(error):
                 raise
-        self.config.runtime = process_runtime(os.getpid())
+        self.config.runtime = process_runtime(self)
         return await self._dial()
-
-
-@functools.cache
-def process_runtime(pid: int) -> Runtime:
-    return Runtime(telemetry=TelemetryConfig())
 
 
 def _no_answer(seconds: float) -> RPCError:

@@ -1,20 +1,25 @@
 """The state of one attempt, shared by the layers around it."""
 
+import asyncio
 import hashlib
 import json
 import math
 import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 
 from temporalio import activity
 from temporalio.api.common.v1 import Payload
 from temporalio.bridge.proto.activity_task import Start
 
 from tenuto._base.errors import PayloadTooLargeError, TenutoError
+from tenuto._base.generics import Hint
+from tenuto._base.observers import Ids
+from tenuto._definitions.arguments import Arguments
 from tenuto._injection.dependencies import Dependency
 from tenuto._injection.lifetime import Lifetime
+from tenuto._payloads.fit import warn_unless_it_arrives
 from tenuto._workflow.call_notes import CallNote
 
 
@@ -28,26 +33,64 @@ class Attempt:
         self.heartbeat_details: Sequence[object] | None = None
         self.send_heartbeat: Callable[..., None] = activity.heartbeat
         self.headers: Mapping[str, Payload] = start.header_fields
-        self._start = start
+        self.start = start
         self._size_limit = size_limit
         self._may_shrink = may_shrink
-        self._deadline = time.monotonic() + _allowed_seconds(start)
+        self.has_begun = False
+        """Whether its arguments have been read."""
+        self.is_overdue = False
+        self.has_unsendable_result = False
+        """Of a kind that no payload can hold, so another attempt would do no better."""
+        self.runs_on: asyncio.Task[object] | int | None = None
+        """Its body's task, or the id of its thread."""
+        self.context = copy_context()
+        self.began = self.last_heartbeat = time.monotonic()
+        self._deadline = self.began + _allowed_seconds(start)
+        self.ids: Ids = {
+            "activity_type": start.activity_type,
+            "activity_id": start.activity_id,
+            "attempt": start.attempt,
+            "workflow_id": start.workflow_execution.workflow_id or None,
+            "workflow_run_id": start.workflow_execution.run_id or None,
+        }
 
     @property
     def note(self) -> CallNote:
-        return CallNote.read(self._start.header_fields)  # The SDK has decrypted them in place.
+        return CallNote.read(self.start.header_fields)  # The SDK has decrypted them in place.
 
     @property
     def seconds_left(self) -> float:
         return self._deadline - time.monotonic()
 
+    @property
+    def seconds_overdue(self) -> float:
+        """Past its timeout, or past the time for its next heartbeat. Negative until then."""
+        silence = self.start.heartbeat_timeout.ToNanoseconds() / 1e9 or math.inf
+        return time.monotonic() - min(self._deadline, self.last_heartbeat + silence)
+
+    @property
+    def has_time_for_another(self) -> bool:
+        """Whether the call's `schedule_to_close_timeout` outlasts the back-off."""
+        start, policy = self.start, self.start.retry_policy
+        first = policy.initial_interval.ToNanoseconds() / 1e9
+        longest = policy.maximum_interval.ToNanoseconds() / 1e9 or 100 * first
+        backoff = min(first * policy.backoff_coefficient ** min(start.attempt - 1, 100), longest)
+        return _seconds_for_the_call(start) > time.monotonic() - self.began + backoff
+
     def latest_details(self, info: activity.Info) -> Sequence[object]:
         """What a heartbeat of Tenuto's own repeats, since a bare one would erase the checkpoint."""
         return info.heartbeat_details if self.heartbeat_details is None else self.heartbeat_details
 
-    def keep(self, result: object) -> object:
+    def keep(self, result: object, returns: Hint = None) -> object:
         """Encode the result while the scope is open, so that a bad one rolls the attempt back."""
-        payload = activity.payload_converter().to_payload(result)
+        [result], converter = Arguments.of([result]), activity.payload_converter()
+        try:
+            [payload] = converter.to_payloads([result])
+        except (TypeError, ValueError, RecursionError) as error:
+            self.has_unsendable_result = True
+            raise TypeError(f"{self.start.activity_type} can't return this. {error}") from None
+        what = f"The result of {self.start.activity_type}"
+        warn_unless_it_arrives(result, returns, converter, what, payload)
         if not self._may_shrink:
             self.check_size(payload.ByteSize())
         self.result, self.payload = result, payload
@@ -55,7 +98,7 @@ class Attempt:
 
     def check_size(self, size: int) -> None:
         if size > self._size_limit:
-            what = f"The result of {self._start.activity_type}"
+            what = f"The result of {self.start.activity_type}"
             raise PayloadTooLargeError(what, size, self._size_limit)
 
 
@@ -63,12 +106,16 @@ current_attempt: ContextVar[Attempt] = ContextVar("tenuto_attempt")
 
 
 def _allowed_seconds(start: Start) -> float:
+    own = start.start_to_close_timeout.ToNanoseconds() / 1e9 or math.inf
+    return min(own, _seconds_for_the_call(start))
+
+
+def _seconds_for_the_call(start: Start) -> float:
     """From durations and the server's own times, so that this host's clock has no say."""
-    own = start.start_to_close_timeout.ToNanoseconds() or math.inf
     in_all = start.schedule_to_close_timeout.ToNanoseconds() or math.inf
     if not start.is_local:
         in_all -= start.started_time.ToNanoseconds() - start.scheduled_time.ToNanoseconds()
-    return min(own, in_all) / 1e9
+    return in_all / 1e9
 
 
 def idempotency_key() -> str:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Self
 
 from tenuto._app.application import Application
-from tenuto._base.loops import refuse_on_loop
+from tenuto._base.loops import refuse_on_loop, run_despite_exits
 from tenuto._worker.banner import banner
 from tenuto._worker.factory import WorkerFactory
 from tenuto._worker.group import WorkerGroup
@@ -65,6 +65,7 @@ class Worker:
         refuse_on_loop("`async with temporal.worker()`")
         _ = self._app.registry  # Importing the app may use the ORM, which refuses to run on a loop.
         self._loop = asyncio.new_event_loop()
+        self._ended = self._loop.create_future()
         self._thread = threading.Thread(target=self._run_loop, name="tenuto-worker", daemon=True)
         self._thread.start()
         try:
@@ -95,10 +96,10 @@ class Worker:
 
     def _run_loop(self) -> None:
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
-            runner.get_loop().run_forever()
+            run_despite_exits(runner.get_loop(), self._ended)
 
     def _end_loop(self) -> None:
-        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._loop.call_soon_threadsafe(self._ended.set_result, None)
         self._thread.join()
 
 

@@ -19,6 +19,7 @@ from tenuto._base.loops import run_blocking
 from tenuto._database.stores import Databases, Transaction, Within
 from tenuto._injection.dependencies import Dependency
 from tenuto._worker.attempt import Attempt
+from tenuto._worker.failures import stand_in
 
 Pending: TypeAlias = Coroutine[object, object, T]
 Perform: TypeAlias = Callable[["Executor", tuple[object, ...]], Pending[object]]
@@ -160,7 +161,11 @@ class OnThread(Executor):
     async def call_body(self, body: Callable[[], object]) -> object:
         try:
             self._shield.close()
-            return body()
+            result = body()
+            # As from an `async def` behind a decorator that is a `def`.
+            return run_blocking(result) if inspect.iscoroutine(result) else result
+        except StopIteration as error:  # Leaving a coroutine, it would become a RuntimeError.
+            raise stand_in(error) from error.__cause__
         finally:
             self._raise_shield()
 

@@ -1,11 +1,11 @@
 """The SDK's workers for an app's queues."""
 
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from typing import Any
 
 from temporalio import client, worker
-from temporalio.bridge.proto.activity_task import Start
 
 from tenuto._app.application import Application
 from tenuto._base.generics import Function, Hint, Options
@@ -13,17 +13,22 @@ from tenuto._definitions.records import ActivityRecord
 from tenuto._injection.lifetime import Lifetime
 from tenuto._injection.wiring import Needs
 from tenuto._sdk.activities import Attempts
+from tenuto._sdk.workflows import Activations
 from tenuto._settings.model import QueueSettings
+from tenuto._worker.attempt import Attempt
 from tenuto._worker.interceptor import ActivityInterceptor, WorkflowInterceptor
+from tenuto._worker.overdue import Slots
 from tenuto._worker.private_queues import Holds, finder
+from tenuto._worker.reporting import report_failure
 from tenuto._worker.runner import ActivityRunner
-from tenuto._worker.supervision import Supervisor, log_failure
+from tenuto._worker.supervision import Supervisor
 from tenuto._worker.threads import thread_pool
 from tenuto._workflow.instance import PAYLOAD_LIMIT, Runner
 from tenuto._workflow.pinning import hold_queue
 
 # Local activities have slots and threads of their own, so long activities can't starve them.
 _LOCAL_SLOTS = 4
+_SDKS_WORKFLOW_SLOTS = 100
 _MOST_OPEN_BLOCKS = 10_000
 
 
@@ -34,7 +39,7 @@ class WorkerFactory:
 
     def __init__(self, app: Application) -> None:
         self.app = app
-        self.attempts: list[Attempts] = []
+        self.slots: list[Slots] = []
         self.instances: dict[type, object] = {}
         self.runners = {
             record.name: self.activity_runner(record, app.wiring.needs.get(record.name, Needs()))
@@ -44,8 +49,8 @@ class WorkerFactory:
     def activity_runner(self, record: ActivityRecord, needs: Needs) -> ActivityRunner:
         return ActivityRunner(self.app, record, needs, self.instances)
 
-    def report_failure(self, start: Start, error: BaseException) -> None:
-        log_failure(start, error)
+    def report_failure(self, attempt: Attempt, error: BaseException) -> None:
+        report_failure(attempt, error)
 
     def given_to_workflows(self) -> dict[str, object]:
         return {}
@@ -120,8 +125,8 @@ class WorkerFactory:
 
         sdk = app.connection.client
         size_limit = await app.connection.payload_limit()
-        given = app.settings.data_converter
-        may_shrink = bool(given and (given.payload_codec or given.external_storage))
+        codec = sdk.data_converter.payload_codec
+        may_shrink = bool(getattr(codec, "inner", codec) or sdk.data_converter.external_storage)
         limit = {PAYLOAD_LIMIT: None if may_shrink else size_limit}
         built = worker.Worker(
             sdk,
@@ -138,7 +143,14 @@ class WorkerFactory:
         supervisor = Supervisor(
             sdk.data_converter, size_limit, self.report_failure, may_shrink=may_shrink
         )
-        self.attempts.append(Attempts(built, self._hints, supervisor))
+        attempts = Attempts(built, self._hints, supervisor)
+        for_workflows = min(
+            options.get("max_concurrent_workflow_tasks") or _SDKS_WORKFLOW_SLOTS,
+            options.get("max_cached_workflows") or sys.maxsize,
+        )
+        self.slots.append(
+            Slots(attempts, supervisor, slots, local_slots, Activations(built), for_workflows)
+        )
         return built
 
     def _hints(self, name: str, count: int) -> list[Hint] | None:

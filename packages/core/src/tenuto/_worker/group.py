@@ -3,23 +3,26 @@
 import asyncio
 import contextvars
 import logging
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack, suppress
-from datetime import timedelta
 
 from temporalio import worker
 
 from tenuto._app.application import Application, Health
 from tenuto._base.errors import ConfigurationError, UnavailableError, UnknownNameError
+from tenuto._base.loops import is_patched_by_gevent
 from tenuto._base.problems import refuse_errors
 from tenuto._checks import check
 from tenuto._context.logs import add_context_to_records
 from tenuto._injection.lifetime import Lifetime
 from tenuto._outbox.background import relaying
 from tenuto._transport.rpc_errors import translated
+from tenuto._transport.runtimes import keep_the_runtime
 from tenuto._worker.factory import WorkerFactory
 from tenuto._worker.local_server import create_search_attributes, dev_server
+from tenuto._worker.overdue import STALLED_SECONDS
 from tenuto._worker.watchdog import watching
 from tenuto._workflow.orm_guard import guard_sqlalchemy
 
@@ -28,7 +31,6 @@ logger = logging.getLogger("tenuto.worker")
 _RETRY_SECONDS = 1.0
 _REMINDER_SECONDS = 60
 _PROBE_SECONDS = 2
-_STALLED_SECONDS = 30
 
 
 class WorkerGroup:
@@ -43,6 +45,7 @@ class WorkerGroup:
         factory: Callable[[Application], WorkerFactory] = WorkerFactory,
     ) -> None:
         """A patient group waits for a server that is down. Any other raises."""
+        _refuse_gevent()
         problems = check(app)
         refuse_errors(problems)
         for problem in problems:
@@ -61,8 +64,10 @@ class WorkerGroup:
 
     @property
     def health(self) -> Health:
-        """Any thread may ask. A loop that has long been blocked polls nothing, so it isn't live."""
-        is_live = not self._has_ended and time.monotonic() - self._last_turn < _STALLED_SECONDS
+        """Any thread may ask. It isn't live if its loop is blocked, or all its slots have hung."""
+        is_blocked = time.monotonic() - self._last_turn > STALLED_SECONDS
+        has_hung = any(slots.are_all_overdue for slots in self._factory.slots)
+        is_live = not (self._has_ended or is_blocked or has_hung)
         is_polling = self.polling.is_set() and not self.stopping.is_set()
         return Health(is_live, is_live and is_polling and self._is_reachable)
 
@@ -79,7 +84,12 @@ class WorkerGroup:
         """Serve until `stopping` is set, or a worker fails."""
         self.app.latest_worker = self
         add_context_to_records()
-        guard_sqlalchemy()
+        keep_the_runtime()
+        if "sqlalchemy" in sys.modules:
+            from tenuto._database.alchemy_pools import keep_state_within_attempts
+
+            guard_sqlalchemy()
+            keep_state_within_attempts()
         lifetime = Lifetime()
         async with AsyncExitStack() as stack:
             stack.callback(self._end)
@@ -100,12 +110,12 @@ class WorkerGroup:
                 await self._serve(built)
 
     def cancel_activities(self) -> None:
-        for attempts in self._factory.attempts:
-            attempts.cancel()
+        for slots in self._factory.slots:
+            slots.cancel_all()
 
     def running_activities(self) -> list[str]:
-        each = self._factory.attempts
-        return [start.activity_type for attempts in each for start in attempts.running.values()]
+        """Any thread may ask."""
+        return [each.start.activity_type for slots in self._factory.slots for each in slots.running]
 
     async def _connect(self) -> bool:
         reminded = -float("inf")
@@ -113,7 +123,7 @@ class WorkerGroup:
             try:
                 with translated(self.app.connection.endpoint):
                     await self.app.connection.live()
-                    await self.app.connection.payload_limit(refresh=True)
+                    await self.app.connection.namespace_info(refresh=True)
                     if self.app.settings.dev_server:
                         await create_search_attributes(self.app)
                 return True
@@ -158,13 +168,14 @@ class WorkerGroup:
         while True:
             await asyncio.sleep(_PROBE_SECONDS)
             try:
-                await self.app.connection.check_health(
-                    timeout=timedelta(seconds=2 * _PROBE_SECONDS)
-                )
+                # Not the health service, which answers any key, or none on Temporal Cloud.
+                async with asyncio.timeout(2 * _PROBE_SECONDS):
+                    await self.app.connection.namespace_info(refresh=True)
             except Exception as error:
                 if self._is_reachable:
                     logger.warning(
-                        "Temporal does not answer, and the worker waits for it: %s", error
+                        "Temporal does not answer, and the worker waits for it: %s",
+                        str(error) or "no reply",
                     )
                 self._is_reachable = False
             else:
@@ -175,7 +186,9 @@ class WorkerGroup:
     async def _note_turns(self) -> None:
         while True:
             self._last_turn = time.monotonic()
-            await asyncio.sleep(1)
+            for slots in self._factory.slots:
+                slots.see_to_overdue()
+            await asyncio.sleep(0.5)
 
     def _end(self) -> None:
         self._has_ended = True
@@ -184,6 +197,14 @@ class WorkerGroup:
     async def _pause(self) -> None:
         with suppress(TimeoutError):
             await asyncio.wait_for(self.stopping.wait(), _RETRY_SECONDS)
+
+
+def _refuse_gevent() -> None:
+    if is_patched_by_gevent("threading"):
+        raise ConfigurationError(
+            "gevent has patched this process, and a worker needs real threads. Call "
+            "monkey.patch_all() only in the web server's own entry point, such as wsgi.py."
+        )
 
 
 def _choose_queues(app: Application, named: Sequence[str]) -> list[str]:

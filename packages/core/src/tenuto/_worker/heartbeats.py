@@ -1,6 +1,7 @@
 """`auto_heartbeat=True`."""
 
 import asyncio
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -17,10 +18,10 @@ class NotingHeartbeats(ActivityOutboundInterceptor):
         super().__init__(next)
         self._attempt = attempt
         # Not activity.heartbeat(): for a `def` activity that would wait on this very loop.
-        attempt.send_heartbeat = next.heartbeat
+        attempt.send_heartbeat = self.heartbeat
 
     def heartbeat(self, *details: object) -> None:
-        self._attempt.heartbeat_details = details
+        self._attempt.heartbeat_details, self._attempt.last_heartbeat = details, time.monotonic()
         super().heartbeat(*details)
 
 

@@ -11,6 +11,7 @@ from tenuto._worker.heartbeats import NotingHeartbeats
 from tenuto._worker.runner import ActivityRunner
 from tenuto._workflow.outbound import Inbound, Routes
 from tenuto._workflow.pinning import FIND
+from tenuto._workflow.sent_values import SentValues
 
 
 class WorkflowInterceptor(worker.Interceptor):
@@ -31,6 +32,7 @@ class WorkflowInterceptor(worker.Interceptor):
             workflows={record.name: registry.queue_of(record) for record in registry.workflows},
             activities={FIND: usual, **remote, **own},
             own_activities=own,
+            sent=SentValues(registry),
             databases={
                 record.name: record.behaviour.using
                 for record in registry.activities

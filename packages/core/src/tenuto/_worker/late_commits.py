@@ -10,7 +10,12 @@ from contextlib import suppress
 from datetime import timedelta
 
 from temporalio import activity
-from temporalio.client import AsyncActivityCancelledError, AsyncActivityHandle, Client
+from temporalio.client import (
+    AsyncActivityCancelledError,
+    AsyncActivityHandle,
+    Client,
+    WorkflowExecutionStatus,
+)
 from temporalio.converter import ActivitySerializationContext
 from temporalio.exceptions import ApplicationError, CancelledError
 from temporalio.service import RPCError
@@ -60,10 +65,10 @@ def pass_the_fence(table: ResultTable, attempt: Attempt) -> None:
 async def confirm_wanted(app: Application, attempt: Attempt) -> None:
     """The last step before the commit."""
     info = activity.info()
-    if not info.is_local and attempt.seconds_left > 0:
+    if not info.is_local and attempt.seconds_overdue < 0:
         await _ask_the_server(app, attempt, info)
     heard = activity.cancellation_details()
-    if attempt.seconds_left <= 0 or (heard and heard.timed_out):
+    if attempt.seconds_overdue > 0 or (heard and heard.timed_out):
         raise TimedOutError
     if heard and heard.cancel_requested:
         raise CancelledError("Its writes are rolled back.")
@@ -82,9 +87,28 @@ async def _ask_the_server(app: Application, attempt: Attempt, info: activity.Inf
             if error.details and error.details.cancel_requested:  # A paused one may finish.
                 raise CancelRequestedError(connection.client) from None
         except RPCError as error:
-            if is_gone(error):
-                raise TimedOutError("has timed out, or its workflow has closed") from None
-            raise
+            if not is_gone(error):
+                raise
+            if not await _was_left_running(connection.client, info):
+                raise TimedOutError("has timed out, or its workflow has given it up") from None
+
+
+async def _was_left_running(client: Client, info: activity.Info) -> bool:
+    """Whether its run has come to an end of its own, with no word against this call."""
+    if not info.workflow_id:
+        return False
+    handle = client.get_workflow_handle(info.workflow_id, run_id=info.workflow_run_id)
+    run = await handle.describe()
+    if not run.close_time or run.status is WorkflowExecutionStatus.TERMINATED:
+        return False
+    scheduled, is_open = 0, False
+    async for event in handle.fetch_history_events():
+        body = getattr(event, event.WhichOneof("attributes") or "", None)
+        if event.activity_task_scheduled_event_attributes.activity_id == info.activity_id:
+            scheduled, is_open = event.event_id, True
+        elif scheduled and getattr(body, "scheduled_event_id", 0) == scheduled:
+            is_open = False
+    return is_open
 
 
 def _handle_of_this_attempt(client: Client) -> AsyncActivityHandle:

@@ -1,10 +1,10 @@
 """A real Temporal server on this machine, for development and tests."""
 
 import asyncio
-import os
 import shutil
 import socket
 import subprocess
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -20,7 +20,7 @@ from tenuto._base.loops import run_blocking
 from tenuto._checks.server import missing_search_attributes
 from tenuto._settings.endpoint import Endpoint
 from tenuto._settings.fields import Address
-from tenuto._transport.connection import process_runtime
+from tenuto._transport.runtimes import process_runtime, using_the_runtime
 
 STATE_DIRECTORY = Path(".temporal")
 _START_SECONDS = 60
@@ -78,7 +78,8 @@ def find_server() -> str:
     if on_path := shutil.which("temporal"):
         return on_path
     downloads = Path.home() / ".cache" / "tenuto"
-    if not any(downloads.glob("temporal-cli-*[0-9]")):
+    pattern = "temporal-cli-*[0-9]" + (".exe" if sys.platform == "win32" else "")
+    if not any(downloads.glob(pattern)):
         downloads.mkdir(parents=True, exist_ok=True)
         try:
             asyncio.run(_download(downloads))
@@ -87,12 +88,13 @@ def find_server() -> str:
                 "`temporal` is not on PATH, and the SDK could not download it. Install Temporal's "
                 f"CLI, with Homebrew or as temporalio-cli from conda-forge. ({error})"
             ) from None
-    return str(max(downloads.glob("temporal-cli-*[0-9]")))
+    return str(max(downloads.glob(pattern)))
 
 
 async def _answers(address: Address) -> bool:
     try:
-        await Client.connect(str(address), runtime=process_runtime(os.getpid()))
+        with using_the_runtime():
+            await Client.connect(str(address), runtime=process_runtime())
     except RuntimeError:  # It listens a moment before it is ready.
         return False
     return True

@@ -2,11 +2,11 @@
 
 import asyncio
 import functools
+import threading
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import nullcontext
+from contextvars import copy_context
 from typing import TypeAlias
-
-from temporalio.exceptions import ApplicationError
 
 from tenuto._app.application import Application
 from tenuto._base.errors import PayloadTooLargeError
@@ -17,6 +17,7 @@ from tenuto._injection.wiring import Needs
 from tenuto._sdk.declarations import declare_activity
 from tenuto._worker.attempt import Attempt, current_attempt
 from tenuto._worker.executors import Executor, OnLoop, OnThread, Proceed
+from tenuto._worker.failures import StandInError, stand_in, would_harm_the_worker
 from tenuto._worker.heartbeats import beating
 from tenuto._worker.late_commits import put_up_fences
 from tenuto._worker.transactional import run_once
@@ -49,6 +50,10 @@ class ActivityRunner:
         self.record = record
         self.needs = needs
         self._app = app
+        self._final: tuple[type[BaseException], ...] = (
+            PayloadTooLargeError,
+            *record.behaviour.non_retryable,
+        )
         self._framework = app.framework
         self._function = record.function
         for dependency in needs.function.values():
@@ -78,15 +83,23 @@ class ActivityRunner:
 
     async def _run_inner(self, executor: Executor, args: Sequence[object]) -> object:
         attempt = current_attempt.get()
+        attempt.runs_on = threading.get_ident()
         if self.record.declared.is_async:
+            attempt.runs_on = asyncio.current_task()
             name_task(self.record.where)
         proceed: Proceed = functools.partial(self.call_body, attempt, executor, args)
         for step in reversed(self.inner_steps()):
             proceed = functools.partial(step, attempt, executor, proceed)
-        return await proceed()
+        try:
+            return await proceed()
+        except BaseException as error:
+            if would_harm_the_worker(error):
+                raise stand_in(error) from error.__cause__
+            raise
 
     async def adopt_context(self, attempt: Attempt, proceed: Proceed) -> object:
         adopt_context(attempt.headers)
+        attempt.has_begun, attempt.context = True, copy_context()
         return await proceed()
 
     async def heartbeat(self, attempt: Attempt, proceed: Proceed) -> object:
@@ -94,14 +107,13 @@ class ActivityRunner:
             return await proceed()
 
     async def end_retries_on_final_errors(self, attempt: Attempt, proceed: Proceed) -> object:
-        final: tuple[type[BaseException], ...] = (
-            PayloadTooLargeError,
-            *self.record.behaviour.non_retryable,
-        )
         try:
             return await proceed()
-        except final as error:
-            raise _as_final(error) from error.__cause__
+        except BaseException as error:
+            original = error.original if isinstance(error, StandInError) else error
+            if isinstance(original, self._final) or attempt.has_unsendable_result:
+                raise stand_in(error, is_final=True) from error.__cause__
+            raise
 
     async def fence_earlier_calls(self, attempt: Attempt, proceed: Proceed) -> object:
         if attempt.note.fences and self._app.databases:
@@ -136,7 +148,8 @@ class ActivityRunner:
     async def call_body(
         self, attempt: Attempt, executor: Executor, args: Sequence[object]
     ) -> object:
-        return attempt.keep(await executor.call_body(lambda: self._call(attempt, args)))
+        result = await executor.call_body(lambda: self._call(attempt, args))
+        return attempt.keep(result, self.record.signature.returns)
 
     def _call(self, attempt: Attempt, args: Sequence[object]) -> object:
         record, needs = self.record, self.needs
@@ -149,12 +162,3 @@ class ActivityRunner:
                 **{name: attempt.injected[each] for name, each in needs.constructor.items()}
             )
         return self._function(instance, *args, **injected)
-
-
-def _as_final(error: BaseException) -> ApplicationError:
-    final = ApplicationError(str(error), type=type(error).__name__, non_retryable=True)
-    if isinstance(error, ApplicationError):
-        final = ApplicationError(
-            error.message, *error.details, type=error.type or final.type, non_retryable=True
-        )
-    return final.with_traceback(error.__traceback__)

@@ -1,26 +1,29 @@
-"""The outermost layer of an attempt: its state, its context, and the record of its failure."""
+"""The outermost layer of an attempt: its state, and what becomes of its result or its failure."""
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
 
 from pydantic import ValidationError
 from temporalio import activity
 from temporalio.bridge.proto.activity_task import Start
 from temporalio.common import RawValue
 from temporalio.converter import DataConverter
-from temporalio.exceptions import ApplicationError, ApplicationErrorCategory, CancelledError
+from temporalio.exceptions import ApplicationError, CancelledError
 
 from tenuto._base.errors import PayloadTooLargeError
+from tenuto._base.observers import observers
 from tenuto._injection.lifetime import attempt_lifetime
+from tenuto._payloads.converter import is_new_input
 from tenuto._payloads.reading import describe
 from tenuto._sdk.activities import UNREADABLE_ARGUMENTS
 from tenuto._sdk.logs import mute_failure_warnings
 from tenuto._worker.attempt import Attempt, current_attempt
+from tenuto._worker.failures import RETRY_LIMIT, sendable, stand_in, would_harm_the_worker
 from tenuto._worker.late_commits import CancelRequestedError, TimedOutError
+from tenuto._worker.reporting import is_retried
 from tenuto._worker.tracebacks import trim_traceback
-
-logger = logging.getLogger("tenuto.activity")
+from tenuto._workflow.call_notes import HEADER
 
 
 class Supervisor:
@@ -28,97 +31,87 @@ class Supervisor:
         self,
         converter: DataConverter,
         size_limit: int,
-        report: Callable[[Start, BaseException], None],
+        report: Callable[[Attempt, BaseException], None],
         *,
         may_shrink: bool,
     ) -> None:
+        self.running: dict[bytes, Attempt] = {}
+        """By task token."""
         self._report = report
         self._converter = converter
         self._size_limit = size_limit
         self._may_shrink = may_shrink
 
-    async def __call__(self, start: Start, run: Callable[[], Awaitable[object]]) -> object:
+    async def __call__(
+        self, token: bytes, start: Start, run: Callable[[], Awaitable[object]]
+    ) -> object:
         attempt = Attempt(start, self._size_limit, may_shrink=self._may_shrink)
         # The attempt has a task of its own, so these end with it.
         current_attempt.set(attempt)
         attempt_lifetime.set(attempt.lifetime)
+        is_new_input.set(lambda: not attempt.has_begun)
         mute_failure_warnings()
-        try:
-            result = await run()
-            if attempt.payload is None or result is not attempt.result:
-                return result  # An interceptor has replaced it.
-            await self._check_encoded_size(attempt, RawValue(attempt.payload))
-            return RawValue(attempt.payload)
-        except (CancelledError, asyncio.CancelledError) as error:
-            details = activity.cancellation_details()
-            if details and details.worker_shutdown:
-                raise ApplicationError("Its worker stopped.", type="WorkerShutdown") from None
-            if not details:
-                self._report(start, error)
-            raise
-        except CancelRequestedError as error:
+        with ExitStack() as stack:
+            self.running[token] = attempt
+            stack.callback(self.running.pop, token)
+            for observer in observers:
+                stack.enter_context(observer.attempt(attempt.ids))
+            try:
+                return await self._finished(attempt, await run())
+            except BaseException as error:
+                failure = await self._as_failure(attempt, error)
+            raise failure
+
+    async def _finished(self, attempt: Attempt, result: object) -> object:
+        payload = attempt.payload
+        if payload is None or result is not attempt.result:
+            return result  # An interceptor has replaced it.
+        if name := attempt.note.name:
+            payload.metadata[HEADER] = name.encode()
+        if payload.ByteSize() >= self._size_limit / 2 and not self._converter.external_storage:
+            try:
+                attempt.check_size(
+                    (await self._converter.encode_wrapper([RawValue(payload)])).ByteSize()
+                )
+            except PayloadTooLargeError as error:
+                raise stand_in(error, is_final=True) from None
+        return RawValue(payload)
+
+    async def _as_failure(self, attempt: Attempt, error: BaseException) -> BaseException:
+        start = attempt.start
+        if isinstance(error, CancelRequestedError):
             await error.tell_the_server()
             activity.raise_complete_async()
-        except TimedOutError as error:
-            self._report(start, error)
-            if start.is_local:
-                raise
-            activity.raise_complete_async()  # So that its workflow gets the server's own timeout.
-        except Exception as error:
-            trim_traceback(error)
-            if clearer := _about_arguments(start, error):
-                self._report(start, clearer)
-                raise clearer from None
-            self._report(start, error)
-            raise
+        is_cancellation = isinstance(error, CancelledError | asyncio.CancelledError)
+        heard = activity.cancellation_details() if activity.in_activity() else None
+        if is_cancellation and heard and heard.worker_shutdown:
+            return ApplicationError("Its worker stopped.", type="WorkerShutdown")
+        if isinstance(error, TimedOutError):
+            self._report(attempt, error)
+        if isinstance(error, TimedOutError) or (is_cancellation and heard and heard.timed_out):
+            if not start.is_local:
+                activity.raise_complete_async()  # So that its workflow gets the server's timeout.
+            return error
+        if (is_cancellation and heard) or type(error).__module__ == "temporalio.activity":
+            return error
+        trim_traceback(error)
+        error = _about_arguments(start, error) or error
+        self._report(attempt, error)
+        if is_cancellation or would_harm_the_worker(error):
+            error = stand_in(error)
+        error = await sendable(error, self._converter, self._size_limit)
+        if self._converter.payload_codec and is_retried(start, error) and not start.is_local:
+            # Its time may run out first, and then its workflow gets this failure after all.
+            may_be_the_last = bool(start.schedule_to_close_timeout.ToNanoseconds())
+            keeps_details = may_be_the_last and bool(getattr(error, "details", ()))
+            error = await sendable(error, self._converter, RETRY_LIMIT, keeps_details=keeps_details)
+        return error
 
-    async def _check_encoded_size(self, attempt: Attempt, result: RawValue) -> None:
-        if result.payload.ByteSize() < self._size_limit / 2 or self._converter.external_storage:
-            return
-        try:
-            attempt.check_size((await self._converter.encode_wrapper([result])).ByteSize())
-        except PayloadTooLargeError as error:
-            kind = type(error).__name__
-            raise ApplicationError(str(error), type=kind, non_retryable=True) from None
 
-
-def _about_arguments(start: Start, error: Exception) -> TypeError | None:
+def _about_arguments(start: Start, error: BaseException) -> TypeError | None:
     cause = error.__cause__
-    if isinstance(cause, ValidationError) and str(error) == UNREADABLE_ARGUMENTS:
+    is_of_the_sdk = isinstance(error, ApplicationError) and error.message == UNREADABLE_ARGUMENTS
+    if is_of_the_sdk and isinstance(cause, ValidationError):
         name = start.activity_type
         return TypeError(f"An argument of {name} is no {cause.title} ({describe(cause)}).")
     return None
-
-
-def log_failure(start: Start, error: BaseException) -> None:
-    ids = {
-        "activity_type": start.activity_type,
-        "activity_id": start.activity_id,
-        "attempt": start.attempt,
-        "workflow_id": start.workflow_execution.workflow_id or None,
-        "workflow_run_id": start.workflow_execution.run_id or None,
-    }
-    level, outlook = logging.ERROR, "will be retried"
-    kind = error.type if isinstance(error, ApplicationError) else type(error).__name__
-    if start.attempt == start.retry_policy.maximum_attempts:
-        outlook = "was the last"
-    if (
-        getattr(error, "non_retryable", False)
-        or kind in start.retry_policy.non_retryable_error_types
-    ):
-        # The app foresaw this one, and its workflow hears of it.
-        level, outlook = logging.WARNING, "is not retried"
-    if getattr(error, "category", None) is ApplicationErrorCategory.BENIGN:
-        level = logging.DEBUG
-    logger.log(
-        level,
-        "Activity %s (id %s) failed on attempt %d, which %s. Workflow %r, run %s",
-        start.activity_type,
-        start.activity_id,
-        start.attempt,
-        outlook,
-        ids["workflow_id"],
-        ids["workflow_run_id"],
-        exc_info=error,
-        extra={"temporal_activity": ids},
-    )

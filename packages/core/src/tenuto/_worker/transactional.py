@@ -10,10 +10,10 @@ from temporalio.common import RawValue
 from temporalio.exceptions import CancelledError
 
 from tenuto._app.application import Application
-from tenuto._database.result_table import ResultTable
+from tenuto._database.result_table import ResultTable, Stored
 from tenuto._database.stores import Transaction, dialect_for
 from tenuto._definitions.records import ActivityRecord
-from tenuto._worker.attempt import Attempt, call_key, idempotency_key
+from tenuto._worker.attempt import Attempt, call_key
 from tenuto._worker.executors import Executor, Proceed
 from tenuto._worker.late_commits import TimedOutError, confirm_wanted, pass_the_fence
 
@@ -42,31 +42,39 @@ class _Call:
         self._returns = record.signature.returns
         self._attempt = attempt
         self._info = activity.info()
-        self._keys = [idempotency_key()]
+        self._keys: list[str] = []
         self._has_claimed = False
 
     def claim(self, transaction: Transaction) -> Payload | None:
         """Take the call's key, or return what was stored under it."""
-        table, info, [key] = _table(transaction), self._info, self._keys
-        note = self._attempt.note
-        stored = table.claim(key, info, note.name or info.activity_id)
+        table, info, note = _table(transaction), self._info, self._attempt.note
+        name = note.name or info.activity_id
+        stored = self._take(table, name, name)
         result = stored.payload if stored else None
-        if not stored and note.name and note.number and not note.is_in_line:
-            result = self._claim_by_number(table, note.name, note.number)
+        if not stored and note.number:
+            result = self._claim_by_number(table, name, note.number, note.events)
         self._has_claimed = True
         return result
 
-    def _claim_by_number(self, table: ResultTable, name: str, number: str) -> Payload | None:
-        """Workers that know a local call only by its number may be running beside this one."""
-        info = self._info
-        key = call_key(info, number)
-        stored = table.claim(key, info, name)
-        if stored is None:
-            self._keys.append(key)
-        elif stored.call in (name, number):
+    def _take(self, table: ResultTable, known_as: str, holder: str) -> Stored | None:
+        key = call_key(self._info, known_as)
+        stored = table.claim(key, self._info, holder)
+        self._keys += [] if stored else [key]
+        return stored
+
+    def _claim_by_number(
+        self, table: ResultTable, name: str, number: str, events: int | None
+    ) -> Payload | None:
+        """The call that committed in this place before is this one, if only the clock differs.
+
+        Workers that know a local call only by its number may also be running beside this one.
+        """
+        info, after = self._info, f" after {events} events"
+        stored = self._take(table, number, name + (after if events else ""))
+        if stored and (stored.call == number or stored.call.endswith(after)):
             table.store(self._keys[0], stored.payload)
             return stored.payload
-        else:
+        if stored:
             logger.warning(
                 "A task of the workflow %r failed after a local call of %s had committed, and now "
                 "makes another call in its place. Unless it also repeats that call with equal "

@@ -1,8 +1,8 @@
 """What a workflow tells each call of an activity, so that its writes happen once and in time.
 
 A local activity runs before its call is in the history. If the workflow's task then fails, the
-code runs again, and may make its calls in another order. So a call is known by its number only
-where no other order is possible, and else by its arguments.
+code runs again, and may make other calls or the same in another order. So a call is known by its
+number only where nothing but the clock can differ, and else by its arguments.
 """
 
 import asyncio
@@ -20,10 +20,12 @@ from temporalio import worker, workflow
 from temporalio.api.common.v1 import Payload
 
 from tenuto._payloads.leaves import children
+from tenuto._payloads.shapes import METADATA_KEY as SHAPES_KEY
 from tenuto._sdk.workflows import next_activity_number
 from tenuto._workflow.blocks import ActivityInput
 
 HEADER = "tenuto-call-v1"
+"""Also the key in the metadata of a local call's result, where it holds the call's name."""
 
 _TIME = re.compile(rb"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{6})|(\d{10}[\d.]*)")
 
@@ -46,6 +48,8 @@ class CallNote(NamedTuple):
     """The SDK's number for a local call that was given no id. A long back-off changes its id."""
     is_in_line: bool = False
     """Whether that number can't shift."""
+    events: int | None = None
+    """How many events the run has had, unless its code could go another way with just those."""
     token: str | None = None
     """What a later call would fence this one by."""
     fences: Sequence[Fence] = ()
@@ -84,21 +88,33 @@ def compensating(steps: Collection[object]) -> Iterator[None]:
 class Calls:
     """One run's calls."""
 
-    def __init__(self, *, is_in_line: bool) -> None:
-        self.is_in_line = is_in_line
-        """Whether the code has done one thing at a time, and nothing could have come between."""
+    def __init__(self, *, takes_messages: bool) -> None:
+        self.takes_messages = takes_messages
+        """Whether a signal, an update or a cancellation could come between two calls."""
+        self.may_diverge = False
+        """Whether it has done things side by side, or heard from an ordinary local activity."""
+        self.events = 0
         self._latest: asyncio.Future[object] | None = None
         self._times_made: Counter[str] = Counter()
         self._clock_readings: set[bytes] = set()
+        self._kept: set[Fence] = set()
         self._unsettled: dict[asyncio.Future[object], Fence] = {}
 
     @classmethod
     def of_this_run(cls) -> "Calls":
         """A runner of the app's own makes none."""
         attributes = vars(asyncio.get_running_loop())
-        calls: Calls = attributes.get("calls") or cls(is_in_line=False)
-        attributes["calls"] = calls
+        if "calls" not in attributes:
+            attributes["calls"] = cls(takes_messages=True)
+            attributes["calls"].may_diverge = True
+        calls: Calls = attributes["calls"]
         return calls
+
+    def note_recorded(self, activity: str, name: str) -> None:
+        """A replayed call had this name when it ran, though today's code gives it another."""
+        base, _, times = name.partition(" #")
+        key = f"{activity} {base}"
+        self._times_made[key] = max(self._times_made[key], int(times or 0) + 1)
 
     def note_clock(self, nanoseconds: int) -> None:
         seconds = nanoseconds / 1e9
@@ -108,43 +124,57 @@ class Calls:
 
     def describe(self, input: ActivityInput, *, is_own: bool, is_transactional: bool) -> CallNote:
         if self._latest and not self._latest.done():
-            self.is_in_line = False
+            self.may_diverge = True
         number = str(next_activity_number())
         note = CallNote()
         if isinstance(input, worker.StartLocalActivityInput):
             note = CallNote(
-                self._name(input), None if input.activity_id else number, self.is_in_line
+                name=self._name(input),
+                number=None if input.activity_id else number,
+                is_in_line=not (self.takes_messages or self.may_diverge),
+                events=None if self.may_diverge else self.events,
             )
         if is_transactional:
             token = f"{input.activity} {note.known_as}" if note.name else number
             note = note._replace(token=token)
         steps = _compensated.get()
         if is_transactional or (is_own and steps is not None):
-            note = note._replace(fences=list(self._fences(steps or ())))
+            note = note._replace(fences=list(self._fences(steps)))
         return note
 
-    def follow(self, handle: asyncio.Future[object], note: CallNote, fence: Fence | None) -> None:
+    def follow(
+        self, handle: asyncio.Future[object], note: CallNote, fence: Fence | None, *, is_kept: bool
+    ) -> None:
+        """`is_kept` says that only a saga's compensation gives it up."""
         self._latest = handle
         if fence:
             self._unsettled[handle] = fence
-        if fence or note.fences:
+            self._kept |= {fence} if is_kept else set()
+        if fence or note.fences or note.name:
             handle.add_done_callback(lambda _: self._settle(handle, note))
 
     def _settle(self, handle: asyncio.Future[object], note: CallNote) -> None:
         if handle.cancelled():
             return
         error = handle.exception()
+        # A transactional call gives its stored result again. Any other may give another.
+        if note.name and not note.token and (error or handle.result() is not None):
+            self.may_diverge = True
         # Either way its last attempt had the call's lock, so no earlier one can commit.
         if error is None or getattr(error.__cause__, "non_retryable", False):
             self._unsettled.pop(handle, None)
         if error is None and note.fences:
             self._unsettled = {h: f for h, f in self._unsettled.items() if f not in note.fences}
 
-    def _fences(self, given_up: Collection[object]) -> Iterable[Fence]:
-        return (f for handle, f in self._unsettled.items() if handle.done() or handle in given_up)
+    def _fences(self, undone: Collection[object] | None) -> Iterable[Fence]:
+        for handle, fence in self._unsettled.items():
+            is_given_up = handle.done() or handle in (undone or ())
+            if is_given_up and (undone is not None or fence not in self._kept):
+                yield fence
 
     def _name(self, input: worker.StartLocalActivityInput) -> str:
-        name = input.activity_id or self._digest(input.args)
+        name = (input.activity_id or self._digest(input.args)).replace(" #", " %23")
+        name = f"id {name}" if input.activity_id and name.isdigit() else name  # Not a number's.
         times = self._times_made[f"{input.activity} {name}"]
         self._times_made[f"{input.activity} {name}"] += 1
         return f"{name} #{times}" if times else name
@@ -153,14 +183,14 @@ class Calls:
         """Without what differs when a task runs again: the clock, and the order of sets."""
         digest = hashlib.sha256()
         for value in args:
-            if isinstance(value, Iterator):  # Reading it would use it up.
-                continue
-            data = workflow.payload_converter().to_payloads([value])[0].data
+            payload = workflow.payload_converter().to_payloads([value])[0]
+            data = payload.data
             if self._clock_readings:
                 data = _TIME.sub(self._unless_from_the_clock, data)
             if data[:1] in (b"[", b"{") and _holds_set(value):
                 data = json.dumps(_in_order(json.loads(data))).encode()
             digest.update(b"%d:%b" % (len(data), data))
+            digest.update(payload.metadata.get(SHAPES_KEY, b""))
         return digest.hexdigest()[:32]
 
     def _unless_from_the_clock(self, time: re.Match[bytes]) -> bytes:

@@ -3,18 +3,22 @@
 import asyncio
 import dataclasses
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from pydantic import ValidationError
 from temporalio import workflow
 from temporalio.api.common.v1 import Payload
+from temporalio.api.enums.v1 import RetryState
+from temporalio.api.failure.v1 import Failure
 from temporalio.bridge.proto.workflow_activation import (
     RemoveFromCache,
     WorkflowActivation,
     WorkflowActivationJob,
 )
 from temporalio.bridge.proto.workflow_completion import WorkflowActivationCompletion
+from temporalio.converter import default
 from temporalio.worker import (
     UnsandboxedWorkflowRunner,
     WorkflowInstance,
@@ -23,14 +27,18 @@ from temporalio.worker import (
 )
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
-from tenuto._base.errors import PayloadTooLargeError
+from tenuto._base.errors import PayloadTooLargeError, TenutoError
+from tenuto._base.observers import observers
+from tenuto._base.server_limits import USUAL_LIMIT, limit_passed
 from tenuto._context.values import fixed_context, from_headers
+from tenuto._payloads.converter import is_new_input
 from tenuto._payloads.limits import check_size
 from tenuto._payloads.reading import describe
 from tenuto._sdk.logs import mute_failure_warnings
 from tenuto._sdk.workflows import SdkInstance
 from tenuto._workflow.blocks import no_blocks, track
 from tenuto._workflow.call_notes import Calls
+from tenuto._workflow.open_activities import OpenActivities, Scheduled
 from tenuto._workflow.orm_guard import refuse_database_query
 
 logger = logging.getLogger("tenuto.workflow")
@@ -57,22 +65,21 @@ class Instance(SdkInstance):
     def __init__(self, details: WorkflowInstanceDetails) -> None:
         super().__init__(details)
         self.payload_limit = details.extern_functions.get(PAYLOAD_LIMIT)
-        self._jobs: Sequence[WorkflowActivationJob] = ()
-        self._activity_types: dict[int, str] = {}
-        self.calls = Calls(is_in_line=not (details.defn.signals or details.defn.updates))
+        self.calls = Calls(takes_messages=bool(details.defn.signals or details.defn.updates))
+        self._activities = OpenActivities(self.calls)
 
     def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
         if asyncio.current_task(self):  # The SDK makes its own from outside of any.
-            self.calls.is_in_line = False
+            self.calls.may_diverge = True
         return track(super().create_task(coro, **options)).task
 
     def workflow_set_signal_handler(self, name: str | None, handler: Any) -> None:
-        self.calls.is_in_line = False
+        self.calls.takes_messages = True
         with no_blocks():  # It runs the signals that were waiting, which are no steps.
             super().workflow_set_signal_handler(name, handler)
 
     def workflow_set_update_handler(self, *args: Any, **kwargs: Any) -> None:
-        self.calls.is_in_line = False
+        self.calls.takes_messages = True
         super().workflow_set_update_handler(*args, **kwargs)
 
     def workflow_time_ns(self) -> int:
@@ -84,30 +91,44 @@ class Instance(SdkInstance):
     def explain(self, error: Exception) -> None:
         refuse_database_query(error)
 
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        token = is_new_input.set(self._is_new_input)
+        try:
+            yield
+        finally:
+            is_new_input.reset(token)
+
+    def _is_new_input(self) -> bool:
+        if self.is_reading_a_signal:
+            # A refused signal stays in the history, so a replay must refuse it too.
+            return self.workflow_patch("tenuto-signals-keep-their-rules-v1", deprecated=False)
+        return not self.workflow_is_replaying()
+
     def explain_unreadable(self, payload: Payload, error: BaseException) -> None:
         if not isinstance(error, ValidationError):
             return
-        for job in self._jobs:
-            if job.resolve_activity.result.completed.result == payload:
-                raise TypeError(
-                    f"The activity {self._activity_types[job.resolve_activity.seq]} returned what "
-                    f"is no {error.title} ({describe(error)}). That is in the history now: to go "
-                    "on, give it a return type that fits."
-                ) from None
+        if activity := self._activities.that_returned(payload):
+            raise TypeError(
+                f"The activity {activity} returned what is no {error.title} ({describe(error)}). "
+                "That is in the history now: to go on, give it a return type that fits."
+            ) from None
 
     def activate(self, act: WorkflowActivation) -> WorkflowActivationCompletion:
         mute_failure_warnings()
-        if any(job.HasField("cancel_workflow") for job in act.jobs):
-            self.calls.is_in_line = False
-        self._jobs = act.jobs
+        for job in act.jobs:
+            self._note(job, is_replayed=act.is_replaying)
         completion = super().activate(act)
-        self._note_activities(completion)
+        self._activities.note_commands(completion.successful.commands, is_replayed=act.is_replaying)
         if completion.HasField("failed"):
             self.report(self.last_bug or RuntimeError(completion.failed.failure.message))
         elif act.jobs and (eviction := act.jobs[0].remove_from_cache).message:
             # The SDK's core finds these, and tells Python only by evicting the run.
             if eviction.reason == RemoveFromCache.EvictionReason.NONDETERMINISM:
                 self.report(workflow.NondeterminismError(eviction.message))
+            elif eviction.reason == RemoveFromCache.EvictionReason.FATAL:  # It is not told why.
+                if self._activities.count > USUAL_LIMIT:
+                    self.report(TenutoError(limit_passed("activities")))
         elif self.payload_limit and (limit := self.payload_limit()) and not act.is_replaying:
             try:
                 check_size(completion, limit, "An argument or result of this workflow")
@@ -115,14 +136,14 @@ class Instance(SdkInstance):
                 self.report(error)
         return completion
 
-    def _note_activities(self, completion: WorkflowActivationCompletion) -> None:
-        for job in self._jobs:
-            self._activity_types.pop(job.resolve_activity.seq, None)
-        self._jobs = ()
-        for command in completion.successful.commands:
-            for scheduled in (command.schedule_activity, command.schedule_local_activity):
-                if scheduled.seq:
-                    self._activity_types[scheduled.seq] = scheduled.activity_type
+    def _note(self, job: WorkflowActivationJob, *, is_replayed: bool) -> None:
+        kind = job.WhichOneof("variant")
+        if kind == "resolve_activity":
+            scheduled = self._activities.resolve(job.resolve_activity)
+            if observers and scheduled and not is_replayed:
+                self._report_timeout(scheduled, job.resolve_activity.result.failed.failure)
+        self.calls.takes_messages |= kind == "cancel_workflow"
+        self.calls.events += kind != "query_workflow" and not job.resolve_activity.is_local
 
     def report(self, error: BaseException) -> None:
         info = self.workflow_info()
@@ -131,14 +152,42 @@ class Instance(SdkInstance):
             "workflow_id": info.workflow_id,
             "run_id": info.run_id,
         }
-        with (
-            workflow.unsafe.sandbox_unrestricted(),
-            workflow.unsafe.imports_passed_through(),
-            fixed_context(from_headers(info.headers)),
-        ):
+        with self._outside():
+            for observer in observers:
+                observer.workflow_stuck(error, ids)
             logger.error(
                 "Workflow %s %r (run %s) is stuck: its task failed and will be retried",
                 *ids.values(),
                 exc_info=error,
                 extra={"temporal_workflow": ids},
             )
+
+    def _report_timeout(self, call: Scheduled, failure: Failure) -> None:
+        """No attempt knows that it was the last when the time runs out."""
+        is_out_of_time = failure.activity_failure_info.retry_state == RetryState.RETRY_STATE_TIMEOUT
+        has_timed_out = any(f.HasField("timeout_failure_info") for f in (failure, failure.cause))
+        if (is_out_of_time or has_timed_out) and not call.type.startswith("tenuto."):
+            info = self.workflow_info()
+            ids = {
+                "activity_type": call.type,
+                "activity_id": call.id,
+                "workflow_id": info.workflow_id,
+                "workflow_run_id": info.run_id,
+            }
+            with self._outside():
+                error = TimeoutError(f"The activity {call.type} has run out of time.")
+                with suppress(Exception):
+                    error.__cause__ = default().failure_converter.from_failure(
+                        failure.cause, default().payload_converter
+                    )
+                for observer in observers:
+                    observer.activity_failed(error, ids, is_final=True)
+
+    @contextmanager
+    def _outside(self) -> Iterator[None]:
+        with (
+            workflow.unsafe.sandbox_unrestricted(),
+            workflow.unsafe.imports_passed_through(),
+            fixed_context(from_headers(self.workflow_info().headers)),
+        ):
+            yield

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import sys
 import traceback
 
 from temporalio import workflow
@@ -26,14 +25,9 @@ def refuse_database_query(error: Exception) -> None:
             ) from error
 
 
+@functools.cache
 def guard_sqlalchemy() -> None:
     """Django's ORM refuses to run in a workflow. SQLAlchemy has to be told."""
-    if "sqlalchemy" in sys.modules:
-        _listen()
-
-
-@functools.cache
-def _listen() -> None:
     from sqlalchemy import Pool, event
 
     @event.listens_for(Pool, "checkout")

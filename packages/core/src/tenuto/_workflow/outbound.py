@@ -6,9 +6,11 @@ from typing import Any, ClassVar, NoReturn, TypeAlias, cast
 
 from temporalio import worker, workflow
 
+from tenuto._base.options import as_retry_policy
 from tenuto._context.values import passed_on_context, with_context
 from tenuto._workflow.blocks import ActivityInput, StepHandle, open_blocks, track
 from tenuto._workflow.call_notes import Calls, Fence
+from tenuto._workflow.sent_values import SentValues
 
 _Start: TypeAlias = Callable[[Any], workflow.ActivityHandle[Any]]
 
@@ -23,6 +25,7 @@ class Routes:
     """Those that this app's workers can run."""
     databases: Mapping[str | None, str | None]
     """The `using` of each transactional activity."""
+    sent: SentValues
 
 
 class Inbound(worker.WorkflowInboundInterceptor):
@@ -35,9 +38,22 @@ class Inbound(worker.WorkflowInboundInterceptor):
     def init(self, outbound: worker.WorkflowOutboundInterceptor) -> None:
         super().init(_Outbound(outbound, self.routes))
 
+    async def execute_workflow(self, input: worker.ExecuteWorkflowInput) -> object:
+        result = await super().execute_workflow(input)
+        return self.routes.sent.result(result, "workflow", workflow.info().workflow_type)
+
+    async def handle_update_handler(self, input: worker.HandleUpdateInput) -> object:
+        result = await super().handle_update_handler(input)
+        return self.routes.sent.result(
+            result, "update", input.update, workflow.info().workflow_type
+        )
+
     async def handle_query(self, input: worker.HandleQueryInput) -> object:
         try:
-            return await super().handle_query(input)
+            answer = await super().handle_query(input)
+            return self.routes.sent.result(
+                answer, "query", input.query, workflow.info().workflow_type
+            )
         except Exception:
             # The caller gets only a message and, under encryption, not even that.
             with workflow.unsafe.sandbox_unrestricted(), workflow.unsafe.imports_passed_through():
@@ -65,7 +81,9 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
     ) -> workflow.ChildWorkflowHandle[object, object]:
         input.task_queue = input.task_queue or _queue(self._routes.workflows, input.workflow)
         input.headers = with_context(input.headers, passed_on_context())
-        Calls.of_this_run().is_in_line = False
+        input.args = self._routes.sent.arguments(input.args, "workflow", input.workflow)
+        input.retry_policy = as_retry_policy(input.retry_policy)
+        Calls.of_this_run().may_diverge = True
         child = await super().start_child_workflow(input)
         if input.parent_close_policy is not workflow.ParentClosePolicy.ABANDON:
             track(child)
@@ -75,10 +93,22 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
         if input.workflow and input.workflow != workflow.info().workflow_type:
             input.task_queue = input.task_queue or _queue(self._routes.workflows, input.workflow)
         input.headers = with_context(input.headers, passed_on_context())
+        name = input.workflow or workflow.info().workflow_type
+        input.args = self._routes.sent.arguments(input.args, "workflow", name)
         super().continue_as_new(input)
+
+    async def signal_child_workflow(self, input: worker.SignalChildWorkflowInput) -> None:
+        input.args = self._routes.sent.arguments(input.args, "signal", input.signal)
+        await super().signal_child_workflow(input)
+
+    async def signal_external_workflow(self, input: worker.SignalExternalWorkflowInput) -> None:
+        input.args = self._routes.sent.arguments(input.args, "signal", input.signal)
+        await super().signal_external_workflow(input)
 
     def _noted(self, start: _Start, is_own: bool) -> _Start:
         def start_with_note(input: ActivityInput) -> workflow.ActivityHandle[object]:
+            input.args = self._routes.sent.arguments(input.args, "activity", input.activity)
+            input.retry_policy = as_retry_policy(input.retry_policy)
             calls, databases = Calls.of_this_run(), self._routes.databases
             note = calls.describe(
                 input, is_own=is_own, is_transactional=input.activity in databases
@@ -87,7 +117,8 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
             handle = start(input)
             is_abandoned = input.cancellation_type is workflow.ActivityCancellationType.ABANDON
             fence = Fence(note.token, databases[input.activity]) if note.token else None
-            calls.follow(handle, note, None if is_abandoned else fence)
+            is_exempt = is_abandoned and not open_blocks.get()
+            calls.follow(handle, note, None if is_exempt else fence, is_kept=is_abandoned)
             return handle
 
         return start_with_note

@@ -25,6 +25,7 @@ from temporalio.worker.workflow_sandbox import (
 )
 
 from tenuto._sdk.workflows import Sandbox
+from tenuto._workflow import class_patterns
 
 _NOW = "workflow.now()"
 _RANDOM = "workflow.random()"
@@ -95,6 +96,7 @@ class _Compiled(Loader):
         self._code = code
 
     def exec_module(self, module: ModuleType) -> None:
+        vars(module)[class_patterns.HELPER] = class_patterns.Classes
         exec(self._code, vars(module))
 
 
@@ -120,7 +122,9 @@ class _Finder(MetaPathFinder):
             self.specs[package.__name__] = _spec_like(package, _Copied(package, self))
         for module in guarded:
             name, loader = module.__name__, getattr(module.__spec__, "loader", None)
-            code = loader.get_code(name) if type(loader) is SourceFileLoader else None
+            code = class_patterns.with_real_classes(module)
+            if code is None and type(loader) is SourceFileLoader:
+                code = loader.get_code(name)
             self.specs[name] = code and _spec_like(module, _Compiled(code))
         if self not in sys.meta_path:
             sys.meta_path.insert(0, self)

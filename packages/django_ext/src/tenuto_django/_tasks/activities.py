@@ -30,15 +30,15 @@ def run_task(enqueued: Enqueued) -> Outcome:
     outcome = Outcome(TaskResultStatus.RUNNING, timezone.now(), None, workers)
     running = result_of(id, enqueued, outcome)
     task, sender = running.task, type(running.task.get_backend())
-    task_started.send(sender, task_result=running)
+    task_started.send_robust(sender, task_result=running)
     context: list[Any] = [TaskContext(task_result=running)] if task.takes_context else []
     try:
         value = normalize_json(task.call(*context, *enqueued.args, **enqueued.kwargs))
-    except Exception as error:
+    except BaseException as error:
         outcome = dataclasses.replace(
             outcome.with_error(error), status=TaskResultStatus.FAILED, finished_at=timezone.now()
         )
-        task_finished.send(sender, task_result=result_of(id, enqueued, outcome))
+        task_finished.send_robust(sender, task_result=result_of(id, enqueued, outcome))
         # Benign, since Django logs the failure on that signal.
         raise ApplicationError(
             str(error),
@@ -50,5 +50,5 @@ def run_task(enqueued: Enqueued) -> Outcome:
     outcome = dataclasses.replace(
         outcome, status=TaskResultStatus.SUCCESSFUL, finished_at=timezone.now(), value=value
     )
-    task_finished.send(sender, task_result=result_of(id, enqueued, outcome))
+    task_finished.send_robust(sender, task_result=result_of(id, enqueued, outcome))
     return outcome

@@ -1,0 +1,20 @@
+"""Those that want to hear of attempts and failures, as an error tracker does."""
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from typing import Protocol, TypeAlias
+
+Ids: TypeAlias = Mapping[str, object]
+
+
+class Observer(Protocol):
+    def attempt(self, ids: Ids) -> AbstractContextManager[object]:
+        """Surrounds an attempt, and the news of its failure."""
+
+    def activity_failed(self, error: BaseException, ids: Ids, *, is_final: bool) -> None: ...
+
+    def workflow_stuck(self, error: BaseException, ids: Ids) -> None:
+        """Called each time that its task fails."""
+
+
+observers: list[Observer] = []

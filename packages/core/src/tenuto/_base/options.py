@@ -1,0 +1,49 @@
+"""The SDK's options as people write them."""
+
+import dataclasses
+from collections.abc import Mapping
+
+from temporalio.api.common.v1 import RetryPolicy as RetryPolicyProto
+from temporalio.common import Priority, RetryPolicy
+
+from tenuto._base.durations import as_timedelta
+from tenuto._base.generics import Options
+
+
+def for_the_sdk(options: Mapping[str, object]) -> Options:
+    """Durations become timedeltas, and what the SDK would refuse only later is refused now."""
+    return {name: _converted(name, value) for name, value in options.items()}
+
+
+def _converted(name: str, value: object) -> object:
+    if value is None:
+        return None
+    if name.endswith(("_timeout", "_delay", "_threshold")):
+        return as_timedelta(value, name)
+    if name == "retry_policy":
+        return as_retry_policy(value)
+    if name == "priority" and type(value) is int:
+        return Priority(priority_key=value)
+    if name == "priority" and not isinstance(value, Priority):
+        raise TypeError("priority must be the SDK's Priority, or a number from 1, the highest.")
+    return value
+
+
+def as_retry_policy(value: object) -> RetryPolicy | None:
+    if value is None:
+        return None
+    if not isinstance(value, RetryPolicy):
+        raise TypeError("retry_policy must be the SDK's RetryPolicy.")
+    longest, kinds = value.maximum_interval, value.non_retryable_error_types
+    if isinstance(kinds, str | type):
+        kinds = [kinds]
+    policy = dataclasses.replace(
+        value,
+        initial_interval=as_timedelta(value.initial_interval, "initial_interval"),
+        maximum_interval=longest if longest is None else as_timedelta(longest, "maximum_interval"),
+        non_retryable_error_types=kinds and [getattr(each, "__name__", each) for each in kinds],
+    )
+    if not isinstance(policy.maximum_attempts, int):
+        raise TypeError("maximum_attempts must be a whole number, or 0 for no limit.")
+    policy.apply_to_proto(RetryPolicyProto())  # It checks the rest.
+    return policy

@@ -1,0 +1,107 @@
+"""What an open workflow is stuck on, in a sentence."""
+
+import asyncio
+import re
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+
+from temporalio.api.enums.v1 import PendingActivityState, TaskQueueType, WorkflowTaskFailedCause
+from temporalio.api.failure.v1 import Failure
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflow.v1 import PendingActivityInfo
+from temporalio.api.workflowservice.v1 import (
+    DescribeTaskQueueRequest,
+    GetWorkflowExecutionHistoryReverseRequest,
+)
+from temporalio.client import Client, WorkflowExecutionDescription
+
+from tenuto._base.failure_chains import failure_chain
+from tenuto._base.server_limits import limit_passed
+from tenuto._transport.rpc_errors import unless_gone
+
+WORKFLOWS = TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW
+ACTIVITIES = TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY
+# A poll lasts a minute, but the server lists a poller for five.
+_POLLER_IS_GONE_AFTER = timedelta(seconds=70)
+_MOST_CHILDREN = 3
+_LONGEST_CAUSE = 300
+
+
+class Diagnosis:
+    """It asks about each queue once, so make a new one for each page or command."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._polled: dict[tuple[str, int], asyncio.Future[bool]] = {}
+
+    async def of_run(self, id: str, run_id: str | None = None, depth: int = 2) -> str | None:
+        handle = self._client.get_workflow_handle(id, run_id=run_id)
+        described = await unless_gone(handle.describe())
+        return await self.of(described, depth) if described else None
+
+    async def of(self, run: WorkflowExecutionDescription, depth: int = 2) -> str | None:
+        """None if it has closed, or if nothing keeps it from going on."""
+        raw = run.raw_description
+        if run.close_time:
+            return None
+        if raw.pending_workflow_task.attempt > 1:
+            return await self._failing_task(run)
+        if raw.HasField("pending_workflow_task") and (why := await self.queue(run.task_queue)):
+            return why
+        for pending in raw.pending_activities:
+            if why := await self._activity(pending):
+                return why
+        for child in raw.pending_children[: _MOST_CHILDREN if depth else 0]:
+            if why := await self.of_run(child.workflow_id, child.run_id, depth - 1):
+                return f"Its child {child.workflow_id!r} is stuck. {why}"
+        return None
+
+    async def queue(self, name: str, kind: TaskQueueType.ValueType = WORKFLOWS) -> str | None:
+        if (name, kind) not in self._polled:
+            self._polled[name, kind] = asyncio.ensure_future(self._is_polled(name, kind))
+        if await self._polled[name, kind]:
+            return None
+        return f"No worker polls the task queue {name!r}: start one."
+
+    async def cause(self, failure: Failure) -> str:
+        with suppress(Exception):
+            error = await self._client.data_converter.decode_failure(failure)
+            return " ".join(failure_chain(error)[-1].split())[:_LONGEST_CAUSE]
+        return "(a failure that can't be read here)"
+
+    async def _failing_task(self, run: WorkflowExecutionDescription) -> str:
+        request = GetWorkflowExecutionHistoryReverseRequest(
+            namespace=self._client.namespace,
+            execution=run.raw_info.execution,
+            maximum_page_size=10,
+        )
+        latest = await self._client.workflow_service.get_workflow_execution_history_reverse(request)
+        for event in latest.history.events:
+            if event.HasField("workflow_task_timed_out_event_attributes"):
+                return "Its task keeps timing out: the worker's log may say why."
+            if event.HasField("workflow_task_failed_event_attributes"):
+                failed = event.workflow_task_failed_event_attributes
+                name = WorkflowTaskFailedCause.Name(failed.cause).lower().replace("_", " ")
+                if limit := re.search("pending (.+) limit exceeded", name):
+                    return limit_passed(limit[1])
+                cause = await self.cause(failed.failure)
+                return f"Its code keeps failing, and the worker's log has the traceback. {cause}"
+        return "Its code keeps failing, and the worker's log has the traceback."
+
+    async def _activity(self, pending: PendingActivityInfo) -> str | None:
+        name, queue = pending.activity_type.name, pending.activity_options.task_queue.name
+        is_waiting = pending.state != PendingActivityState.PENDING_ACTIVITY_STATE_STARTED
+        if is_waiting and queue and (why := await self.queue(queue, ACTIVITIES)):
+            return f"Its activity {name} is waiting. {why}"
+        if pending.HasField("last_failure"):
+            cause = await self.cause(pending.last_failure)
+            return f"Its activity {name} has failed, and is on attempt {pending.attempt}. {cause}"
+        return None
+
+    async def _is_polled(self, queue: str, kind: TaskQueueType.ValueType) -> bool:
+        request = DescribeTaskQueueRequest(
+            namespace=self._client.namespace, task_queue=TaskQueue(name=queue), task_queue_type=kind
+        )
+        response = await self._client.workflow_service.describe_task_queue(request)
+        cutoff = datetime.now(UTC) - _POLLER_IS_GONE_AFTER
+        return any(poller.last_access_time.ToDatetime(UTC) > cutoff for poller in response.pollers)

@@ -1,0 +1,104 @@
+"""The SDK's native threads, which must not be there when the process forks.
+
+Rust keeps its sleeping threads in one table. A child inherits their entries and reuses their
+stacks, and then crashes or misses a wake-up. So they are stopped before a fork, if nothing uses
+them, and the next call on either side starts new ones.
+"""
+
+import os
+import sys
+import threading
+import time
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Protocol
+
+from temporalio.runtime import Runtime, TelemetryConfig
+
+from tenuto._sdk.service import release_native_part
+
+_SETTLE_SECONDS = 0.05
+
+
+class User(Protocol):
+    def let_go(self) -> object:
+        """Forget the runtime, and return the SDK's client that was on it, if any."""
+
+
+class _Process:
+    def __init__(self) -> None:
+        self.runtime: Runtime | None = None
+        self.users: weakref.WeakSet[User] = weakref.WeakSet()
+        self.uses: set[object] = set()
+        self.last_use = 0.0
+        self.kept: list[object] = []
+
+
+# By process id. What a child inherits belongs to threads that it lacks: freeing it could hang.
+_processes: dict[int, _Process] = {}
+
+
+def _process() -> _Process:
+    return _processes.get(os.getpid()) or _processes.setdefault(os.getpid(), _Process())
+
+
+def process_runtime(user: User | None = None) -> Runtime:
+    """Call it inside `using_the_runtime`."""
+    process = _process()
+    if user:
+        process.users.add(user)
+    if process.runtime is None:
+        made = Runtime(telemetry=TelemetryConfig())
+        process.runtime = process.runtime or made
+    return process.runtime
+
+
+@contextmanager
+def using_the_runtime() -> Iterator[None]:
+    process = _process()
+    process.uses.add(use := object())
+    try:
+        yield
+    finally:
+        process.last_use = time.monotonic()
+        process.uses.discard(use)
+
+
+def keep_the_runtime() -> None:
+    """For a worker, which polls by itself."""
+    _process().uses.add("worker")
+
+
+def after_a_call() -> None:
+    """uWSGI's master forks without telling Python, so there the threads end after each call."""
+    if (uwsgi := sys.modules.get("uwsgi")) and uwsgi.worker_id() == 0:
+        _stop_the_threads()
+
+
+def _stop_the_threads() -> None:
+    process = _process()
+    if process.runtime is None or process.uses:
+        return
+    # Stopping waits for them with the GIL held, so none may still be handing over a reply.
+    time.sleep(max(process.last_use + _SETTLE_SECONDS - time.monotonic(), 0))
+    for _ in range(20):
+        if not (is_busy := _has_native_threads_in_python()):
+            break
+        time.sleep(_SETTLE_SECONDS / 10)
+    held = [process.runtime, *filter(None, (user.let_go() for user in list(process.users)))]
+    process.runtime = None
+    if is_busy or process.uses or time.monotonic() - process.last_use < _SETTLE_SECONDS:
+        process.kept += held
+    else:
+        for each in held:
+            release_native_part(each)
+
+
+def _has_native_threads_in_python() -> bool:
+    known = {thread.ident for thread in threading.enumerate()} | {threading.get_ident()}
+    return bool(sys._current_exceptions().keys() - sys._current_frames().keys() - known)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_stop_the_threads)

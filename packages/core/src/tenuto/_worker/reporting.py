@@ -1,0 +1,58 @@
+"""Telling the log and the observers of a failed attempt."""
+
+import logging
+
+from temporalio.bridge.proto.activity_task import Start
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+
+from tenuto._base.observers import observers
+from tenuto._worker.attempt import Attempt
+from tenuto._worker.failures import StandInError
+
+logger = logging.getLogger("tenuto.activity")
+
+
+def is_foreseen(start: Start, error: BaseException) -> bool:
+    """Whether the app has said that such an error ends the retries."""
+    if isinstance(error, ApplicationError):
+        return error.non_retryable or error.type in start.retry_policy.non_retryable_error_types
+    return type(error).__name__ in start.retry_policy.non_retryable_error_types
+
+
+def is_retried(start: Start, error: BaseException) -> bool:
+    return start.attempt != start.retry_policy.maximum_attempts and not is_foreseen(start, error)
+
+
+def report_failure(attempt: Attempt, error: BaseException) -> None:
+    start, ids = attempt.start, attempt.ids
+    level, outlook = (
+        logging.ERROR,
+        "will be retried" if is_retried(start, error) else "was the last",
+    )
+    if is_foreseen(start, error):  # Its workflow hears of it.
+        level, outlook = logging.WARNING, "is not retried"
+    if getattr(error, "category", None) is ApplicationErrorCategory.BENIGN:
+        level = logging.DEBUG
+    # The server doesn't hear of what comes after a timeout, and the timeout is reported itself.
+    if level != logging.DEBUG and attempt.seconds_overdue <= 0:
+        original = error.original if isinstance(error, StandInError) else error
+        tell_observers(attempt, original, is_final=not is_retried(start, error))
+    logger.log(
+        level,
+        "Activity %s (id %s) failed on attempt %d, which %s. Workflow %r, run %s",
+        start.activity_type,
+        start.activity_id,
+        start.attempt,
+        outlook,
+        ids["workflow_id"],
+        ids["workflow_run_id"],
+        exc_info=error,
+        extra={"temporal_activity": ids},
+    )
+
+
+def tell_observers(attempt: Attempt, error: BaseException, *, is_final: bool) -> None:
+    """A workflow tells of its own call when the time is up. A single job has none to do that."""
+    is_out_of_time = not attempt.ids["workflow_id"] and not attempt.has_time_for_another
+    for observer in observers:
+        observer.activity_failed(error, attempt.ids, is_final=is_final or is_out_of_time)

@@ -1,0 +1,69 @@
+"""`list`, `describe` and a wait that times out all say what a workflow is stuck on."""
+
+import asyncio
+
+import pytest
+from temporalio import workflow
+
+import tenuto
+from scripts.processes import wait_until
+from tests.helpers import command, logged
+
+
+@tenuto.activity(start_to_close_timeout=5)
+def flaky() -> None:
+    raise LookupError("no such order")
+
+
+@workflow.defn
+class Stuck:
+    @workflow.run
+    async def run(self, how: str, number: int = 0) -> None:
+        match how:
+            case "bug":
+                raise ZeroDivisionError("by mistake")
+            case "activity":
+                await flaky.execute()
+            case "queue":
+                await flaky.with_options(task_queue="nowhere").execute()
+            case "many":
+                await asyncio.gather(*(flaky.execute() for _ in range(2100)))
+            case "child":
+                await workflow.execute_child_workflow(Stuck.run, "bug")
+        await workflow.sleep(3600)
+
+
+@pytest.mark.parametrize(
+    ("args", "options", "reason"),
+    [
+        (["bug"], {}, "ZeroDivisionError: by mistake"),
+        (["", "seven"], {}, "valid integer"),
+        (["activity"], {}, "LookupError: no such order"),
+        (["queue"], {}, "Its activity flaky is waiting. No worker polls the task queue 'nowhere'"),
+        ([""], {"task_queue": "nowhere"}, "No worker polls the task queue 'nowhere'"),
+        (["many"], {}, "on pending activities. Run them with `activity.map"),
+        (["child"], {}, "is stuck. Its code keeps failing"),
+    ],
+)
+def test_each_way_to_be_stuck(temporal, id, caplog, args, options, reason):
+    client = temporal.client
+    options = {"task_queue": temporal._application.settings.task_queue} | options
+    client.run(client.sdk.start_workflow("Stuck", args=args, id=id, **options))
+    handle = client.get_workflow_handle(id)
+    try:
+        wait_until(lambda: reason in command(temporal, "list", "--query", f"WorkflowId = '{id}'"))
+        assert reason in command(temporal, "describe", id)
+        with pytest.raises(tenuto.WaitTimeoutError) as caught:
+            handle.result(timeout=0.1)
+        assert reason in str(caught.value)
+        if args == ["many"]:
+            logged(caplog, "usually 2,000, on pending activities")
+    finally:
+        handle.terminate()
+
+
+def test_a_workflow_that_sleeps_is_not_stuck(temporal, id):
+    handle = temporal.client.start_workflow(Stuck.run, "", id=id)
+    wait_until(lambda: "timer" in command(temporal, "describe", id))
+    assert '"stuck":null' in command(temporal, "describe", id, "--json")
+    handle.terminate()

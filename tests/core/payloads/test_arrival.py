@@ -1,0 +1,309 @@
+"""What is sent arrives equal, or the sender is told which field doesn't survive."""
+
+import dataclasses
+import enum
+import itertools
+import json
+import typing
+from dataclasses import dataclass, field
+from datetime import date
+from decimal import Decimal
+from typing import Annotated, Generic, TypeVar
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    computed_field,
+    create_model,
+    field_serializer,
+    field_validator,
+)
+from temporalio import activity, workflow
+from temporalio.api.common.v1 import Payload
+from temporalio.client import ActivityFailureError
+from temporalio.common import RawValue
+
+import tenuto
+from tenuto._payloads import fit
+from tenuto._payloads.converter import Converter
+from tests.helpers import command, logged
+from tests.site.store.models import Order
+
+T = TypeVar("T")
+
+
+@dataclass
+class Charge:
+    id: int
+
+
+@dataclass
+class Refund:
+    id: int
+
+
+@dataclass
+class Tip(Charge):
+    waiter: str
+
+
+class Patch(BaseModel):
+    name: str | None = None
+    email: str | None = None
+
+
+@dataclass
+class Counted:
+    total: int = field(init=False, default=0)
+
+
+class Priced(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    net: int
+
+    @computed_field
+    def gross(self) -> int:
+        return 2 * self.net
+
+
+class Level(enum.Enum):
+    LOW = 1
+
+
+class Sku(str):
+    pass
+
+
+class Line(typing.TypedDict):
+    price: Decimal
+
+
+@dataclass
+class Positive:
+    n: Annotated[int, Field(gt=0)]
+
+
+class Doubling(BaseModel):
+    n: int
+
+    @field_validator("n")
+    @classmethod
+    def double(cls, n):
+        return 2 * n
+
+
+class Masking(BaseModel):
+    card: str
+    hidden: int = Field(0, exclude=True)
+
+    @field_serializer("card")
+    def mask(self, card):
+        return "****"
+
+
+class Box(BaseModel, Generic[T]):
+    item: T
+
+
+def counted(total):
+    made = Counted()
+    made.total = total
+    return made
+
+
+@pytest.fixture(autouse=True)
+def warn_again():
+    fit.warn_of_change.cache_clear()
+
+
+def arrived(value, hint):
+    converter = Converter()
+    return converter.from_payloads(converter.to_payloads([value]), [hint])[0]
+
+
+@pytest.mark.parametrize(
+    ("value", "hint"),
+    [
+        (Refund(1), Charge | Refund),
+        ([Refund(1), Charge(2)], list[Charge | Refund]),
+        (Box[Charge | Refund](item=Refund(1)), Box[Charge | Refund]),
+        (counted(7), Counted),
+        (Priced(net=2), Priced),
+        ({Level.LOW: 1}, dict[Level, int]),
+        ({Sku("a"): 1}, dict[Sku, int]),
+        (Line(price=Decimal("1.10")), Line),
+    ],
+)
+def test_it_arrives_equal(value, hint):
+    assert arrived(value, hint) == value
+
+
+def test_a_partial_update_stays_partial_and_is_plain_json():
+    assert arrived(Patch(name=None), Patch).model_dump(exclude_unset=True) == {"name": None}
+    assert json.loads(Converter().to_payload(Patch(name="a")).data) == {"name": "a", "email": None}
+
+
+@tenuto.activity(start_to_close_timeout=5)
+def add(numbers: list[int]) -> int:
+    return sum(numbers)
+
+
+@tenuto.activity(start_to_close_timeout=5)
+def forgetful() -> int:
+    return None
+
+
+@tenuto.activity(start_to_close_timeout=5)
+def load() -> dict:
+    loads.append(activity.info().attempt)
+    return Order(pk=1)
+
+
+loads = []
+
+
+@workflow.defn
+class Till:
+    def __init__(self):
+        self.counts = []
+
+    @workflow.run
+    async def run(self, charge: Charge, doubling: Doubling, masking: Masking) -> Charge:
+        await workflow.wait_condition(lambda: 0 in self.counts)
+        return Tip(await add.execute(n for n in (1, 2)), "Ada")
+
+    @workflow.signal
+    def count(self, positive: Positive) -> None:
+        self.counts.append(positive.n)
+
+    @workflow.signal
+    def close(self) -> None:
+        self.counts.append(0)
+
+    @workflow.update
+    def swap(self, payment: Charge | Refund) -> Charge | Refund:
+        return Refund(payment.id) if isinstance(payment, Charge) else Charge(payment.id)
+
+    @workflow.query
+    def counted(self) -> list[int]:
+        return self.counts
+
+
+def start(temporal, id):
+    arguments = Tip(1, "Ada"), Doubling(n=1), Masking(card="4242", hidden=1)
+    return temporal.client.start_workflow(Till.run, *arguments, id=id)
+
+
+def test_the_sender_is_told_which_field_is_lost(temporal, id, caplog):
+    handle = start(temporal, id)
+    for lost in ("value.waiter is lost", "value.n arrives changed", "value.card", "value.hidden"):
+        assert lost in caplog.text
+    assert "4242" not in caplog.text
+    assert handle.execute_update(Till.swap, Charge(1)) == Refund(1)
+    handle.signal(Till.close)
+    assert handle.result() == Charge(3)
+    logged(caplog, "The result of Till.run won't arrive", "WARNING")
+
+
+def test_a_generator_is_not_used_up(temporal, id):
+    assert temporal.client.execute_activity(add, (n for n in (1, 2, 3)), id=id) == 6
+
+
+def test_a_value_that_breaks_a_rule_is_refused_and_its_history_replays(temporal, id, caplog):
+    handle = start(temporal, id)
+    with pytest.raises(TypeError, match="greater than 0"):
+        handle.signal(Till.count, {"n": -5})
+    from_elsewhere = RawValue(Payload(metadata={"encoding": b"json/plain"}, data=b'{"n": -5}'))
+    handle.signal("count", from_elsewhere)
+    handle.signal(Till.count, Positive(2))
+    handle.signal(Till.close)
+    handle.result()
+    assert handle.query(Till.counted) == [2, 0]
+    command(temporal, "replay", "--query", f"WorkflowId = '{id}'")
+
+
+def test_what_a_history_holds_still_loads():
+    assert arrived({"n": -5}, Positive) == Positive(-5)
+
+
+def test_none_for_an_int_is_told(temporal, id, caplog):
+    temporal.client.execute_activity(forgetful, id=id)
+    assert "it is None" in logged(caplog, "The result of forgetful", "WARNING").getMessage()
+
+
+def test_a_row_as_a_result_fails_once(temporal, id):
+    with pytest.raises(ActivityFailureError) as caught:
+        temporal.client.execute_activity(load, id=id)
+    assert ("Pass its pk" in caught.value.cause.message, loads) == (True, [1])
+
+
+def test_a_context_value_that_changes_is_told(caplog):
+    with tenuto.bind_context(price=Decimal(1), tenant="acme"):
+        assert ("'price'" in caplog.text, "'tenant'" in caplog.text) == (True, False)
+
+
+numbers = itertools.count()
+LEAVES = [
+    (int, st.integers(-(2**70), 2**70)),
+    (str, st.text(max_size=5)),
+    (bool, st.booleans()),
+    (float, st.floats(allow_nan=False)),
+    (date, st.dates()),
+    (Decimal, st.decimals(allow_nan=False, allow_infinity=False)),
+    (Level, st.just(Level.LOW)),
+]
+
+
+@st.composite
+def types_and_values(draw, depth=3):
+    """A type, and a strategy for what a caller might pass for it."""
+    kinds = ["list", "tuple", "dict", "union", "generic", "record", "twins", "subclass", "leaf"]
+    kind = draw(st.sampled_from(kinds)) if depth else "leaf"
+    if kind == "leaf":
+        return draw(st.sampled_from(LEAVES))
+    (hint, values), (other, others) = (draw(types_and_values(depth - 1)) for _ in range(2))
+    is_model = draw(st.booleans())
+
+    def record(base=None, **fields):
+        name = f"Record{next(numbers)}"
+        if is_model:
+            return create_model(name, __base__=base, **{n: (h, ...) for n, h in fields.items()})
+        return dataclasses.make_dataclass(name, fields.items(), bases=(base,) if base else ())
+
+    first = record(a=hint)
+    firsts = st.builds(first, a=values)
+    match kind:
+        case "list":
+            return list[hint], st.lists(values, max_size=3)
+        case "tuple":
+            return tuple[hint, other], st.tuples(values, others)
+        case "dict":
+            return dict[str, hint], st.dictionaries(st.text(max_size=3), values, max_size=3)
+        case "union":
+            return hint | other | None, values | others | st.none()
+        case "generic":
+            return Box[hint], st.builds(Box[hint], item=values)
+        case "twins":
+            twin = record(a=hint)
+            return first | twin, firsts | st.builds(twin, a=values)
+        case "subclass":
+            return first, firsts | st.builds(record(first, b=other), a=values, b=others)
+    return first, firsts
+
+
+@settings(
+    derandomize=True, max_examples=300, deadline=None, suppress_health_check=list(HealthCheck)
+)
+@given(data=st.data())
+def test_any_value_arrives_equal_or_its_sender_is_told(make_temporal, caplog, data):
+    hint, values = data.draw(types_and_values())
+    value = data.draw(values)
+    fit.warn_of_change.cache_clear()
+    caplog.clear()
+    converter = make_temporal()._application.converter
+    if not fit.why_not(value, hint, "It", data_converter=converter):
+        assert (arrived(value, hint) == value) != ("won't arrive as it was sent" in caplog.text)
