@@ -21,11 +21,12 @@ ROWS = {
     "kit": "others",
     "dbos": "others",
     "backlog": "others",
+    **dict.fromkeys(("enqueue", "processes", "many", "rate", "semaphore", "mapping"), "jobs"),
 }
 # A development server has one shard, and reads that one's tasks 20 times a second. The rows that
 # mostly wait for it run a second time without that limit.
 UNTHROTTLED = "--dynamic-config-value=history.transferProcessorMaxPollRPS=10000"
-ALSO_UNTHROTTLED = ("inside", "orm", "dbos")
+ALSO_UNTHROTTLED = ("inside", "orm", "dbos", "semaphore")
 # With its state in memory, the server grows past 20 GiB at about 100,000 workflows.
 ON_DISK = ("--sqlite-pragma=journal_mode=WAL", "--sqlite-pragma=synchronous=OFF")
 
@@ -52,8 +53,9 @@ def main(rows):
         call_command("migrate", verbosity=0)
         for row in rows or ROWS:
             run = getattr(importlib.import_module(f"benchmarks.{ROWS[row]}"), row)
-            on_disk = ON_DISK if row == "backlog" else ()
-            measure(run, TemporalServer(*on_disk, lasting=bool(on_disk), port=port))
+            on_disk = ON_DISK if row in ("backlog", "mapping") else ()
+            options = (*on_disk, *[UNTHROTTLED] * (row in ("many", "mapping")))
+            measure(run, TemporalServer(*options, lasting=bool(on_disk), port=port))
             if row in ALSO_UNTHROTTLED:
                 print("  and on an unthrottled server:")
                 measure(run, TemporalServer(UNTHROTTLED, port=port))

@@ -8,7 +8,7 @@ from pathlib import Path
 from scripts import overloads, twins
 
 CORE = Path(__file__).parents[1] / "packages/core/src/tenuto"
-ONLY_OVERLOADS = ("_client/with_start.py",)
+ONLY_OVERLOADS = ("_client/with_start.py", "_temporal/activity.py")
 DELEGATING = {
     "_client/async_client.py": "_client/client.py",
     "_client/async_handles.py": "_client/handles.py",

@@ -5,12 +5,12 @@ import re
 import textwrap
 from typing import NamedTuple
 
-BEGIN = re.compile(r"    # overloads: (\w+), (\w+)\n")
+BEGIN = re.compile(r"    # overloads(?:: (\w+), (\w+)| for many items: (.+))\n")
 _GENERATED = re.compile(r"    # fmt: off\n.*?    # fmt: on\n", re.DOTALL)
 _WIDTH = 100
 # ruff then takes out those that are unused or repeated.
 _IMPORTS = """from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, Unpack, overload
+from typing import Any, Literal, Unpack, overload
 from tenuto._base.generics import A, AnyMethod, AnySignal, Method, NotUnary, NotUnaryMethod
 from tenuto._base.generics import R, Run, Ss, T, Ts, UncheckedList, W
 """
@@ -92,7 +92,10 @@ def with_overloads(source):
     def expand(marker):
         line = source.count("\n", 0, marker.end())
         method = min((each for each in methods if each.lineno > line), key=lambda m: m.lineno)
-        overloads = "".join(_overload(method, form, marker[2]) for form in FORMS[marker[1]])
+        if marker[3]:
+            overloads = "".join(_for_many_items(method, marker[3]))
+        else:
+            overloads = "".join(_overload(method, form, marker[2]) for form in FORMS[marker[1]])
         return f"{marker[0]}    # fmt: off\n{overloads}    # fmt: on\n"
 
     return BEGIN.sub(expand, source)
@@ -118,6 +121,27 @@ def _overload(method, form, options):
         *own,
         f"**options: Unpack[{options}]",
     ]
+    return _written(method, parameters, returns)
+
+
+def _for_many_items(method, returns):
+    """The items are checked for one list or two. Typing can't map more onto parameters."""
+    lists = [
+        ('self: "_Takes[[A], Result]"', "items: Iterable[A]", "/", "*"),
+        ('self: "_Takes[[A, B], Result]"', "first: Iterable[A]", "second: Iterable[B]", "/", "*"),
+        ("self", *(f"{each}: Iterable[object]" for each in "abc"), "/", "*more: Iterable[object]"),
+    ]
+    outcomes = {
+        "return_exceptions: Literal[False] = ...": "Result",
+        "return_exceptions: bool": "Result | Exception",
+    }
+    for parameters in lists:
+        for keyword, item in outcomes.items():
+            options = "**options: Unpack[MapOptions]"
+            yield _written(method, [*parameters, keyword, options], returns.format(item))
+
+
+def _written(method, parameters, returns):
     # Lines break between parameters only.
     text = ", ".join(each.replace(" ", "\0") for each in parameters)
     lines = textwrap.fill(text, _WIDTH, initial_indent=" " * 8, subsequent_indent=" " * 8)

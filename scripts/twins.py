@@ -10,7 +10,7 @@ _EXTRAS = {"Client": "ClientExtras"}
 def translated(source):
     """The same code without `async` and `await`, for classes that only call their base."""
     source = re.sub(r"\b(async|await) ", "", source)
-    return re.sub(r"\bAsync(?=Outbox|Writer)", "", source)
+    return re.sub(r"\bAsync(?=Outbox|Writer|JobHandle)", "", source)
 
 
 def delegating(source, module):

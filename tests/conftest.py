@@ -21,6 +21,7 @@ pytest_plugins = ["tests.site.fixtures"]
 
 for name in [name for name in os.environ if name.startswith("TEMPORAL_")]:
     del os.environ[name]
+os.environ["TEMPORAL_IN_TESTS"] = "connect"
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -30,7 +30,7 @@ _STORIES_TOLD = 3
 
 def soak(setup, seed, arguments):
     requests, fault_count = SETUPS[setup]
-    stories = Planner(seed).stories(arguments.requests or requests)
+    stories = Planner(seed, is_release=arguments.release).stories(arguments.requests or requests)
     began = time.monotonic()
     with Cluster(setup, without=arguments.without, is_release=arguments.release) as cluster:
         cluster.open()

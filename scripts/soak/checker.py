@@ -1,18 +1,21 @@
 """Compares the database with the server's histories. It trusts none of the app's own code."""
 
 import asyncio
+import itertools
 from collections import Counter, defaultdict
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from scripts.soak.plan import Request
+from scripts.soak.plan import MAP_ITEMS, SEMAPHORE_LIMIT, Request
 
-FINDINGS = ("lost", "doubled", "orphaned", "out of order", "overtaken")
+FINDINGS = ("lost", "doubled", "orphaned", "out of order", "overtaken", "over the limit")
 _LABELS = {
     "remote": ["remote"],
     "local": ["local"],
     "pair": ["left", "right"],
     "forward": ["forward"],
+    "guarded": ["guarded"],
+    "map": [f"item {each}" for each in range(MAP_ITEMS)],
 }
 # What a step that overran may leave: itself, or its compensation after whatever it did.
 _SOUND_SAGAS = (["overrun"], ["overrun", "undo"], ["undo of nothing"])
@@ -45,11 +48,14 @@ class Checker:
             self._left[id].append(rest)
         self._arrivals = {}
         self._last_events = {}
+        self._turns = defaultdict(list)
+        """For each semaphore: when a guarded activity was scheduled, +1, and had ended, -1."""
 
     async def findings(self):
         runs, slots = defaultdict(set), asyncio.Semaphore(8)
         async for run in self._cluster.client.list_workflows():
-            runs[run.id].add(run.run_id)
+            if run.workflow_type in ("Account", "Echo"):
+                runs[run.id].add(run.run_id)
 
         async def read(id):
             async with slots:
@@ -57,6 +63,11 @@ class Checker:
 
         await asyncio.gather(*map(read, list(runs)))
         found = [each for story in self._stories.values() for each in self._check(story)]
+        for key, turns in self._turns.items():
+            most = max(itertools.accumulate(change for _, change in sorted(turns)))
+            found += [Finding("over the limit", "", f"{most} held {key}")] * (
+                most > SEMAPHORE_LIMIT
+            )
         text = "a second relay sent request {} during the first one's lease"
         return found + [
             Finding("overtaken", "", text.format(each)) for each in self._cluster.network.overtaken
@@ -127,6 +138,7 @@ class Checker:
             run_id = waiting.pop()
             events = (await client.get_workflow_handle(id, run_id=run_id).fetch_history()).events
             runs[run_id] = events
+            self._note_turns(events)
             earlier = events[
                 0
             ].workflow_execution_started_event_attributes.continued_execution_run_id
@@ -136,13 +148,28 @@ class Checker:
         found = [await self._arrival(each, event) for each in in_order for event in runs[each]]
         return [each for each in found if each and each.number]  # A direct start has none.
 
+    def _note_turns(self, events):
+        keys = {}
+        for event in events:
+            time, id = (
+                event.event_time.ToNanoseconds(),
+                event.activity_task_scheduled_event_attributes.activity_id,
+            )
+            if id.startswith("guarded"):
+                keys[event.event_id] = id.split()[1]
+                self._turns[keys[event.event_id]].append((time, 1))
+            elif key := keys.get(event.activity_task_completed_event_attributes.scheduled_event_id):
+                self._turns[key].append((time, -1))
+
     async def _arrival(self, run_id, event):
         name = event.WhichOneof("attributes")
         body, time = getattr(event, name), event.event_time.ToDatetime(UTC)
         what = name.removeprefix("workflow_execution_").removesuffix("_event_attributes")
         if what == "cancel_requested":
             return Arrival(time, run_id, "cancel", int(body.cause))
-        if what == "signaled" or (what == "started" and not body.continued_execution_run_id):
+        if (what == "signaled" and body.signal_name == "note") or (
+            what == "started" and not body.continued_execution_run_id
+        ):
             number, *_ = await self._cluster.client.data_converter.decode(body.input.payloads)
             return Arrival(time, run_id, what.removesuffix("ed"), number)
         return None

@@ -10,6 +10,7 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError
 
 import tenuto
+from scripts.soak.plan import MAP_ITEMS, SEMAPHORE_LIMIT
 
 PATIENTLY = {
     "start_to_close_timeout": timedelta(seconds=6),
@@ -75,6 +76,20 @@ class Account:
             await workflow.execute_activity("forward", number, **PATIENTLY)
         elif work == "overrun":
             await self.overrun(number)
+        elif work == "guarded":  # The checker finds the key in the activity's id.
+            async with tenuto.Semaphore(key := f"key{number % 3}", SEMAPHORE_LIMIT):
+                options = PATIENTLY | {"activity_id": f"guarded {key} {number}"}
+                await self.post(workflow.execute_activity, number, "guarded", **options)
+        elif work == "map":
+            await self.map(number)
+
+    async def map(self, number):
+        from scripts.soak import shared  # It imports this module.
+
+        labels, batch_size = [f"item {each}" for each in range(MAP_ITEMS)], 1 + number % 3
+        results = await shared.post(number).map([number] * MAP_ITEMS, labels, batch_size=batch_size)
+        if results != [f"{number} {label}" for label in labels]:
+            await workflow.execute_activity("post", args=[number, "wrong result"], **PATIENTLY)
 
     async def branch(self, number, side):
         await pause.execute_local(0.05)

@@ -15,6 +15,8 @@ WORK = {
     "forward": 1,
     "overrun": 0.3,
 }
+FLOW_CONTROL = {"guarded": 1.5, "map": 0.7}
+SEMAPHORE_LIMIT, MAP_ITEMS = 2, 5
 _KINDS = ("start", "signal-with-start", "signal", "cancel", "job")
 WAIT_FOR_THE_END, START_DIRECTLY = "wait for the end", "start directly"
 
@@ -58,7 +60,8 @@ class Story:
 
 
 class Planner:
-    def __init__(self, seed):
+    def __init__(self, seed, *, is_release=False):
+        self._work = WORK if is_release else WORK | FLOW_CONTROL
         self.random = random.Random(seed)
         self._numbers = itertools.count(1)
         self.kept = 0
@@ -122,5 +125,7 @@ class Planner:
 
     def _request(self, kind, id, **options):
         if kind.startswith("signal"):
-            options.setdefault("work", self.random.choices([*WORK], [*WORK.values()])[0])
+            options.setdefault(
+                "work", self.random.choices([*self._work], [*self._work.values()])[0]
+            )
         return Request(next(self._numbers), kind, id, **options)

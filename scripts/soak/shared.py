@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import sys
 import time
 
 import time_machine
@@ -20,7 +21,12 @@ if CONFIG["without"]:
     sabotage.FIXES[CONFIG["without"]]()
 
 
+def post(number):
+    return getattr(sys.modules[CONFIG["module"]], ("post", "post_async")[number % 2])
+
+
 def settings(module):
+    CONFIG["module"] = module
     return {
         "modules": ["scripts.soak.flows", module],
         "rpc_timeout": 5,
@@ -61,6 +67,8 @@ def overrun_turns():
 
 def call(outbox, request):
     number, id = request.number, request.id
+    if request.kind == "job" and number % 4 > 1 and hasattr(outbox, "enqueue"):
+        return outbox.enqueue(post(number).with_options(id=id_of_job(number)), number, "job")
     if request.kind == "job":
         return outbox.start_activity(
             ("post", "post_async")[number % 2], number, "job", id=id_of_job(number)

@@ -4,6 +4,7 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
+from django.db import transaction
 from django.test import override_settings
 from django.utils import timezone
 from temporalio.client import WorkflowFailureError
@@ -121,3 +122,37 @@ def test_a_receiver_that_raises_does_not_run_the_task_again(tasks):
     importlib.import_module("django.tasks.signals").task_finished.connect(receive)
     result = finished(tasks.total.enqueue(1))
     assert (result.status, result.attempts) == ("SUCCESSFUL", 1)
+
+
+def test_inside_a_transaction_it_goes_with_the_commit(tasks):
+    with transaction.atomic():
+        lost = tasks.fail.enqueue()
+        transaction.set_rollback(True)
+    with transaction.atomic():
+        kept = tasks.total.enqueue(1, second=2)
+        assert (tasks.total.get_result(kept.id).status, kept.kwargs) == ("READY", {"second": 2})
+    assert finished(kept).return_value["sum"] == 3
+    with pytest.raises(django_tasks.exceptions.TaskResultDoesNotExist):
+        lost.refresh()
+    assert tasks.ran == []
+
+
+def test_options_turn_retries_on(tasks):
+    with override_settings(TASKS={"default": TASKS["default"] | {"OPTIONS": {"MAX_ATTEMPTS": 2}}}):
+        result = finished(tasks.fail.enqueue())
+    assert (result.status, result.attempts, tasks.ran) == ("FAILED", 2, ["fail", "fail"])
+
+
+@pytest.mark.parametrize("is_upgrade", [True, False], ids=["upgrade", "downgrade"])
+def test_the_release_and_this_code_run_each_others_tasks(site, released, is_upgrade):
+    own = site.env["PYTHONPATH"]
+    first, second = (f"{released}:{own}", own)[:: 1 if is_upgrade else -1]
+    site.write({"with_tasks.py": f"from tests.site.settings import *\nTASKS = {TASKS}"})
+    site.env["DJANGO_SETTINGS_MODULE"] = "with_tasks"
+    script = (
+        "import django; django.setup(); from tests.site.store.tasks import total; "
+        "print(total.enqueue(1, second=2).id)"
+    )
+    id = site.run("python", "-c", script, PYTHONPATH=first).split()[-1]
+    site.start("python", "-m", "django", "runworker", PYTHONPATH=second)
+    assert site.client.get_workflow_handle(id).result(timeout=60)["value"]["sum"] == 3

@@ -49,6 +49,13 @@ SOURCE = """
             assert_type(await mail.with_options(summary="a").start("a"), bool)
             assert_type(await Texts.send.execute_local("a"), int)
             await charge.execute("1")  # wrong
+            assert_type(await charge.map([1, 2], concurrency=2), list[str])
+            assert_type(await charge.map([1], ["a"], return_exceptions=True), list[str | Exception])
+            await charge.map(["1"])  # wrong
+            await charge.map([1], batchsize=2)  # wrong
+            async with tenuto.Semaphore("a", 2):
+                await mail.with_options(semaphore=tenuto.Semaphore("b")).execute("a")
+            mail.with_options(semaphore="b")  # wrong
             await mail.execute()  # wrong
             await Texts.send.execute(1)  # wrong
             async with tenuto.Saga() as saga:
@@ -117,6 +124,18 @@ SOURCE = """
         client.start_activity(charge, "1", id="a")  # wrong
         client.start_activity(plain, id="a")  # wrong
         await temporal.aoutbox().start_activity(mail, 1, id="a")  # wrong
+        assert_type(charge.enqueue(1, note="a").result(), str)
+        assert_type(await (await mail.with_options(debounce=1).aenqueue("a")).result(), bool)
+        assert_type(client.enqueue(Texts.send, to="a").result(), int)
+        assert_type(temporal.outbox().enqueue(mail, "a").result(), bool)
+        assert_type(mail.enqueue_many(["a"], batch_size=9).result(), list[bool])
+        charge.enqueue(1, note=2)  # wrong
+        await mail.aenqueue()  # wrong
+        client.enqueue(charge, 1, notte="a")  # wrong
+        await temporal.aoutbox().enqueue(mail, 1)  # wrong
+        await mail.aenqueue_many([1])  # wrong
+        tenuto.schedule("a", charge, 1, every=60)
+        tenuto.schedule("a", charge, "1", every=60)  # wrong
         tenuto.Temporal(adress="a")  # wrong
         tenuto.Sagga  # wrong
 """

@@ -100,3 +100,18 @@ def test_a_local_call_that_one_committed_is_not_repeated_by_the_other(
     wait_until(lambda: ledger(app))
     app.start(*WORKER, PYTHONPATH=second)
     assert app.client.get_workflow_handle(id).result(timeout=60) == [f"{id} 0"] == ledger(app)
+
+
+def test_a_job_waits_for_a_new_worker_and_old_ones_relay_it(app, released, id):
+    enqueue = f"""
+        from write import *
+        with Session(engine) as session, session.begin():
+            temporal.outbox(session).enqueue(post.with_options(id={id!r}), "job")
+    """
+    app.write({"enqueue.py": enqueue}).run("python", "enqueue.py", 0)
+    old = app.start(*WORKER, PYTHONPATH=released).wait_for("is ready")
+    wait_until(lambda: app.client.count_workflows(f"WorkflowId = '{id}'").count)
+    app.start(*WORKER)
+    assert app.client.get_workflow_handle(id).result(timeout=60) == "job"
+    assert ledger(app) == ["job"]
+    assert "ERROR" not in old.output

@@ -179,16 +179,6 @@ def test_discovery_leaves_programs_tests_and_lazy_objects_alone(problems):
     ("declare", "error", "message"),
     [
         (
-            lambda: tenuto.activity()(print_it),
-            tenuto.ConfigurationError,
-            "print_it needs start_to_close_timeout",
-        ),
-        (
-            lambda: tenuto.activity(print_it),
-            tenuto.ConfigurationError,
-            "print_it needs start_to_close_timeout",
-        ),
-        (
             lambda: tenuto.activity(start_to_close=1)(print_it),
             TypeError,
             "Did you mean 'start_to_close_timeout'",
@@ -199,11 +189,15 @@ def test_discovery_leaves_programs_tests_and_lazy_objects_alone(problems):
             "number of seconds",
         ),
         (
-            lambda: tenuto.activity(start_to_close_timeout=1)(lambda *, a: a),
+            lambda: tenuto.activity(start_to_close_timeout=1)(lambda **a: a),
             tenuto.ConfigurationError,
-            "keyword-only",
+            "Name each parameter, or take a dict",
         ),
-        (lambda: tenuto.activity(non_retryable="KeyError"), TypeError, "exception classes"),
+        (
+            lambda: tenuto.activity(non_retryable="KeyError")(print_it),
+            TypeError,
+            "exception classes",
+        ),
         (
             lambda: tenuto.activity(start_to_close_timeout=1, retry_policy=3)(print_it),
             TypeError,

@@ -16,16 +16,18 @@ from tenuto._client.client import Client
 from tenuto._client.handles import ActivityHandle, UpdateHandle, WorkflowHandle
 from tenuto._client.with_start import WithStartWorkflowOperation
 from tenuto._context.values import bind_context, current_context
-from tenuto._definitions.activities import Activity, activity
 from tenuto._definitions.queues import on_queue
 from tenuto._definitions.schedules import schedule
 from tenuto._definitions.signatures import INJECTED
+from tenuto._flow.semaphores import Semaphore
 from tenuto._injection.protocol import Injector
 from tenuto._outbox.async_outbox import AsyncOutbox, AsyncOutboxHandle
 from tenuto._outbox.outbox import Outbox, OutboxHandle
+from tenuto._temporal.activity import Activity, activity
 from tenuto._temporal.temporal import Temporal
 from tenuto._worker.attempt import idempotency_key
 from tenuto._worker.embedded import Worker
+from tenuto._workflow.live import Progress
 from tenuto._workflow.pinning import WorkerLostError, same_worker
 from tenuto._workflow.saga import Saga
 
@@ -46,7 +48,9 @@ __all__ = [
     "Outbox",
     "OutboxHandle",
     "PayloadTooLargeError",
+    "Progress",
     "Saga",
+    "Semaphore",
     "Temporal",
     "TenutoError",
     "UnavailableError",

@@ -4,10 +4,11 @@ from typing import TYPE_CHECKING, Any
 from unittest import TestCase
 
 from tenuto._temporal.temporal import Temporal
-from tenuto._testing.environment import Started, TemporalEnv
+from tenuto._testing.environment import TemporalEnv
+from tenuto._testing.started import Started, started
 from tenuto._testing.state import ActivityTimeout
 
-__all__ = ["ActivityTimeout", "Started", "TemporalEnv", "TemporalTestMixin"]
+__all__ = ["ActivityTimeout", "Started", "TemporalEnv", "TemporalTestMixin", "started"]
 
 if TYPE_CHECKING:
     _Base = TestCase

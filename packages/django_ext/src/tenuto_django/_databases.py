@@ -20,7 +20,7 @@ from django.db import (
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 from tenuto import ConfigurationError, ext
-from tenuto_django._private import has_own_transaction
+from tenuto_django._private import has_own_transaction, on_own_commit
 
 T = TypeVar("T")
 
@@ -30,12 +30,21 @@ _activity_alias: ContextVar[str] = ContextVar("tenuto_alias", default=DEFAULT_DB
 class DjangoDatabases(ext.Databases):
     def stores(self) -> list[ext.Store]:
         aliases = sorted(connections, key=lambda alias: alias != DEFAULT_DB_ALIAS)
-        return [_Alias(alias) for alias in aliases if _may_have_tables(alias)]
+        return [_Alias(alias) for alias in aliases if may_have_tables(alias)]
 
     def join(self, session: object, using: str | None) -> ext.Transaction:
         if session is not None:
             raise TypeError('Django has no session. To pick a database: outbox(using="alias").')
         return self.store(using or _activity_alias.get())
+
+    def joinable(self) -> tuple[None, str] | None:
+        used = connections.all(initialized_only=True)
+        aliases = [each.alias for each in used if has_own_transaction(each)]
+        aliases.sort(key=lambda alias: (alias != _activity_alias.get(), not may_have_tables(alias)))
+        return (None, aliases[0]) if aliases else None
+
+    async def ajoinable(self) -> tuple[None, str] | None:
+        return await self.call_blocking(self.joinable)
 
     async def call_blocking(self, work: Callable[[], T]) -> T:
         # A request or an attempt has a thread of its own, so all its queries share a connection.
@@ -47,7 +56,7 @@ class DjangoDatabases(ext.Databases):
             raise ConfigurationError(f"DATABASES has no alias {alias!r}.")
         store = _Alias(alias)
         store.require_support()
-        if not _may_have_tables(alias):
+        if not may_have_tables(alias):
             raise ConfigurationError(
                 f"The database {alias!r} is a mirror, or a router keeps the app 'tenuto' out of "
                 "it. Have the router's allow_migrate allow that app there, and run `migrate`."
@@ -104,6 +113,9 @@ class _Alias(ext.Store, ext.Transaction):
                 fix = f'Use outbox(using="{other.alias}").'
                 call.warn_of_transaction_elsewhere(repr(other.alias), fix)
 
+    def follow_in_a_test(self, call: ext.OutboxCall, after_commit: Callable[[], None]) -> None:
+        on_own_commit(connections[self.name], after_commit)
+
     @contextmanager
     def connect(self) -> Iterator[ext.Execute]:
         connection = connections[self.name]
@@ -155,7 +167,7 @@ def _noticing_writes_beside(own: _Alias) -> Iterator[None]:
         yield
 
 
-def _may_have_tables(alias: str) -> bool:
+def may_have_tables(alias: str) -> bool:
     connection = connections[alias]
     return bool(
         ext.Store.supports(connection.vendor)

@@ -7,6 +7,9 @@ from contextlib import (
     contextmanager,
     suppress,
 )
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, NoReturn
 from zoneinfo import ZoneInfoNotFoundError
 
@@ -27,7 +30,7 @@ from tenuto_django._connections import (
     tidy_the_loops_threads,
 )
 from tenuto_django._databases import DjangoDatabases
-from tenuto_django._private import has_own_transaction
+from tenuto_django._private import forget_pools, has_own_transaction, is_running_tests
 from tenuto_django._testing import sharing_the_tests_databases
 
 _DISCOVERED = ("workflows", "activities", "schedules")
@@ -45,11 +48,16 @@ class Django(ext.Framework):
             for name in _DISCOVERED:
                 if module_has_submodule(config.module, name):
                     yield f"{config.name}.{name}"
+            if _has_jobs_in_tasks(config.name):
+                yield f"{config.name}.tasks"
         if _task_backends():
             yield "tenuto_django._tasks"
 
     def queues(self) -> set[str]:
         return {queue for backend in _task_backends() for queue in backend.task_queues().values()}
+
+    def is_under_test(self) -> bool:
+        return super().is_under_test() or is_running_tests()
 
     @contextmanager
     def under_test(self) -> Iterator[ext.Framework]:
@@ -86,6 +94,10 @@ class Django(ext.Framework):
     def release_thread(self) -> None:
         db.connections.close_all()
 
+    def after_fork(self) -> None:
+        for connection in db.connections.all():
+            forget_pools(connection)
+
 
 class _DjangoUnderTest(Django):
     def __init__(self, borrow: Callable[[], ExitStack]) -> None:
@@ -104,6 +116,17 @@ class _DjangoUnderTest(Django):
                 yield
             finally:
                 await sync_to_async(stack.close)()
+
+
+def _has_jobs_in_tasks(app: str) -> bool:
+    """Read and not imported, since another app's `tasks.py` may need a Celery that is missing."""
+    spec = find_spec(f"{app}.tasks") if hasattr(import_module(app), "__path__") else None
+    if spec is None or app.partition(".")[0] in ("django", "tenuto_django"):
+        return False
+    folders = spec.submodule_search_locations or ()
+    files = [file for each in folders for file in Path(each).rglob("*.py")]
+    files += [Path(spec.origin)] if spec.origin else []
+    return any(b"tenuto" in file.read_bytes() for file in files if file.is_file())
 
 
 def _task_backends() -> list[Any]:

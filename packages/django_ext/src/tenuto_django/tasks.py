@@ -1,6 +1,8 @@
 """A backend for Django 6's `django.tasks`."""
 
+import re
 import uuid
+from collections.abc import Sequence
 from datetime import UTC
 from typing import Any
 
@@ -16,13 +18,15 @@ from django.tasks.signals import task_enqueued
 from django.utils import timezone
 from django.utils.json import normalize_json
 from pydantic import TypeAdapter
+from temporalio.api.common.v1 import Payload
 from temporalio.api.enums.v1 import PendingActivityState
 from temporalio.client import WorkflowExecutionDescription, WorkflowFailureError
 from temporalio.common import Priority
 from temporalio.exceptions import ApplicationError
 
-from tenuto import WorkflowHandle, WorkflowNotFoundError, ext
+from tenuto import ConfigurationError, WorkflowHandle, WorkflowNotFoundError, ext
 from tenuto_django import temporal
+from tenuto_django._databases import DjangoDatabases, may_have_tables
 from tenuto_django._tasks.records import Enqueued, Outcome
 from tenuto_django._tasks.results import result_of
 from tenuto_django._tasks.workflows import NAME, DjangoTask
@@ -44,7 +48,7 @@ class TemporalBackend(BaseTaskBackend):  # type: ignore[misc,unused-ignore]
         return {name: default if name == "default" else name for name in self.queues or ["default"]}
 
     def enqueue(self, task: Any, args: object, kwargs: object) -> Any:
-        """Start the task's workflow, and return its result, which is ready."""
+        """Start the task's workflow, with the commit if a transaction is open."""
         self.validate_task(task)
         plain: Any = normalize_json([args, kwargs])
         run_after = task.run_after and task.run_after.astimezone()
@@ -58,8 +62,12 @@ class TemporalBackend(BaseTaskBackend):  # type: ignore[misc,unused-ignore]
             run_after=run_after,
             enqueued_at=timezone.now(),
             timeout=ext.as_timedelta(self.options.get("TIMEOUT", 3600), "TIMEOUT"),
+            max_attempts=self._max_attempts,
         )
-        handle = temporal.client.start_workflow(
+        joined = DjangoDatabases().joinable()
+        alias = joined[1] if joined and may_have_tables(joined[1]) else None
+        sender = temporal.outbox(using=alias) if alias else temporal.client
+        handle = sender.start_workflow(
             DjangoTask.run,
             enqueued,
             id=f"task-{uuid.uuid4().hex}",
@@ -72,20 +80,45 @@ class TemporalBackend(BaseTaskBackend):  # type: ignore[misc,unused-ignore]
         task_enqueued.send(type(self), task_result=result)
         return result
 
+    @property
+    def _max_attempts(self) -> int:
+        most = self.options.get("MAX_ATTEMPTS", 1)
+        if type(most) is not int or most < 1:
+            raise ConfigurationError(
+                f"MAX_ATTEMPTS must be a whole number, 1 or more, not {most!r}."
+            )
+        return most
+
     def get_result(self, result_id: str) -> Any:
-        """How the task stands now, read from the server."""
-        try:
-            handle = temporal.client.get_workflow_handle_for(DjangoTask.run, result_id)
-            described = handle.describe()
-        except (WorkflowNotFoundError, TypeError, ValueError):
-            raise TaskResultDoesNotExist(result_id) from None
-        if described.workflow_type != NAME:
+        """How the task stands now, read from the server or the outbox."""
+        # The outbox forgets a start once the server has it, so the server is asked again.
+        found = _sent(result_id) or _unsent(result_id) or _sent(result_id)
+        if found is None:
             raise TaskResultDoesNotExist(result_id)
-        started = handle.fetch_history().events[0].workflow_execution_started_event_attributes
+        payloads, outcome = found
         converter = temporal.client.sdk.data_converter
-        [enqueued] = temporal.client.run(converter.decode(started.input.payloads, [Enqueued]))
-        outcome = _closed(handle, described) if described.close_time else _open(described)
+        [enqueued] = temporal.client.run(converter.decode(payloads, [Enqueued]))
         return result_of(result_id, enqueued, outcome)
+
+
+def _sent(id: str) -> tuple[Sequence[Payload], Outcome] | None:
+    try:
+        handle = temporal.client.get_workflow_handle_for(DjangoTask.run, id)
+        described = handle.describe()
+    except (WorkflowNotFoundError, TypeError, ValueError):
+        return None
+    if described.workflow_type != NAME:
+        return None
+    started = handle.fetch_history().events[0].workflow_execution_started_event_attributes
+    return started.input.payloads, _closed(handle, described) if described.close_time else _open(
+        described
+    )
+
+
+def _unsent(id: str) -> tuple[Sequence[Payload], Outcome] | None:
+    is_of_a_task = isinstance(id, str) and re.fullmatch("task-[0-9a-f]{32}", id)
+    payloads = ext.Inspector(temporal).unsent_input(id) if is_of_a_task else None
+    return (payloads, Outcome(TaskResultStatus.READY)) if payloads else None
 
 
 def _open(described: WorkflowExecutionDescription) -> Outcome:

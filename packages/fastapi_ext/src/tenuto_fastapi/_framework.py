@@ -11,6 +11,7 @@ from fastapi import FastAPI, params
 import tenuto
 from tenuto import ext
 from tenuto_fastapi._clients import get_client, get_sync_client
+from tenuto_fastapi._requests import serving
 
 T = TypeVar("T")
 
@@ -20,12 +21,16 @@ class FastAPIFramework(ext.Framework):
         async def client() -> tenuto.AsyncClient:
             return temporal.aclient
 
+        self._temporal = temporal
         self.app: FastAPI | None = None
         # In an activity there is no request to find the clients through.
         self._clients: dict[Callable[..., object], Callable[..., object]] = {
             get_client: client,
             get_sync_client: lambda: temporal.client,
         }
+
+    def is_current(self) -> bool:
+        return serving.get() is self._temporal
 
     def worker_scope(self) -> AbstractAsyncContextManager[object]:
         """A worker of its own runs the app's lifespan too, since dependencies rely on it."""

@@ -1,11 +1,16 @@
 """Where ASGI keeps a request's id and user."""
 
+from contextvars import ContextVar
+
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 import tenuto
 from tenuto import ext
 from tenuto_fastapi._clients import SCOPE_KEY
+
+serving: ContextVar[tenuto.Temporal | None] = ContextVar("tenuto_serving", default=None)
+"""That of the app whose request this is."""
 
 
 class TemporalMiddleware:
@@ -18,8 +23,12 @@ class TemporalMiddleware:
             await self._app(scope, receive, send)
             return
         scope[SCOPE_KEY] = self._temporal
-        with ext.request_context(_Values(scope)):
-            await self._app(scope, receive, send)
+        token = serving.set(self._temporal)
+        try:
+            with ext.request_context(_Values(scope)):
+                await self._app(scope, receive, send)
+        finally:
+            serving.reset(token)
 
 
 class _Values(ext.RequestValues):

@@ -4,7 +4,7 @@ import os
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 
-from flask import Flask
+from flask import Flask, current_app, has_app_context
 from flask.ctx import AppContext
 
 from tenuto import ext
@@ -30,6 +30,9 @@ class FlaskFramework(ext.Framework):
     def spell_setting(self, name: str) -> str:
         key = _PREFIX + name.upper()
         return name if name in self._defaults and key not in self._app.config else key
+
+    def is_current(self) -> bool:
+        return has_app_context() and current_app == self._app
 
     def databases(self, setting: object) -> ext.Databases | None:
         """Flask-SQLAlchemy's database, unless the settings name another."""

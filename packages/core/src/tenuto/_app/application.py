@@ -1,6 +1,8 @@
 """One app: its configuration, its framework, and what is discovered in its modules."""
 
+import logging
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from typing import NamedTuple, Protocol
 
 from temporalio.converter import DataConverter
@@ -12,6 +14,7 @@ from tenuto._app.framework import Framework
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.lazy import lazy
 from tenuto._database.stores import Databases
+from tenuto._definitions.defaults import read_defaults
 from tenuto._definitions.discovery import import_modules
 from tenuto._definitions.references import workflow_modules
 from tenuto._definitions.registry import Registry
@@ -44,7 +47,14 @@ class Application:
 
     environment: Environment
 
-    def __init__(self, load_settings: Callable[[], Settings], framework: Framework) -> None:
+    def __init__(
+        self,
+        load_settings: Callable[[], Settings],
+        framework: Framework,
+        go_offline: Callable[["Application"], Connection],
+    ) -> None:
+        self._go_offline = go_offline
+        self._has_warned_of_tests = False
         self._load_settings = load_settings
         self.configuration = Configuration(load_settings)
         self.framework = framework
@@ -66,12 +76,41 @@ class Application:
 
     @property
     def connection(self) -> Connection:
+        if self.is_offline:
+            return self._offline_connection
         return self.environment.connection_for(self.configuration)
+
+    @lazy
+    def _offline_connection(self) -> Connection:
+        return self._go_offline(self)
+
+    @property
+    def is_offline(self) -> bool:
+        """Whether the setting `in_tests` keeps it from any server just now."""
+        return self.settings.in_tests in ("record", "inline") and self._is_tested_without_the_kit
+
+    def warn_if_tests_reach_the_server(self) -> None:
+        if self.settings.in_tests or self._has_warned_of_tests:
+            return
+        if self._is_tested_without_the_kit:
+            self._has_warned_of_tests = True
+            logging.getLogger("tenuto.client").warning(
+                'A test is using the real server at %s. Set %s to "record" or "inline" to keep '
+                'tests away from it, or to "connect" if that is meant.',
+                self.endpoint.address,
+                self.framework.spell_setting("in_tests"),
+            )
+
+    @property
+    def _is_tested_without_the_kit(self) -> bool:
+        return not self.environment.is_test and self.framework.is_under_test()
 
     @lazy
     def registry(self) -> Registry:
         names = [*self.framework.modules(), *self.settings.modules]
-        return Registry(names, self.settings.task_queue)
+        return Registry(
+            names, self.settings.task_queue, read_defaults(self.settings.activity_defaults)
+        )
 
     @lazy
     def databases(self) -> Databases | None:
@@ -117,3 +156,7 @@ class Application:
         settings = self.settings.model_copy(update=changes)
         self.reset()
         self.configuration = Configuration(lambda: settings)
+
+
+current_app: ContextVar[Application | None] = ContextVar("tenuto_app", default=None)
+"""That of the running attempt."""

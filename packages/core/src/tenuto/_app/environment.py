@@ -18,6 +18,10 @@ class Environment:
     is_test = False
     """A test's environment has its own server, worker and relay, so the app starts none."""
 
+    def is_for(self, app: object) -> bool:
+        """Whether it is a test's, whose worker serves that app."""
+        return False
+
     def connection_for(self, configuration: Configuration) -> Connection:
         return configuration.connection
 
@@ -35,6 +39,10 @@ class Environments:
     def __init__(self) -> None:
         self._apps: WeakSet[_Surrounded] = WeakSet()
         self._current = self._real = Environment()
+
+    @property
+    def apps(self) -> list[_Surrounded]:
+        return list(self._apps)
 
     def enrol(self, app: _Surrounded) -> None:
         self._apps.add(app)

@@ -1,5 +1,7 @@
 """What an extension tells the core."""
 
+import os
+import sys
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
 from typing import ClassVar
@@ -36,6 +38,16 @@ class Framework(Providers):
         """The app's own. `check` warns of a cron line with no zone if it isn't UTC."""
         return "UTC"
 
+    def is_current(self) -> bool:
+        """Whether the caller is inside this app, where a process may have several."""
+        return False
+
+    def is_under_test(self) -> bool:
+        """Whether this process runs tests, so that the setting `in_tests` applies."""
+        # What a test starts inherits the variables, and is no test.
+        marks = {"PYTEST_VERSION", "PYTEST_CURRENT_TEST"}
+        return "_pytest.config" in sys.modules and any(each in os.environ for each in marks)
+
     def under_test(self) -> AbstractContextManager["Framework"]:
         """The framework as the test kit's worker is to use it."""
         return nullcontext(self)
@@ -62,3 +74,6 @@ class Framework(Providers):
 
     def release_thread(self) -> None:
         """Called on each of the worker's threads before it ends."""
+
+    def after_fork(self) -> None:
+        """Called in the child of a `process=True` activity, to forget the parent's pools."""

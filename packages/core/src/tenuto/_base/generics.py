@@ -1,7 +1,7 @@
 """The type variables and aliases of the typed calls."""
 
 from collections.abc import Awaitable, Callable
-from typing import Any, Concatenate, TypeAlias, TypeVar, TypeVarTuple
+from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar, TypeVarTuple
 
 W = TypeVar("W")
 """A workflow's class."""
@@ -11,6 +11,8 @@ T = TypeVar("T")
 """A handler's or an activity's result."""
 A = TypeVar("A")
 """An only argument."""
+P = ParamSpec("P")
+"""An activity's parameters."""
 Ts = TypeVarTuple("Ts")
 Ss = TypeVarTuple("Ss")
 """The arguments of a start's signal."""

@@ -10,6 +10,7 @@ import functools
 import os
 import sys
 from collections.abc import Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -58,6 +59,12 @@ def run_despite_exits(loop: asyncio.AbstractEventLoop, main: asyncio.Future[T]) 
         with suppress(SystemExit, KeyboardInterrupt):
             loop.run_until_complete(main)
     return main.result()
+
+
+def apart(coroutine: Coroutine[object, object, T]) -> T:
+    """For tests: on a thread of its own, so that its caller may have a running loop."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, coroutine).result()
 
 
 def run_blocking(coroutine: Coroutine[object, object, T]) -> T:

@@ -1,12 +1,14 @@
 """Mistakes in the definitions that would otherwise show as a workflow that hangs."""
 
 import inspect
+import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from tenuto._base.errors import suggest
 from tenuto._base.problems import Problem
-from tenuto._definitions.activities import DECLARED_NAMES, Activity
+from tenuto._definitions.activities import DECLARED_NAMES, BaseActivity
+from tenuto._definitions.options import has_timeout, needs_timeout
 from tenuto._definitions.records import ActivityRecord, WorkflowRecord, workflow_record
 from tenuto._definitions.references import Reference, references, unawaited, workflow_modules
 from tenuto._definitions.registry import Registry
@@ -16,6 +18,7 @@ from tenuto._payloads.hints import holds_set, is_loadable, undefined_name
 def check_definitions(registry: Registry, *, own_converter: bool) -> Iterator[Problem]:
     yield from _names_used_twice("workflow", registry.workflows)
     yield from _names_used_twice("activity", registry.activities)
+    yield from _options(registry)
     yield from _in_the_source(registry)
     yield from _classes_without_arguments(registry)
     yield from _sets(registry)
@@ -38,6 +41,14 @@ def _names_used_twice(
                 f"{what} is defined more than once: {' and '.join(where)}. "
                 "Rename one, or give it another name=.",
             )
+
+
+def _options(registry: Registry) -> Iterator[Problem]:
+    for record in registry.jobs.values():
+        if not has_timeout(record.options):
+            yield Problem("E001", needs_timeout(record.where))
+        if record.behaviour.process and not hasattr(os, "fork"):
+            yield Problem("E015", f"{record.where} has process=True, and this system can't fork.")
 
 
 def _in_the_source(registry: Registry) -> Iterator[Problem]:
@@ -66,6 +77,11 @@ def _check_reference(registry: Registry, reference: Reference, place: str) -> Pr
     if not callable(target):
         return None
     record = ActivityRecord.of(target) if kind == "activity" else workflow_record(target)
+    if reference.is_local and isinstance(record, ActivityRecord) and record.behaviour.has_rate:
+        return Problem(
+            "E015",
+            f"{place}, runs {record.where} as a local activity, where its rate limit can't apply.",
+        )
     if record is None or record.name in known:
         return None
     if isinstance(record, ActivityRecord) and record.behaviour.remote:
@@ -87,7 +103,7 @@ def _wrapped_activities(registry: Registry) -> Iterator[Problem]:
             for part in name.split("."):
                 found = inspect.getattr_static(found, part, None)
             found = found.__func__ if isinstance(found, staticmethod | classmethod) else found
-            if found is not None and not issubclass(type(found), Activity):
+            if found is not None and not issubclass(type(found), BaseActivity):
                 yield Problem(
                     "W008",
                     f"{module.__name__}.{name} has a decorator above @tenuto.activity, so the "

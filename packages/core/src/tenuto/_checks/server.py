@@ -1,5 +1,6 @@
 """What `check --connect` asks the server."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from temporalio.common import SearchAttributeKey
@@ -8,6 +9,8 @@ from temporalio.service import RPCError, RPCStatusCode
 from tenuto._app.application import Application
 from tenuto._base.problems import Problem
 from tenuto._transport.rpc_errors import translated
+
+FAIRNESS_FLAGS = ("matching.enableFairness=true", "matching.useNewMatcher=true")
 
 
 async def check_server(app: Application) -> list[Problem]:
@@ -23,7 +26,18 @@ async def check_server(app: Application) -> list[Problem]:
             + key.indexed_value_type.name.title().replace("_", ""),
         )
         for key in missing
-    ]
+    ] + [*_about_fairness(app)]
+
+
+def _about_fairness(app: Application) -> Iterator[Problem]:
+    per_key = [each for each in app.registry.activities if each.behaviour.rate_limit_per_key]
+    if app.settings.fairness_key or per_key:
+        yield Problem(
+            "W009",
+            f"Fairness keys need the server's dynamic config {' and '.join(FAIRNESS_FLAGS)}. "
+            "A server doesn't tell whether it has them. Without them it ignores fairness_key and "
+            "rate_limit_per_key, and hands out work in the order of its arrival.",
+        )
 
 
 async def missing_search_attributes(app: Application) -> list[SearchAttributeKey[Any]]:

@@ -1,6 +1,6 @@
 """The client for coroutines. `./dev generate` writes its overloads and its blocking twin."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Unpack, overload
 
@@ -16,6 +16,7 @@ from tenuto._base.generics import (
     NotUnary,
     NotUnaryMethod,
     Options,
+    P,
     R,
     Run,
     Ss,
@@ -27,7 +28,15 @@ from tenuto._base.generics import (
 from tenuto._base.loops import refuse_in_workflow
 from tenuto._base.options import for_the_sdk
 from tenuto._client.async_handles import AsyncActivityHandle, AsyncWorkflowHandle
-from tenuto._client.calls import check_id, handler_call, job_call, record_of, start_call
+from tenuto._client.calls import (
+    Call,
+    check_id,
+    handler_call,
+    record_of,
+    standalone_call,
+    start_call,
+)
+from tenuto._client.jobs import AnyActivity, job_start, many_start
 from tenuto._client.options import (
     ExecuteJobOptions,
     ExecuteOptions,
@@ -41,6 +50,8 @@ from tenuto._client.options import (
 from tenuto._client.proxy import Proxy
 from tenuto._client.waiting import take_timeout, wait_for
 from tenuto._client.with_start import StartOperation, WithStartWorkflowOperation
+from tenuto._definitions.activities import BaseActivity
+from tenuto._definitions.jobs import MORE_ITEMS
 from tenuto._sdk.service import adopt_start_operation
 from tenuto._transport.rpc_errors import translated
 
@@ -60,7 +71,18 @@ class AsyncClient:
     @property
     def sdk(self) -> client.Client:
         """The SDK's client on the same connection, for all that this class leaves out."""
+        self._app.warn_if_tests_reach_the_server()
         return self._app.connection.client
+
+    # twin: starts work
+    async def enqueue(
+        self, activity: BaseActivity[P, Any, T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> AsyncWorkflowHandle[Any, T]:
+        """Run an activity in the background as a job, and return the job's handle.
+
+        It is sent at once, even inside a transaction. `activity.with_options` takes its options.
+        """
+        return await self._start(job_start(self._app, activity, args, kwargs))
 
     # overloads: start, StartOptions
     # fmt: off
@@ -300,7 +322,7 @@ class AsyncClient:
     async def start_activity(
         self, activity: AnyMethod[T], /, *values: object, **options: object
     ) -> AsyncActivityHandle[T]:
-        """Start one activity as a background job, with no workflow, and return its handle."""
+        """Start a standalone activity, which has no workflow, and return its handle."""
         return await self._start_activity(activity, values, options)
 
     # overloads: activity, ExecuteJobOptions
@@ -355,7 +377,7 @@ class AsyncClient:
     async def execute_activity(
         self, activity: AnyMethod[T], /, *values: object, **options: object
     ) -> T:
-        """Run one activity as a background job, and wait for its result."""
+        """Run a standalone activity, and wait for its result."""
         timeout = take_timeout(options)
         handle: AsyncActivityHandle[T] = await self._start_activity(activity, values, options)
         return await handle.result(timeout=timeout)
@@ -363,7 +385,7 @@ class AsyncClient:
     def get_activity_handle(
         self, activity_id: str, *, run_id: str | None = None, result_type: Hint = None
     ) -> AsyncActivityHandle[Any]:
-        """A job's handle by id. No call is made."""
+        """A standalone activity's handle by id. No call is made."""
         check_id(activity_id)
         handle = self.sdk.get_activity_handle(activity_id, run_id=run_id, result_type=result_type)
         return AsyncActivityHandle(self._app, handle)
@@ -409,17 +431,31 @@ class AsyncClient:
     async def _start_workflow(
         self, workflow: object, values: Sequence[object], options: Options
     ) -> AsyncWorkflowHandle[W, R]:
-        call = start_call(self._app, workflow, values, options)
+        return await self._start(start_call(self._app, workflow, values, options))
+
+    async def _enqueue_many(
+        self, activity: AnyActivity, iterables: Sequence[Iterable[object]], options: Options
+    ) -> AsyncWorkflowHandle[Any, Any]:
+        call, parts = many_start(self._app, activity, iterables, options)
+        handle: AsyncWorkflowHandle[Any, Any] = await self._start(call)
+        for part in parts:
+            await handle.signal(MORE_ITEMS, *part)
+        handle._items = activity._signature
+        return handle
+
+    async def _start(self, call: Call) -> AsyncWorkflowHandle[W, R]:
         if (worker := self._app.latest_worker) and worker.takes_eagerly(call.options):
             call.options.setdefault("request_eager_start", self._may_start_eagerly)
         with self._translated(call.options["id"]):
             started = await self.sdk.start_workflow(call.name, **call.options)
-        return AsyncWorkflowHandle(self._app, started, call.workflow)
+        handle: AsyncWorkflowHandle[W, R] = AsyncWorkflowHandle(self._app, started, call.workflow)
+        handle._returns = call.options.get("result_type")
+        return handle
 
     async def _start_activity(
         self, activity: object, values: Sequence[object], options: Options
     ) -> AsyncActivityHandle[T]:
-        call = job_call(self._app, activity, values, options)
+        call = standalone_call(self._app, activity, values, options)
         with self._translated():
             started = await self.sdk.start_activity(call.name, **call.options)
         return AsyncActivityHandle(self._app, started)

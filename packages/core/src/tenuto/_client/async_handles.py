@@ -10,10 +10,12 @@ from temporalio.service import RPCError
 
 from tenuto._app.application import Application
 from tenuto._base.durations import Duration
+from tenuto._base.errors import ConfigurationError
 from tenuto._base.failure_chains import failure_chain
 from tenuto._base.generics import (
     A,
     AnyMethod,
+    Hint,
     Method,
     NotUnaryMethod,
     R,
@@ -25,15 +27,19 @@ from tenuto._base.generics import (
 from tenuto._base.options import for_the_sdk
 from tenuto._client.calls import handler_call
 from tenuto._client.diagnosis import ACTIVITIES, Diagnosis
+from tenuto._client.job_handles import NOT_SENT, Unsent, results_of_many
 from tenuto._client.options import QueryOptions, RpcOptions, UpdateOptions
 from tenuto._client.waiting import (
     DEFAULT_WAIT,
     take_timeout,
     until_a_worker_answers,
     wait_for,
+    why_stuck,
 )
 from tenuto._definitions.records import WorkflowRecord
+from tenuto._definitions.signatures import Signature
 from tenuto._transport.rpc_errors import translated
+from tenuto._workflow.live import STATE, Live, Progress
 from tenuto._workflow.saga import MEMO_KEY
 
 
@@ -72,6 +78,10 @@ class AsyncWorkflowHandle(Generic[W, R]):
         self._workflow = workflow
         self.id = handle.id
         self.run_id = handle.run_id or handle.result_run_id
+        self._returns: Hint = None
+        self._unsent: Unsent | None = None
+        self._items: Signature | None = None
+        """That of the activity, if this is a job of many items."""
 
     async def result(
         self,
@@ -85,13 +95,23 @@ class AsyncWorkflowHandle(Generic[W, R]):
         When `timeout` runs out, `WaitTimeoutError` says why, and the workflow goes on.
         """
         for_sdk = for_the_sdk(options)
-        try:
-            return await self._wait(
-                lambda: self._handle.result(follow_runs=follow_runs, **for_sdk), timeout
+
+        async def result() -> Any:
+            await self._find_its_run()
+            value: Any = await self._handle.result(follow_runs=follow_runs, **for_sdk)
+            if self._items is None:
+                return value
+            sdk = self._app.connection.client
+            return await results_of_many(
+                sdk, self.id, self._handle.result_run_id, value, self._items.returns
             )
+
+        try:
+            value: R = await self._wait(result, timeout)
+            return value
         except client.WorkflowFailureError as error:
             error.add_note("\n  ".join([f"workflow {self.id!r}", *failure_chain(error.cause)]))
-            with suppress(RPCError):
+            with suppress(RPCError, ConfigurationError):
                 for report in await (await self._handle.describe()).memo_value(MEMO_KEY, []):
                     error.add_note(report)
             raise
@@ -244,11 +264,22 @@ class AsyncWorkflowHandle(Generic[W, R]):
 
     async def describe(self, **options: Unpack[RpcOptions]) -> client.WorkflowExecutionDescription:
         """What the server knows of it: its status, its times and what is pending."""
+        await self._until_sent()
         with self._translated():
             return await self._handle.describe(**for_the_sdk(options))
 
+    async def progress(self, *, timeout: Duration | None = DEFAULT_WAIT) -> Progress | None:
+        """How far its latest `map` or its `enqueue_many` has come. A worker answers."""
+        await self._until_sent()
+        live: Live = await self._wait(
+            lambda: until_a_worker_answers(lambda: self._handle.query(STATE, result_type=Live)),
+            timeout,
+        )
+        return live.progress
+
     async def cancel(self, *, reason: str = "", **options: Unpack[RpcOptions]) -> None:
         """Ask the workflow to stop. It can clean up first."""
+        await self._until_sent()
         with self._translated():
             await self._handle.cancel(reason=reason, **for_the_sdk(options))
 
@@ -256,11 +287,13 @@ class AsyncWorkflowHandle(Generic[W, R]):
         self, *details: object, reason: str | None = None, **options: Unpack[RpcOptions]
     ) -> None:
         """End the workflow at once. None of its code runs."""
+        await self._until_sent()
         with self._translated():
             await self._handle.terminate(*details, reason=reason, **for_the_sdk(options))
 
     async def fetch_history(self, **options: object) -> client.WorkflowHistory:
         """All the events of the run so far. It takes the SDK's options."""
+        await self._until_sent()
         with self._translated():
             return await self._handle.fetch_history(**for_the_sdk(options))
 
@@ -272,14 +305,26 @@ class AsyncWorkflowHandle(Generic[W, R]):
         return translated(self._app.connection.endpoint, self.id)
 
     async def _wait(self, answer: Callable[[], Awaitable[T]], timeout: Duration | None) -> T:
-        return await wait_for(answer, self._app.connection, self.id, timeout)
+        return await wait_for(answer, self._app.connection, self.id, timeout, self._why)
+
+    async def _why(self) -> str:
+        return NOT_SENT if self._unsent else await why_stuck(self._app.connection.client, self.id)
+
+    async def _until_sent(self) -> None:
+        if self._unsent:
+            await self._wait(self._find_its_run, DEFAULT_WAIT)
+
+    async def _find_its_run(self) -> None:
+        if self._unsent:
+            self._handle = await self._unsent.handle(self._app.connection.client, self.id)
+            self._unsent = None
 
 
 class AsyncActivityHandle(Generic[T]):
-    """One background job."""
+    """One standalone activity."""
 
     id: str
-    """The job's id."""
+    """The activity's id."""
     run_id: str | None
     """The run that was started or asked for, else None."""
 
@@ -290,7 +335,7 @@ class AsyncActivityHandle(Generic[T]):
         self.run_id = handle.run_id
 
     async def result(self, *, timeout: Duration | None = DEFAULT_WAIT) -> T:
-        """Wait for the result. When `timeout` runs out, the job goes on."""
+        """Wait for the result. When `timeout` runs out, the activity goes on."""
         connection = self._app.connection
         return await wait_for(self._handle.result, connection, self.id, timeout, self._why)
 
@@ -300,7 +345,7 @@ class AsyncActivityHandle(Generic[T]):
             return await self._handle.describe()
 
     async def cancel(self, *, reason: str | None = None) -> None:
-        """Ask the job to stop. A running attempt hears of it with its next heartbeat."""
+        """Ask it to stop. A running attempt hears of it with its next heartbeat."""
         with translated(self._app.connection.endpoint, self.id):
             await self._handle.cancel(reason=reason)
 

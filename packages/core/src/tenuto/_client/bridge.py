@@ -3,6 +3,7 @@
 import functools
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
+from contextvars import ContextVar
 from typing import TypeAlias
 
 from tenuto._app.application import Application
@@ -17,6 +18,9 @@ logger = logging.getLogger("tenuto.client")
 AsyncCall: TypeAlias = Callable[..., Coroutine[object, object, T]]
 
 _ASYNC_TWINS = "temporal.aclient (request.atemporal, TemporalClient) or temporal.aoutbox"
+
+afterwards: ContextVar[list[Callable[[], None]] | None] = ContextVar("tenuto_later", default=None)
+"""What a blocking call is to do on its caller's thread, once its loop has stopped."""
 
 
 class ClientExtras:
@@ -40,8 +44,16 @@ def block_with_context(
     # Finding the user and importing the app may use the ORM, which refuses to run on a loop.
     refuse_on_loop(_ASYNC_TWINS)
     _ = app.registry
-    with fixed_context(current_context()):
-        return run_blocking(call(*args, **kwargs))
+    later: list[Callable[[], None]] = []
+    token = afterwards.set(later)
+    try:
+        with fixed_context(current_context()):
+            result = run_blocking(call(*args, **kwargs))
+    finally:
+        afterwards.reset(token)
+    for work in later:
+        work()
+    return result
 
 
 def block_start(app: Application, call: AsyncCall[T], /, *args: object, **kwargs: object) -> T:

@@ -14,6 +14,7 @@ from tenuto._base.generics import Function, Options
 from tenuto._base.options import for_the_sdk
 from tenuto._client.options import JobOptions
 from tenuto._definitions.arguments import Arguments
+from tenuto._definitions.options import EnqueueOptions, sdk_options
 from tenuto._definitions.records import (
     ActivityRecord,
     HandlerKind,
@@ -59,7 +60,9 @@ def start_call(
     return Call(name, options, record)
 
 
-def job_call(app: Application, activity: object, args: Sequence[object], options: Options) -> Call:
+def standalone_call(
+    app: Application, activity: object, args: Sequence[object], options: Options
+) -> Call:
     _refuse_unknown(options, client.Client.start_activity)
     registry, options = app.registry, for_sdk(args, options)
     check_id(options.get("id"))
@@ -75,10 +78,24 @@ def job_call(app: Application, activity: object, args: Sequence[object], options
             "For an activity of another service, pass its task_queue."
         )
     if record:
-        check_call(app, record.signature, options, has_result=True)
-        defaults = {k: v for k, v in record.options.items() if k in JobOptions.__annotations__}
-        options = defaults | options
-    return Call(name, options | {"task_queue": queue or registry.default_queue})
+        record = record.with_defaults(registry.activity_defaults)
+        record.signature.positions(*record.signature.split(options["args"]))
+        _check_types(app, record.signature, options, has_result=True)
+        options = _standalone_options(record) | options
+        options["args"].headers = (
+            record.declaration._rules().as_headers() if record.declaration else {}
+        )
+    queue = registry.route(name, queue or registry.default_queue)
+    return Call(name, options | {"task_queue": queue})
+
+
+def _standalone_options(record: ActivityRecord) -> Options:
+    for option in ("semaphore", *EnqueueOptions.__annotations__):
+        if record.options.get(option) is not None:
+            raise TypeError(
+                f"{record.name}: {option} is for `enqueue`, and not for start_activity."
+            )
+    return {k: v for k, v in sdk_options(record.options).items() if k in JobOptions.__annotations__}
 
 
 def handler_call(
@@ -185,6 +202,12 @@ def check_call(
     app: Application, signature: Signature, options: Options, *, has_result: bool
 ) -> None:
     signature.positions(options["args"], {})
+    _check_types(app, signature, options, has_result=has_result)
+
+
+def _check_types(
+    app: Application, signature: Signature, options: Options, *, has_result: bool
+) -> None:
     why = functools.partial(why_not, data_converter=app.converter)
     if error := options["args"].first_misfit(signature, why):
         raise error

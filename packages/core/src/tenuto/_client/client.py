@@ -14,6 +14,7 @@ from tenuto._base.generics import (
     Method,
     NotUnary,
     NotUnaryMethod,
+    P,
     R,
     Run,
     Ss,
@@ -24,7 +25,9 @@ from tenuto._base.generics import (
 )
 from tenuto._client.async_client import AsyncClient
 from tenuto._client.bridge import ClientExtras, block, block_start, iterate
-from tenuto._client.calls import record_of
+from tenuto._client.calls import (
+    record_of,
+)
 from tenuto._client.handles import ActivityHandle, WorkflowHandle
 from tenuto._client.options import (
     ExecuteJobOptions,
@@ -38,6 +41,7 @@ from tenuto._client.options import (
 )
 from tenuto._client.proxy import Proxy
 from tenuto._client.with_start import StartOperation
+from tenuto._definitions.activities import BaseActivity
 
 
 class Client(ClientExtras):
@@ -53,6 +57,17 @@ class Client(ClientExtras):
     def sdk(self) -> client.Client:
         """The SDK's client on the same connection, for all that this class leaves out."""
         return self._async.sdk
+
+    def enqueue(
+        self, activity: BaseActivity[P, Any, T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> WorkflowHandle[Any, T]:
+        """Run an activity in the background as a job, and return the job's handle.
+
+        It is sent at once, even inside a transaction. `activity.with_options` takes its options.
+        """
+        return WorkflowHandle(
+            block_start(self._async._app, self._async.enqueue, activity, *args, **kwargs)
+        )
 
     # overloads: start, StartOptions
     # fmt: off
@@ -276,7 +291,7 @@ class Client(ClientExtras):
     def start_activity(
         self, activity: AnyMethod[T], /, *values: object, **options: object
     ) -> ActivityHandle[T]:
-        """Start one activity as a background job, with no workflow, and return its handle."""
+        """Start a standalone activity, which has no workflow, and return its handle."""
         return ActivityHandle(
             block_start(self._async._app, self._async.start_activity, activity, *values, **options)
         )
@@ -330,7 +345,7 @@ class Client(ClientExtras):
     ) -> Any: ...
     # fmt: on
     def execute_activity(self, activity: AnyMethod[T], /, *values: object, **options: object) -> T:
-        """Run one activity as a background job, and wait for its result."""
+        """Run a standalone activity, and wait for its result."""
         return block_start(
             self._async._app, self._async.execute_activity, activity, *values, **options
         )
@@ -338,7 +353,7 @@ class Client(ClientExtras):
     def get_activity_handle(
         self, activity_id: str, *, run_id: str | None = None, result_type: Hint = None
     ) -> ActivityHandle[Any]:
-        """A job's handle by id. No call is made."""
+        """A standalone activity's handle by id. No call is made."""
         return ActivityHandle(
             self._async.get_activity_handle(activity_id, run_id=run_id, result_type=result_type)
         )

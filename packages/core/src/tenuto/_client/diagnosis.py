@@ -15,6 +15,7 @@ from temporalio.api.workflowservice.v1 import (
 )
 from temporalio.client import Client, WorkflowExecutionDescription
 
+from tenuto._base import side_queues
 from tenuto._base.failure_chains import failure_chain
 from tenuto._base.server_limits import limit_passed
 from tenuto._transport.rpc_errors import unless_gone
@@ -61,7 +62,7 @@ class Diagnosis:
             self._polled[name, kind] = asyncio.ensure_future(self._is_polled(name, kind))
         if await self._polled[name, kind]:
             return None
-        return f"No worker polls the task queue {name!r}: start one."
+        return f"No worker polls the task queue {side_queues.in_words(name)}: start one."
 
     async def cause(self, failure: Failure) -> str:
         with suppress(Exception):

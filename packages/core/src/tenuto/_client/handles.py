@@ -12,7 +12,10 @@ from tenuto._base.generics import A, AnyMethod, Method, NotUnaryMethod, R, T, Ts
 from tenuto._client.async_handles import AsyncActivityHandle, AsyncUpdateHandle, AsyncWorkflowHandle
 from tenuto._client.bridge import block
 from tenuto._client.options import QueryOptions, RpcOptions, UpdateOptions
-from tenuto._client.waiting import DEFAULT_WAIT
+from tenuto._client.waiting import (
+    DEFAULT_WAIT,
+)
+from tenuto._workflow.live import Progress
 
 
 class UpdateHandle(Generic[T]):
@@ -193,6 +196,10 @@ class WorkflowHandle(Generic[W, R]):
         """What the server knows of it: its status, its times and what is pending."""
         return block(self._async.describe, **options)
 
+    def progress(self, *, timeout: Duration | None = DEFAULT_WAIT) -> Progress | None:
+        """How far its latest `map` or its `enqueue_many` has come. A worker answers."""
+        return block(self._async.progress, timeout=timeout)
+
     def cancel(self, *, reason: str = "", **options: Unpack[RpcOptions]) -> None:
         """Ask the workflow to stop. It can clean up first."""
         block(self._async.cancel, reason=reason, **options)
@@ -212,10 +219,10 @@ class WorkflowHandle(Generic[W, R]):
 
 
 class ActivityHandle(Generic[T]):
-    """One background job."""
+    """One standalone activity."""
 
     id: str
-    """The job's id."""
+    """The activity's id."""
     run_id: str | None
     """The run that was started or asked for, else None."""
 
@@ -225,7 +232,7 @@ class ActivityHandle(Generic[T]):
         self.run_id = original.run_id
 
     def result(self, *, timeout: Duration | None = DEFAULT_WAIT) -> T:
-        """Wait for the result. When `timeout` runs out, the job goes on."""
+        """Wait for the result. When `timeout` runs out, the activity goes on."""
         return block(self._async.result, timeout=timeout)
 
     def describe(self) -> client.ActivityExecutionDescription:
@@ -235,5 +242,5 @@ class ActivityHandle(Generic[T]):
         )
 
     def cancel(self, *, reason: str | None = None) -> None:
-        """Ask the job to stop. A running attempt hears of it with its next heartbeat."""
+        """Ask it to stop. A running attempt hears of it with its next heartbeat."""
         block(self._async.cancel, reason=reason)

@@ -43,7 +43,7 @@ async def wait_for(
                 raise
         try:
             async with asyncio.timeout(_DIAGNOSIS_SECONDS):
-                reason = await (why() if why else _why_stuck(connection.client, workflow_id))
+                reason = await (why() if why else why_stuck(connection.client, workflow_id))
         except TimeoutError:
             raise RPCError(f"no answer in {seconds:g} s", RPCStatusCode.UNAVAILABLE, b"") from None
     raise WaitTimeoutError(
@@ -71,7 +71,7 @@ async def until_a_worker_answers(query: Callable[[], Awaitable[T]]) -> T:
         await asyncio.sleep(0.2)
 
 
-async def _why_stuck(client: Client, workflow_id: str) -> str:
+async def why_stuck(client: Client, workflow_id: str) -> str:
     described, diagnosis = (
         await client.get_workflow_handle(workflow_id).describe(),
         Diagnosis(client),

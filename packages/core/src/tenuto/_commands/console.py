@@ -3,6 +3,7 @@
 import itertools
 import logging
 import sys
+from argparse import Namespace
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
@@ -26,6 +27,12 @@ class Console:
 
     def json(self, value: object) -> None:
         self.say(write_json(value).decode())
+
+    def tell(self, arguments: Namespace, outcome: object, sentence: str) -> None:
+        if arguments.json:
+            self.json(outcome)
+        else:
+            self.say(printable(sentence))
 
     def json_array(self, values: Iterable[object]) -> None:
         """An item a line, so that any number can stream through."""

@@ -10,8 +10,9 @@ from typing import Any
 
 from tenuto._app.application import Application
 from tenuto._base.errors import TenutoError
-from tenuto._commands import check, outbox, replay, schedules, worker, workflows
+from tenuto._commands import check, outbox, replay, retry, schedules, worker, workflows
 from tenuto._commands.console import Console
+from tenuto._commands.members import positive, size
 from tenuto._commands.probes import listen_address
 
 
@@ -51,8 +52,8 @@ def add_commands(parser: ArgumentParser, shared: Sequence[ArgumentParser] = ()) 
 
     group = group_of(commands.add_parser("outbox", help="See to requests that wait or failed."))
     add(group, "status", outbox.status).add_argument("--json", action="store_true")
-    retry, discard = add(group, "retry", outbox.retry), add(group, "discard", outbox.discard)
-    which = retry.add_mutually_exclusive_group()
+    resend, discard = add(group, "retry", outbox.retry), add(group, "discard", outbox.discard)
+    which = resend.add_mutually_exclusive_group()
     which.add_argument("id", metavar="ID", nargs="?", help="as `status` shows it; all if left out")
     which.add_argument(
         "--namespace", metavar="NAME", help="move the requests for that namespace to this app's"
@@ -63,8 +64,8 @@ def add_commands(parser: ArgumentParser, shared: Sequence[ArgumentParser] = ()) 
     )
 
 
-def _add_workflow_commands(add: Callable[[str, Callable[..., None]], ArgumentParser]) -> None:
-    def command(name: str, run: Callable[..., None], *positions: str) -> ArgumentParser:
+def _add_workflow_commands(add: Callable[[str, Callable[..., int | None]], ArgumentParser]) -> None:
+    def command(name: str, run: Callable[..., int | None], *positions: str) -> ArgumentParser:
         parser = add(name, run)
         for position in positions:
             parser.add_argument(position, metavar=position.upper())
@@ -84,6 +85,14 @@ def _add_workflow_commands(add: Callable[[str, Callable[..., None]], ArgumentPar
     command("signal", workflows.signal, "id", "name")
     command("query", workflows.query, "id", "name")
     command("cancel", workflows.cancel, "id")
+    command("terminate", workflows.terminate, "id").add_argument("--reason", help="for its history")
+    again = command("retry", retry.run)
+    which = again.add_mutually_exclusive_group(required=True)
+    which.add_argument("id", metavar="ID", nargs="?")
+    which.add_argument(
+        "--query", help="a visibility query, such as \"WorkflowType='job:send_mail'\""
+    )
+    again.add_argument("--yes", action="store_true", help="don't ask before retrying many")
 
 
 def add_worker_arguments(parser: ArgumentParser) -> None:
@@ -93,6 +102,18 @@ def add_worker_arguments(parser: ArgumentParser) -> None:
         "--dev", action="store_true", help="start a local Temporal server, and --reload"
     )
     parser.add_argument("--reload", action="store_true", help="restart when the code changes")
+    parser.add_argument(
+        "--processes", type=positive, metavar="N", help="run that many workers under one supervisor"
+    )
+    parser.add_argument(
+        "--max-activities",
+        type=positive,
+        metavar="N",
+        help="replace a worker after that many attempts",
+    )
+    parser.add_argument(
+        "--max-memory", type=size, metavar="SIZE", help="or when it has more memory, such as 512MB"
+    )
     for option, what in (("--health", "/live and /ready"), ("--metrics", "Prometheus's /metrics")):
         parser.add_argument(option, type=listen_address, metavar="HOST:PORT", help=f"serve {what}")
 

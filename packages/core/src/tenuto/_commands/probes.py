@@ -2,21 +2,22 @@
 
 import logging
 import math
+import re
 import socket
 from argparse import ArgumentTypeError
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from http import HTTPStatus
+from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Event, Thread
 
 from temporalio.runtime import PrometheusConfig, Runtime, TelemetryConfig
 
-from tenuto._app.application import Application
+from tenuto._app.application import Application, Health
 from tenuto._base.errors import ConfigurationError
 from tenuto._inspection.outbox import open_tables, total
 from tenuto._settings.fields import Address, parse_address
-from tenuto._worker.group import WorkerGroup
 
 logger = logging.getLogger("tenuto.worker")
 
@@ -32,17 +33,59 @@ def listen_address(text: str) -> Address:
         raise ArgumentTypeError(f"{text!r} is not HOST:PORT or PORT") from None
 
 
+def serving_health(address: Address, health: Callable[[], Health]) -> AbstractContextManager[None]:
+    def answer(path: str) -> tuple[HTTPStatus, str]:
+        status = HTTPStatus({True: 200, False: 503, None: 404}[health()._asdict().get(path)])
+        return status, f"{status.phrase}\n"
+
+    return _serving("--health", address, answer)
+
+
+def serving_merged_metrics(
+    address: Address, ports: Callable[[], Mapping[int, int]]
+) -> AbstractContextManager[None]:
+    """Those of several workers, given their ports by process id, which becomes a label."""
+
+    def answer(path: str) -> tuple[HTTPStatus, str]:
+        families: dict[str, dict[str, None]] = {}
+        for pid, port in ports().items():
+            family: dict[str, None] = {}
+            for line in filter(None, _metrics_at(port).splitlines()):
+                if line.startswith("#"):
+                    family = families.setdefault(line.split()[2], {})
+                    family[line] = None
+                else:
+                    family[_labelled(line, f'process="{pid}"')] = None
+        return HTTPStatus.OK, "".join(f"{line}\n" for each in families.values() for line in each)
+
+    return _serving("--metrics", address, answer)
+
+
+def _metrics_at(port: int) -> str:
+    with suppress(OSError), closing(HTTPConnection("127.0.0.1", port, timeout=2)) as connection:
+        connection.request("GET", "/metrics")
+        return connection.getresponse().read().decode()
+    return ""  # It has just ended.
+
+
+def _labelled(sample: str, label: str) -> str:
+    name, rest = re.split(r"(?=[{ ])", sample, maxsplit=1)
+    return f"{name}{{{label},{rest[1:]}" if rest.startswith("{") else f"{name}{{{label}}}{rest}"
+
+
 @contextmanager
-def serving_health(address: Address, group: WorkerGroup) -> Iterator[None]:
+def _serving(
+    option: str, address: Address, answer: Callable[[str], tuple[HTTPStatus, str]]
+) -> Iterator[None]:
     class Probes(BaseHTTPRequestHandler):
         timeout = 5
 
         def do_GET(self) -> None:
-            answer = group.health._asdict().get(self.path.partition("?")[0].strip("/"))
-            status = HTTPStatus({True: 200, False: 503, None: 404}[answer])
+            status, text = answer(self.path.partition("?")[0].strip("/"))
             self.send_response(status)
+            self.send_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
             self.end_headers()
-            self.wfile.write(f"{status.phrase}\n".encode())
+            self.wfile.write(text.encode())
 
         def log_message(self, *_: object) -> None:
             pass
@@ -53,7 +96,7 @@ def serving_health(address: Address, group: WorkerGroup) -> Iterator[None]:
     try:
         server = Server((address.host, address.port), Probes)
     except OSError as error:
-        raise ConfigurationError(f"--health can't listen on {address}: {error.strerror}") from None
+        raise ConfigurationError(f"{option} can't listen on {address}: {error.strerror}") from None
     with server:
         Thread(target=server.serve_forever, args=(0.1,), name="tenuto-health", daemon=True).start()
         try:

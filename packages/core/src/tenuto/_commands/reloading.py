@@ -14,19 +14,23 @@ import watchfiles
 
 from tenuto._commands.console import Console
 
-_SUPERVISOR = "TENUTO_SUPERVISOR_PID"
+SUPERVISOR = "TENUTO_SUPERVISOR_PID"
 _GRACE_ON_RELOAD_SECONDS = 2
 
 
 def supervisor() -> int | None:
     """The supervisor's process id, in a worker that has one."""
-    return int(os.environ.get(_SUPERVISOR, 0)) or None
+    return int(os.environ.get(SUPERVISOR, 0)) or None
+
+
+def has_lost_its_supervisor() -> bool:
+    return supervisor() not in (None, os.getppid())
 
 
 async def outlive(then: Callable[[], None]) -> None:
     """Call `then` if the supervisor is killed."""
-    if pid := supervisor():
-        while os.getppid() == pid:
+    if supervisor():
+        while not has_lost_its_supervisor():
             await asyncio.sleep(1)
         then()
 
@@ -60,7 +64,7 @@ def supervise(console: Console) -> int:
             console.say(f"{min(path for _, path in changes)} changed: reloading the worker.")
             _stop(worker)
         if changes or worker is None:
-            environment = {**os.environ, _SUPERVISOR: str(os.getpid())}
+            environment = {**os.environ, SUPERVISOR: str(os.getpid())}
             worker = subprocess.Popen([sys.executable, *sys.orig_argv[1:]], env=environment)
             failure_told = False
             if stopping:

@@ -4,21 +4,33 @@ import asyncio
 import logging
 import os
 import signal
+import socket
 import time
 from argparse import Namespace
-from contextlib import ExitStack, nullcontext
+from collections.abc import Callable
+from contextlib import ExitStack, nullcontext, suppress
 from contextvars import Context
+from datetime import timedelta
 from threading import Event, Thread
 
 from tenuto._app.application import Application
+from tenuto._base.generics import Options
 from tenuto._base.loops import run_despite_exits
+from tenuto._base.problems import refuse_errors
+from tenuto._checks import check
 from tenuto._commands import probes, reloading
 from tenuto._commands.console import Console, show_logs
 from tenuto._commands.init_process import run_as_init
+from tenuto._commands.members import Member
 from tenuto._commands.signals import hearing_signals
+from tenuto._commands.supervisor import Supervisor
+from tenuto._settings.fields import Address
+from tenuto._settings.model import QueueSettings
 from tenuto._worker.banner import banner
+from tenuto._worker.factory import WorkerFactory
 from tenuto._worker.group import WorkerGroup
 from tenuto._worker.local_server import dev_server
+from tenuto._worker.processes.child import fork_server_for
 
 logger = logging.getLogger("tenuto.worker")
 
@@ -33,21 +45,43 @@ def run(app: Application, arguments: Namespace, console: Console) -> int:
     show_logs()
     if arguments.dev:
         app.override(dev_server=True)
-    if (arguments.dev or arguments.reload) and not reloading.supervisor():
-        with dev_server(app.endpoint) if app.settings.dev_server else nullcontext():
+    if member := Member.of_this_process(arguments):
+        return _work(app, arguments, console, member)
+    is_reloading = (arguments.dev or arguments.reload) and not reloading.supervisor()
+    if not (
+        is_reloading or arguments.processes or arguments.max_activities or arguments.max_memory
+    ):
+        return _work(app, arguments, console, None)
+    with dev_server(app.endpoint) if app.settings.dev_server else nullcontext():
+        if is_reloading:
             return reloading.supervise(console)
+        refuse_errors(check(app))
+        return Supervisor(arguments).run()
+
+
+def _work(app: Application, arguments: Namespace, console: Console, member: Member | None) -> int:
     with ExitStack() as stack:
-        if arguments.metrics:
-            runtime = probes.metrics_runtime(app, arguments.metrics)
+        if address := arguments.metrics:
+            stack.enter_context(fork_server_for(app))  # Before the runtime's threads.
+            if member:
+                with socket.create_server(("127.0.0.1", 0)) as probe:
+                    address = Address(*probe.getsockname())
+                member.metrics_port = address.port
+            runtime = probes.metrics_runtime(app, address)
             app.override(client_options={**app.settings.client_options, "runtime": runtime})
-        group = WorkerGroup(app, arguments.queues, patient=True)
+        factory = _PatientFactory if member else WorkerFactory
+        group = WorkerGroup(app, arguments.queues, patient=True, factory=factory)
+        stack.enter_context(fork_server_for(app))  # Before the framework's scope, and any thread.
         if arguments.metrics:
             stack.enter_context(probes.gauging_the_outbox(app, runtime))
-        if arguments.health:
-            stack.enter_context(probes.serving_health(arguments.health, group))
+        if arguments.health and not member:
+            stack.enter_context(probes.serving_health(arguments.health, lambda: group.health))
         # An empty context, so that no attempt inherits the command's, such as Flask's app context.
         loop = stack.enter_context(asyncio.Runner()).get_loop()
-        stack.enter_context(hearing_signals(_Stopper(group, loop).on_signal))
+        stopper = _Stopper(group, loop, is_a_member=bool(member))
+        stack.enter_context(hearing_signals(stopper.on_signal))
+        if member:
+            member.serve(group, stop=stopper.stop, cancel=stopper.cancel, retire=stopper.retire)
         run_despite_exits(loop, loop.create_task(_serve(group, console), context=Context()))
     return 0
 
@@ -68,12 +102,23 @@ async def _serve(group: WorkerGroup, console: Console) -> None:
             task.cancel()
 
 
+class _PatientFactory(WorkerFactory):
+    """A worker that retires lets its activities finish, so `_Stopper` keeps the grace period."""
+
+    def defaults(self, settings: QueueSettings) -> Options:
+        return super().defaults(settings) | {"graceful_shutdown_timeout": timedelta(days=365)}
+
+
 class _Stopper:
     """Works from other threads, so that its deadline holds while the loop is blocked."""
 
-    def __init__(self, group: WorkerGroup, loop: asyncio.AbstractEventLoop) -> None:
+    def __init__(
+        self, group: WorkerGroup, loop: asyncio.AbstractEventLoop, *, is_a_member: bool
+    ) -> None:
         self._group = group
         self._loop = loop
+        self._is_a_member = is_a_member
+        self._is_retiring = False
         self._asked = Event()
         self._cancelling = Event()
         self._waiting = loop.create_task(self._follow_the_group())
@@ -82,17 +127,33 @@ class _Stopper:
     def on_signal(self, number: int) -> None:
         if number == signal.SIGINT and reloading.supervisor():
             return  # Ctrl-C reaches the supervisor too, which passes it on. It must count once.
-        if self._asked.is_set():
-            logger.warning("Second signal: cancelling the running activities.")
-            self._cancelling.set()
-            self._loop.call_soon_threadsafe(self._group.cancel_activities)
-        else:
+        # systemd signals a member as well as its supervisor, which counts for both.
+        self.cancel() if self._asked.is_set() and not self._is_a_member else self.stop()
+
+    def stop(self) -> None:
+        if not self._asked.is_set():
             logger.info("Stopping. Running activities may finish; a second signal cancels them.")
             self._asked.set()
-            self._loop.call_soon_threadsafe(self._group.stopping.set)
+            self._on_the_loop(self._group.stopping.set)
+
+    def cancel(self) -> None:
+        logger.warning("Second signal: cancelling the running activities.")
+        self._cancelling.set()
+        self._on_the_loop(self._group.cancel_activities)
+
+    def retire(self) -> None:
+        self._is_retiring = True
+        self._on_the_loop(self._group.stopping.set)
+
+    def _on_the_loop(self, work: Callable[[], None]) -> None:
+        with suppress(RuntimeError):  # It has closed.
+            self._loop.call_soon_threadsafe(work)
 
     async def _follow_the_group(self) -> None:
         await self._group.stopping.wait()
+        while self._is_retiring:
+            await asyncio.sleep(1)  # A last poll may yet bring one.
+            self._is_retiring = not self._group.has_only_overdue_attempts
         self._asked.set()
 
     def _abandon_if_stuck(self) -> None:
@@ -100,7 +161,8 @@ class _Stopper:
         group, settings = self._group, self._group.app.settings
         grace = max(settings.for_queue(q).graceful_shutdown_timeout for q in group.queues)
         self._asked.wait()
-        self._cancelling.wait(grace.total_seconds())
+        if not self._cancelling.wait(grace.total_seconds()) and self._is_a_member:
+            self._on_the_loop(group.cancel_activities)
         time.sleep(_LAST_CHANCE_SECONDS)
         if self._loop.is_closed():
             return

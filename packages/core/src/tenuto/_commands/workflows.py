@@ -1,4 +1,4 @@
-"""`list`, `describe`, `start`, `signal`, `query` and `cancel`."""
+"""`list`, `describe`, `start`, `signal`, `query`, `cancel` and `terminate`."""
 
 import itertools
 import uuid
@@ -7,21 +7,29 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from tenuto._app.application import Application
+from tenuto._base.errors import WorkflowNotFoundError
 from tenuto._base.loops import run_blocking
-from tenuto._client.async_client import AsyncClient
-from tenuto._client.client import Client
+from tenuto._client.bridge import iterate
 from tenuto._commands.console import Console, printable
-from tenuto._inspection import listings
-from tenuto._inspection.manual_calls import cancel_open, explained, parse_arguments, typed_handle
+from tenuto._inspection import listings, standalone
+from tenuto._inspection.manual_calls import (
+    explained,
+    open_handle,
+    parse_arguments,
+    start_by_name,
+    typed_handle,
+)
 from tenuto._inspection.reports import Report, Step, Summary, report
 from tenuto._payloads.writing import write_json
+from tenuto._transport.rpc_errors import translated
+from tenuto._workflow.live import Progress
 
 _BAR_WIDTH = 24
 
 
 def list_(app: Application, arguments: Namespace, console: Console) -> None:
-    """List workflows, the newest first."""
-    runs = _summaries(Client(AsyncClient(app)), arguments.query, arguments.limit)
+    """List workflows and jobs, the newest first."""
+    runs = _summaries(app, arguments.query, arguments.limit)
     if arguments.json:
         console.json_array(runs)
     else:
@@ -29,16 +37,16 @@ def list_(app: Application, arguments: Namespace, console: Console) -> None:
         console.table(("ID", "WORKFLOW", "STATUS", "STARTED", "STUCK"), rows)
 
 
-def _summaries(client: Client, query: str | None, limit: int | None) -> Iterator[Summary]:
-    runs = client.list_workflows(query, limit=limit)
-    while page := list(itertools.islice(runs, listings.PAGE_SIZE)):
-        yield from client.run(listings.summaries(client.sdk, page))
+def _summaries(app: Application, query: str | None, limit: int | None) -> Iterator[Summary]:
+    with translated(app.connection.endpoint):
+        runs = iterate(listings.all_runs(app.connection.client, query))
+        yield from itertools.islice(runs, None if limit is None else max(limit, 0))
 
 
 def describe(app: Application, arguments: Namespace, console: Console) -> None:
-    """Show a workflow, its timeline and what it is waiting for."""
+    """Show a workflow or a job, its timeline and what it is waiting for."""
     with explained():
-        found = run_blocking(report(app, arguments.id, arguments.run_id))
+        found = run_blocking(_report(app, arguments.id, arguments.run_id))
     if arguments.json:
         console.json(found)
         return
@@ -46,6 +54,11 @@ def describe(app: Application, arguments: Namespace, console: Console) -> None:
     facts = {
         "status": f"{run.status}, after {found.took}",
         "stuck": run.stuck,
+        "waits for": "; ".join(
+            f"the semaphore {key!r}, held by {', '.join(ids) or 'none that is known'}"
+            for key, ids in found.waits_for.items()
+        ),
+        "progress": found.progress and _progress(found.progress),
         "started": f"{_time(run.started)} on the queue {run.task_queue}",
         "run": run.run_id,
         "input": found.input and write_json(found.input).decode(),
@@ -65,20 +78,32 @@ def describe(app: Application, arguments: Namespace, console: Console) -> None:
         console.table(heads, (_row(step, found) for step in found.timeline))
 
 
+async def _report(app: Application, id: str, run_id: str | None) -> Report:
+    try:
+        return await report(app, id, run_id)
+    except WorkflowNotFoundError:
+        if found := await standalone.find(app.connection.client, id, run_id):
+            return await standalone.report(app, found)
+        raise
+
+
+def _progress(progress: Progress) -> str:
+    total = "" if progress.total is None else f" of {progress.total:,.0f}"
+    return f"{progress.done:,.0f}{total} {progress.message}"
+
+
 def start(app: Application, arguments: Namespace, console: Console) -> None:
-    """Start a workflow."""
+    """Start a workflow, or enqueue an activity as a job."""
     args = parse_arguments(arguments.values)
     id = arguments.id or f"{arguments.name}-{uuid.uuid4().hex[:12]}"
     _ = app.registry  # An error in the app's own imports keeps its traceback.
     with explained():
-        handle = Client(AsyncClient(app)).start_workflow(
-            arguments.name, *args, id=id, task_queue=arguments.task_queue
-        )
-        outcome = {"id": handle.id, "run_id": handle.run_id}
+        handle = start_by_name(app, arguments.name, args, id, arguments.task_queue)
+        outcome: dict[str, object] = {"id": handle.id, "run_id": handle.run_id}
         if arguments.wait is not None:
             outcome["result"] = handle.result(timeout=arguments.wait)
     result = f" Its result: {write_json(outcome['result']).decode()}" if "result" in outcome else ""
-    _tell(arguments, console, outcome, f"Started {id}.{result}")
+    console.tell(arguments, outcome, f"Started {id}.{result}")
 
 
 def signal(app: Application, arguments: Namespace, console: Console) -> None:
@@ -87,7 +112,7 @@ def signal(app: Application, arguments: Namespace, console: Console) -> None:
     with explained():
         typed_handle(app, arguments.id).signal(arguments.name, *args)
     outcome = {"id": arguments.id, "signal": arguments.name}
-    _tell(arguments, console, outcome, f"Sent {arguments.name} to {arguments.id}.")
+    console.tell(arguments, outcome, f"Sent {arguments.name} to {arguments.id}.")
 
 
 def query(app: Application, arguments: Namespace, console: Console) -> None:
@@ -98,17 +123,17 @@ def query(app: Application, arguments: Namespace, console: Console) -> None:
 
 
 def cancel(app: Application, arguments: Namespace, console: Console) -> None:
-    """Ask a workflow to stop."""
-    with explained():
-        cancel_open(Client(AsyncClient(app)).get_workflow_handle(arguments.id))
-    _tell(arguments, console, {"id": arguments.id}, f"Asked {arguments.id} to stop.")
+    """Ask a workflow or a job to stop."""
+    with explained(), translated(app.connection.endpoint, arguments.id):
+        run_blocking(open_handle(app, arguments.id).cancel())
+    console.tell(arguments, {"id": arguments.id}, f"Asked {arguments.id} to stop.")
 
 
-def _tell(arguments: Namespace, console: Console, outcome: object, sentence: str) -> None:
-    if arguments.json:
-        console.json(outcome)
-    else:
-        console.say(printable(sentence))
+def terminate(app: Application, arguments: Namespace, console: Console) -> None:
+    """End a workflow or a job at once, without letting it clean up."""
+    with explained(), translated(app.connection.endpoint, arguments.id):
+        run_blocking(open_handle(app, arguments.id).terminate(reason=arguments.reason))
+    console.tell(arguments, {"id": arguments.id}, f"Terminated {arguments.id}.")
 
 
 def _time(time: datetime) -> str:

@@ -58,6 +58,10 @@ class AlchemyDatabases(Databases):
         joined = self._session(session, using, AsyncSession)
         return lambda work: joined.run_sync(lambda own: work(_AlchemyTransaction(own, self._store)))
 
+    def joinable(self) -> tuple[object, str | None] | None:
+        session = activity_session.get()
+        return (session, None) if session and alchemy_sessions.is_the_activitys(session) else None
+
     def check_activity(self, using: str | None, *, is_async: bool) -> None:
         super().check_activity(using, is_async=is_async)
         if is_async != self._is_async:

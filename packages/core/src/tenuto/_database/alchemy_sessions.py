@@ -70,6 +70,10 @@ def as_the_activitys(session: Session | AsyncSession, engine: Engine) -> Iterato
         del session.info[_ACTIVITYS_ENGINE]
 
 
+def is_the_activitys(session: Session | AsyncSession) -> bool:
+    return _ACTIVITYS_ENGINE in session.info
+
+
 @contextmanager
 def discarded_if_given_back(connection: Connection) -> Iterator[None]:
     """A body that rolls back returns its connection to the pool with the attempt's limits on."""
@@ -126,12 +130,14 @@ def _send(session: Session) -> None:
 @event.listens_for(Session, "after_rollback")
 def _forget(session: Session) -> None:
     undone = session.get_nested_transaction()
-    for each in session.info[_NOTES].calls if _NOTES in session.info else ():
+    calls = session.info[_NOTES].calls if _NOTES in session.info else []
+    for each in list(calls):
         enclosing = each.transaction
         while enclosing not in (None, undone):
             enclosing = enclosing and enclosing.parent
         if enclosing is undone:
             each.dismiss()
+            calls.remove(each)
 
 
 @event.listens_for(Session, "after_transaction_end")

@@ -161,7 +161,7 @@ class OutboxTable:
         return bool(self._run(sql, id=row_id))
 
     def rows_of(self, namespace: str, workflow_id: str | None, limit: int) -> list[Row]:
-        """The first rows of another namespace, or of one id there."""
+        """The first rows of a namespace, or of one id there."""
         of_the_id = "" if workflow_id is None else "AND workflow_id = :workflow_id"
         sql = f"""SELECT {_COLUMNS} FROM tenuto_outbox WHERE namespace = :other {of_the_id}
                   ORDER BY id LIMIT :limit"""

@@ -1,5 +1,6 @@
 """What an ORM provides. The core has all the SQL, and an ORM only runs it."""
 
+import asyncio
 import re
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
@@ -98,6 +99,10 @@ class Transaction(ABC):
     def follow(self, call: hazards.OutboxCall, after_commit: Callable[[], None]) -> None:
         """See to a row that has just been written, and warn if it won't go with the app's."""
 
+    def follow_in_a_test(self, call: hazards.OutboxCall, after_commit: Callable[[], None]) -> None:
+        """`follow` under `in_tests`. Override it if a test wraps the app's transactions."""
+        self.follow(call, after_commit)
+
     def notice_statement_elsewhere(self, sql: str, database: str, fix: str) -> None:
         """In an attempt: call it with what runs on another database, and it warns of a write."""
         if hazards.is_write(sql):
@@ -129,13 +134,21 @@ class Databases(ABC):
     def begin(self, using: str | None, seconds: float) -> AbstractContextManager[Transaction]:
         """An attempt's transaction, which waits for no lock longer than `seconds`."""
 
+    def joinable(self) -> tuple[object, str | None] | None:
+        """The arguments of `join` for the transaction that `enqueue` is inside of, if any."""
+        return None
+
+    async def ajoinable(self) -> tuple[object, str | None] | None:
+        """`joinable` for async code."""
+        return self.joinable()
+
     def check_activity(self, using: str | None, *, is_async: bool) -> None:
         """Raise ConfigurationError if such an activity can't have a transaction."""
         self.store(using)
 
     async def call_blocking(self, work: Callable[[], T]) -> T:
         """From async code, run `work` where the ORM keeps that code's connection."""
-        raise NotImplementedError
+        return await asyncio.to_thread(work)
 
     def ajoin(self, session: object, using: str | None) -> Within:
         """`join` for async code, by default through `call_blocking`."""

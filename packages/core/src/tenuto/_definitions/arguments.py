@@ -1,8 +1,12 @@
 """Checking, before a call is sent, that its arguments will arrive."""
 
+import copy
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from typing import TypeAlias
+
+from temporalio.api.common.v1 import Payload
 
 from tenuto._base.generics import Hint
 from tenuto._definitions.signatures import Signature
@@ -17,6 +21,8 @@ class Arguments(tuple[object, ...]):
     """They can be written any number of times, and have been checked if `is_checked`."""
 
     is_checked = False
+    headers: Mapping[str, Payload] = {}
+    """For the call that takes them. The SDK lets only an interceptor add one."""
 
     @classmethod
     def of(cls, args: Sequence[object]) -> "Arguments":
@@ -26,6 +32,26 @@ class Arguments(tuple[object, ...]):
         return cls(
             repeatable(each) if isinstance(each, Iterator | tuple) else each for each in args
         )
+
+    @classmethod
+    def headers_of(cls, args: Sequence[object]) -> dict[str, Payload]:
+        """Copies, since the SDK encrypts a header in place."""
+        return copy.deepcopy(dict(args.headers)) if isinstance(args, cls) and args.headers else {}
+
+    def announce(self, name: str) -> "Arguments":
+        """In a workflow, just before the call: the SDK hands its interceptors a plain tuple."""
+        _announced.set((name, self))
+        return self
+
+    @classmethod
+    def announced(cls, name: str, args: Sequence[object]) -> "Arguments":
+        """That tuple with what was announced of it, whatever the app's interceptors made of it."""
+        found, own = _announced.get(), cls.of(args)
+        if found and found[0] == name:
+            _announced.set(None)
+            own.headers = found[1].headers
+            own.is_checked = found[1].is_checked and [*map(id, own)] == [*map(id, found[1])]
+        return own
 
     def first_misfit(self, signature: Signature, why: Why) -> TypeError | None:
         self.is_checked = True
@@ -41,3 +67,6 @@ class Arguments(tuple[object, ...]):
                     f"{signature}: argument {number} must be {expected}, and is {found} ({reason})"
                 )
         return None
+
+
+_announced: ContextVar[tuple[str, Arguments] | None] = ContextVar("tenuto_call", default=None)

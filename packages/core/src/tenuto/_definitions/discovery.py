@@ -10,7 +10,7 @@ from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from tenuto._base.errors import ConfigurationError
-from tenuto._definitions.activities import Activity
+from tenuto._definitions.activities import BaseActivity
 from tenuto._definitions.records import ActivityRecord, WorkflowRecord, workflow_record
 from tenuto._sdk.declarations import declared_activity
 
@@ -122,7 +122,7 @@ def _is_class(value: object) -> bool:
 
 
 def _is_function(value: object) -> bool:
-    return issubclass(type(value), FunctionType | MethodType | Activity)
+    return issubclass(type(value), FunctionType | MethodType | BaseActivity)
 
 
 def _is_own(value: Any, modules: list[ModuleType]) -> bool:

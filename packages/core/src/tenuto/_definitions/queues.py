@@ -1,9 +1,10 @@
 """`@tenuto.on_queue`."""
 
+import copy
 from collections.abc import Callable
 from typing import TypeVar
 
-from tenuto._definitions.activities import Activity
+from tenuto._definitions.activities import BaseActivity
 
 T = TypeVar("T")
 _ATTRIBUTE = "__tenuto_queue__"
@@ -15,8 +16,10 @@ def on_queue(name: str) -> Callable[[T], T]:
         raise TypeError('on_queue takes the name of a queue, as in @tenuto.on_queue("billing").')
 
     def decorate(target: T) -> T:
-        if isinstance(target, Activity):
-            return target.with_options(task_queue=name)
+        if isinstance(target, BaseActivity):
+            moved = copy.copy(target)
+            moved._declared = target._declared | {"task_queue": name}
+            return moved
         setattr(target, _ATTRIBUTE, name)
         return target
 
@@ -25,5 +28,5 @@ def on_queue(name: str) -> Callable[[T], T]:
 
 def queue_of(target: object) -> str | None:
     """The queue that a definition names, if any."""
-    option = target._options.get("task_queue") if isinstance(target, Activity) else None
+    option = target._option("task_queue") if isinstance(target, BaseActivity) else None
     return option or getattr(target, _ATTRIBUTE, None)

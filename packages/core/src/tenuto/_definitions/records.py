@@ -1,13 +1,14 @@
 """Workflows and activities in one shape, whichever decorator declared them."""
 
+import dataclasses
 import functools
 import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self, TypeAlias
 
-from tenuto._base.generics import Function
-from tenuto._definitions.activities import Activity, Behaviour
+from tenuto._base.generics import Function, Options
+from tenuto._definitions.activities import BaseActivity, Behaviour
 from tenuto._definitions.queues import queue_of
 from tenuto._definitions.signatures import Signature, signature_of
 from tenuto._sdk.declarations import DeclaredActivity, declared_activity, declared_workflow
@@ -69,7 +70,9 @@ class ActivityRecord:
     queue: str | None
     signature: Signature
     behaviour: Behaviour = field(default_factory=Behaviour)
-    options: Mapping[str, Any] = field(default_factory=dict)
+    options: Options = field(default_factory=dict)
+    declaration: BaseActivity[..., Any, Any] | None = None
+    """If `@tenuto.activity` made it."""
 
     @classmethod
     def of(cls, target: Any, owner: Any = None) -> Self | None:
@@ -77,7 +80,7 @@ class ActivityRecord:
         if declared is None:
             return None
         queue = queue_of(target) or queue_of(owner)
-        if isinstance(target, Activity):
+        if isinstance(target, BaseActivity):
             function, owner = target._function, owner if target._is_method else None
             return cls(
                 declared,
@@ -86,13 +89,18 @@ class ActivityRecord:
                 queue,
                 target._signature,
                 target._behaviour,
-                target._options,
+                target._options({}),
+                target,
             )
         if not inspect.isroutine(target):
             # `@activity.defn` on a class whose instances are called.
             target, owner = (target if isinstance(target, type) else type(target)).__call__, target
         is_method = owner is not None or next(iter(signature_of(target).parameters), "") == "self"
         return cls(declared, target, owner, queue, Signature.of(target, is_method=is_method))
+
+    def with_defaults(self, defaults: Options) -> Self:
+        own = self.declaration
+        return dataclasses.replace(self, options=own._options(defaults)) if own else self
 
     @property
     def name(self) -> str | None:

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from types import ModuleType
 
-from tenuto._definitions.activities import Activity
+from tenuto._definitions.activities import BaseActivity
 
-_ACTIVITY_METHODS = {"execute", "start", "execute_local", "with_options"}
+_ACTIVITY_METHODS = {"execute", "start", "execute_local", "map", "with_options"}
 _STARTERS = ("execute_", "start_")
 
 
@@ -21,6 +21,7 @@ class Reference:
     kind: str
     """"activity" or "workflow"."""
     line: int
+    is_local: bool = False
 
 
 def workflow_modules(cls: type) -> list[ModuleType]:
@@ -48,11 +49,11 @@ def references(module: ModuleType) -> Iterator[Reference]:
             continue
         name = _called_name(call)
         if name in _ACTIVITY_METHODS and isinstance(call.func, ast.Attribute):
-            if issubclass(type(target := _resolve(call.func.value, module)), Activity):
-                yield Reference(target, "activity", call.lineno)
+            if issubclass(type(target := _resolve(call.func.value, module)), BaseActivity):
+                yield Reference(target, "activity", call.lineno, "local" in name)
         elif call.args and (target := _resolve(call.args[0], module)) is not None:
             if name == "add_compensation" or (name.startswith(_STARTERS) and "activity" in name):
-                yield Reference(target, "activity", call.lineno)
+                yield Reference(target, "activity", call.lineno, "local" in name)
             elif name.startswith(_STARTERS) and name.endswith("child_workflow"):
                 yield Reference(target, "workflow", call.lineno)
 
@@ -62,11 +63,11 @@ def unawaited(module: ModuleType) -> Iterator[ast.Call]:
     coroutines = [node for node in _nodes(module) if isinstance(node, ast.AsyncFunctionDef)]
     for node in dict.fromkeys(inner for each in coroutines for inner in ast.walk(each)):
         call = node.value if isinstance(node, ast.Expr) else None
-        if isinstance(call, ast.Call) and _called_name(call) in ("execute", "execute_local"):
+        if isinstance(call, ast.Call) and _called_name(call) in ("execute", "execute_local", "map"):
             owner = getattr(call.func, "value", call.func)
             if isinstance(owner, ast.Call):  # with_options(...)
                 owner = getattr(owner.func, "value", owner)
-            if issubclass(type(_resolve(owner, module)), Activity):
+            if issubclass(type(_resolve(owner, module)), BaseActivity):
                 yield call
 
 

@@ -5,22 +5,36 @@ from typing import Any
 
 from temporalio.common import SearchAttributeKey
 
+from tenuto._base.generics import Options
+from tenuto._base.side_queues import rate_queue
 from tenuto._definitions import discovery, schedules
+from tenuto._definitions.activities import BaseActivity
 from tenuto._definitions.records import ActivityRecord, WorkflowRecord
 
 
 class Registry:
     """Names that are defined twice are kept in the lists, for `check` to report."""
 
-    def __init__(self, module_names: Iterable[str], default_queue: str) -> None:
+    def __init__(
+        self, module_names: Iterable[str], default_queue: str, activity_defaults: Options
+    ) -> None:
         self.modules = discovery.import_modules(module_names)
         self.default_queue = default_queue
         self.workflows = discovery.find_workflows(self.modules)
-        found = discovery.find_activities(self.modules)
+        self.activity_defaults = activity_defaults
+        found = [
+            r.with_defaults(activity_defaults) for r in discovery.find_activities(self.modules)
+        ]
         self.activities = [record for record in found if not record.behaviour.remote]
         self.remote_activities = [record for record in found if record.behaviour.remote]
         self.workflows_by_name = {record.name: record for record in self.workflows}
         self.activities_by_name = {record.name: record for record in self.activities}
+        self.jobs: dict[str | None, ActivityRecord] = {
+            record.name: record
+            for record in (*self.remote_activities, *self.activities)
+            if record.declaration
+        }
+        """The activities that can be enqueued, by name."""
         self.schedules: list[schedules.Declared] = [
             declared
             for module in self.modules
@@ -35,6 +49,23 @@ class Registry:
     def queue_of(self, record: WorkflowRecord | ActivityRecord) -> str:
         return record.queue or self.default_queue
 
+    def declares(self, activity: BaseActivity[..., Any, Any]) -> bool:
+        record = self.jobs.get(activity._name)
+        return bool(record and record.declaration and record.declaration._plain is activity._plain)
+
+    def route(self, activity: str, queue: str | None) -> str | None:
+        """Where a call for that queue goes. None stands for a local call."""
+        record = self.activities_by_name.get(activity)
+        if not (record and record.behaviour.has_rate):
+            return queue
+        if queue != self.queue_of(record):
+            how = "on another queue or inside same_worker()" if queue else "as a local activity"
+            raise TypeError(
+                f"{activity} has a rate limit, which the server keeps for the queue "
+                f"{self.queue_of(record)!r}. So it can't run {how}."
+            )
+        return rate_queue(self.queue_of(record), activity)
+
     def workflows_on(self, queue: str) -> list[WorkflowRecord]:
         return [record for record in self.workflows if self.queue_of(record) == queue]
 
@@ -44,3 +75,13 @@ class Registry:
     @property
     def queues(self) -> set[str]:
         return {*map(self.queue_of, self.workflows), *map(self.queue_of, self.activities)}
+
+    @property
+    def home_queue(self) -> str:
+        """One that the app's workers serve: the default one, if anything runs there."""
+        queues = self.queues
+        return (
+            self.default_queue
+            if self.default_queue in queues
+            else min(queues, default=self.default_queue)
+        )

@@ -4,7 +4,7 @@ import sys
 import traceback
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, TypedDict, Unpack, overload
+from typing import Any, Protocol, TypedDict, Unpack, overload
 
 from temporalio import activity
 from temporalio.client import ScheduleOverlapPolicy
@@ -32,6 +32,12 @@ class ScheduleOptions(TypedDict, total=False):
     retry_policy: RetryPolicy
 
 
+class Startable(Protocol[*Ts]):
+    """An activity that takes those arguments."""
+
+    def start(self, *args: *Ts) -> object: ...
+
+
 @dataclass(frozen=True)
 class Declared:
     id: str
@@ -47,17 +53,24 @@ def schedule(
 ) -> None: ...
 @overload
 def schedule(
+    id: str, workflow: Startable[*Ts], /, *args: *Ts, **options: Unpack[ScheduleOptions]
+) -> None: ...
+@overload
+def schedule(
     id: str, workflow: str, /, *args: object, **options: Unpack[ScheduleOptions]
 ) -> None: ...
 def schedule(id: str, workflow: Any, /, *args: Any, **options: Any) -> None:  # type: ignore[misc]
-    """Declare a schedule, in a discovered module. `schedules apply` puts it on the server."""
+    """Declare a schedule of a workflow, or of an activity as a job, in a discovered module.
+
+    `schedules apply` puts it on the server.
+    """
     known = ScheduleOptions.__annotations__
     for name in options.keys() - known.keys():
         raise TypeError(f"The schedule {id!r}: unknown option {name!r}. {suggest(name, known)}")
     if _is_at_run_time():
         raise TenutoError(
             f"tenuto.schedule({id!r}, ...) declares a schedule when its module is imported, and "
-            "does nothing later. In a view or an activity, use client.set_schedule(...)."
+            "does nothing later. In a view or an activity, use client.sdk.create_schedule(...)."
         )
     module = sys._getframe(1).f_globals
     module.setdefault(ATTRIBUTE, []).append(

@@ -1,5 +1,6 @@
 """Which parameters of a function travel in payloads, and which are injected."""
 
+import functools
 import inspect
 import sys
 from collections.abc import Mapping, Sequence
@@ -139,7 +140,33 @@ class Signature:
             return tuple(args)
         count = 1 + max(i for i, name in enumerate(self.sent.parameters) if name in bound.arguments)
         bound.apply_defaults()
-        return bound.args[:count]
+        return (*bound.args, *bound.kwargs.values())[:count]
+
+    def split(self, values: Sequence[object]) -> tuple[Sequence[object], dict[str, object]]:
+        """From positions back to a call, with the keyword-only arguments by name."""
+        names = self._keyword_only
+        first = len(self.sent.parameters) - len(names)
+        if not names or len(values) > first + len(names):
+            return values, {}
+        return values[:first], dict(zip(names, values[first:], strict=False))
+
+    def require_positions(self) -> None:
+        """Temporal stores arguments by position, so each must have one."""
+        kinds = {each.kind: each.name for each in self.sent.parameters.values()}
+        if Parameter.VAR_KEYWORD in kinds:
+            raise ConfigurationError(
+                f"{self}: Temporal passes arguments by position, so it can't take "
+                f"**{kinds[Parameter.VAR_KEYWORD]}. Name each parameter, or take a dict."
+            )
+        if Parameter.VAR_POSITIONAL in kinds and self._keyword_only:
+            raise ConfigurationError(
+                f"{self}: Temporal passes arguments by position, so {self._keyword_only[0]!r} "
+                f"can't come after *{kinds[Parameter.VAR_POSITIONAL]}."
+            )
+
+    @functools.cached_property
+    def _keyword_only(self) -> list[str]:
+        return [p.name for p in self.sent.parameters.values() if p.kind is Parameter.KEYWORD_ONLY]
 
     def __str__(self) -> str:
         return f"{self.label}{self.sent}"

@@ -2,12 +2,14 @@
 
 import asyncio
 from base64 import urlsafe_b64decode, urlsafe_b64encode
-from collections.abc import Sequence
-from datetime import timedelta
+from collections.abc import AsyncIterator, Sequence
+from datetime import datetime, timedelta
 
 from temporalio.client import Client, ScheduleDescription, WorkflowExecution
+from temporalio.service import RPCError, RPCStatusCode
 
 from tenuto._client.diagnosis import Diagnosis
+from tenuto._inspection import standalone
 from tenuto._inspection.reports import Summary
 from tenuto._transport.rpc_errors import unless_gone
 from tenuto._transport.visibility import by_id, quoted
@@ -42,6 +44,44 @@ async def summaries(sdk: Client, runs: Sequence[WorkflowExecution]) -> list[Summ
         return Summary.of(run, stuck)
 
     return await asyncio.gather(*map(summary, runs))
+
+
+async def all_runs(
+    sdk: Client, query: str | None, *, diagnosing: bool = True
+) -> AsyncIterator[Summary]:
+    """Workflows and standalone activities, in the server's order. A query may suit just one."""
+    workflows, activities = _workflow_runs(sdk, query, diagnosing), standalone.summaries(sdk, query)
+    heads, refusals = {}, {}
+    for source in (workflows, activities):
+        try:
+            heads[source] = await anext(source, None)
+        except RPCError as error:
+            if error.status is not RPCStatusCode.INVALID_ARGUMENT:
+                raise
+            refusals[source] = error
+    if workflows in refusals and not any(heads.values()):
+        raise refusals[workflows]
+    while waiting := {source: run for source, run in heads.items() if run}:
+        source = max(waiting, key=lambda each: _order(waiting[each]))
+        yield waiting[source]
+        heads[source] = await anext(source, None)
+
+
+def _order(run: Summary) -> tuple[bool, datetime]:
+    return run.closed is None, run.closed or run.started
+
+
+async def _workflow_runs(
+    sdk: Client, query: str | None, diagnosing: bool
+) -> AsyncIterator[Summary]:
+    listed = sdk.list_workflows(query, page_size=PAGE_SIZE if diagnosing else 1000)
+    while True:
+        await listed.fetch_next_page()
+        page = listed.current_page or ()
+        for run in await summaries(sdk, page) if diagnosing else map(Summary.of, page):
+            yield run
+        if not listed.next_page_token:
+            return
 
 
 async def schedules(sdk: Client, page: str) -> tuple[list[ScheduleDescription], str]:

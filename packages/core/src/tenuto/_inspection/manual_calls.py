@@ -3,16 +3,21 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from temporalio import client, exceptions
 
 from tenuto._app.application import Application
-from tenuto._base.errors import TenutoError
+from tenuto._base.errors import TenutoError, WorkflowNotFoundError
 from tenuto._base.failure_chains import failure_chain
+from tenuto._base.loops import run_blocking
 from tenuto._client.async_client import AsyncClient
 from tenuto._client.client import Client
 from tenuto._client.handles import WorkflowHandle
+from tenuto._definitions.jobs import activity_of
+from tenuto._inspection import standalone
 from tenuto._payloads.fit import TypedByHand
+from tenuto._transport.rpc_errors import unless_gone
 
 
 def parse_arguments(texts: Sequence[str]) -> list[object]:
@@ -48,6 +53,37 @@ def typed_handle(
     if record is None or described.task_queue not in app.queues:
         return plain
     return Client(AsyncClient(app)).get_workflow_handle_for(record.cls, workflow_id, run_id=run_id)
+
+
+def start_by_name(
+    app: Application, name: str, args: Sequence[object], id: str, queue: str | None
+) -> WorkflowHandle[Any, Any]:
+    """A workflow, or else a job of the activity that has that name."""
+    own, registry = Client(AsyncClient(app)), app.registry
+    record = (
+        None if name in registry.workflows_by_name else registry.jobs.get(activity_of(name) or name)
+    )
+    if not (record and record.declaration):
+        return own.start_workflow(name, *args, id=id, task_queue=queue)
+    job = record.declaration.with_options(id=id)
+    positions, named = record.signature.split(args)
+    return own.enqueue(job.with_options(task_queue=queue) if queue else job, *positions, **named)
+
+
+def open_handle(
+    app: Application, id: str
+) -> client.WorkflowHandle[Any, Any] | client.ActivityHandle[Any]:
+    """The SDK's, of the open workflow or standalone activity with that id."""
+    sdk = app.connection.client
+    run = run_blocking(unless_gone(sdk.get_workflow_handle(id).describe()))
+    if run and not run.close_time:
+        return sdk.get_workflow_handle(id)
+    found = run_blocking(standalone.find(sdk, id))
+    if found and not found.info.HasField("close_time"):
+        return sdk.get_activity_handle(id, run_id=found.run_id)
+    if run or found:
+        raise TenutoError(f"The {'workflow' if run else 'job'} {id!r} has already closed.")
+    raise WorkflowNotFoundError(f"{id!r}: workflow not found, and no job has that id.", id)
 
 
 @contextmanager

@@ -1,9 +1,11 @@
 """The outbox as an operator sees it and mends it, across the app's databases."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+
+from temporalio.api.common.v1 import Payload
 
 from tenuto._app.application import Application
 from tenuto._base.errors import TenutoError
@@ -88,6 +90,16 @@ def open_tables(app: Application) -> Iterator[dict[str, OutboxTable]]:
         if missing and not tables:
             raise missing[0]
         yield tables
+
+
+def unsent_input(app: Application, workflow_id: str) -> list[Payload] | None:
+    """On the caller's own connections, so that it sees what an open transaction has written."""
+    for store in app.require_databases().stores():
+        with suppress(MissingTablesError), store.connect() as execute:
+            table = table_of(app.connection, store, execute)
+            for row in table.rows_of(app.connection.endpoint.namespace, workflow_id, 1):
+                return list(read_request(row).input.payloads) if row.kind == "start" else None
+    return None
 
 
 def total(tables: dict[str, OutboxTable]) -> Counts:

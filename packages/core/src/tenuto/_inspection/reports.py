@@ -1,23 +1,30 @@
 """All that a person wants to know of one workflow, as plain data."""
 
 import json
-from collections.abc import Awaitable, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from enum import Enum
 from urllib.parse import quote
 
 from temporalio.api.common.v1 import Payload
 from temporalio.api.failure.v1 import Failure
+from temporalio.api.history.v1 import HistoryEvent
 from temporalio.client import WorkflowExecution
 
 from tenuto._app.application import Application
 from tenuto._base.durations import in_words
 from tenuto._base.failure_chains import failure_chain
 from tenuto._base.generics import T
+from tenuto._base.side_queues import apps_queue
 from tenuto._client.async_client import AsyncClient
 from tenuto._client.diagnosis import Diagnosis
+from tenuto._client.sent_jobs import SentJob
+from tenuto._definitions.jobs import activity_of
+from tenuto._inspection.live_state import live_state
 from tenuto._inspection.timeline import Span, spans_of
 from tenuto._payloads.writing import write_json
+from tenuto._workflow.live import Progress
 from tenuto._workflow.saga import MEMO_KEY
 
 
@@ -38,17 +45,20 @@ class Summary:
     @classmethod
     def of(cls, run: WorkflowExecution, stuck: str | None = None) -> "Summary":
         """From the SDK's entry in a list, or its description."""
-        status = run.status.name.lower().replace("_", " ") if run.status else "unknown"
         return cls(
             run.id,
             run.run_id,
             run.workflow_type,
-            status,
-            run.task_queue,
+            status_in_words(run.status),
+            apps_queue(run.task_queue),
             run.start_time,
             run.close_time,
             stuck,
         )
+
+
+def status_in_words(status: Enum | None) -> str:
+    return status.name.lower().replace("_", " ") if status else "unknown"
 
 
 @dataclass(frozen=True)
@@ -82,6 +92,9 @@ class Report:
     unreadable: str | None
     """Why some payloads are left out, if any are."""
     ui_url: str | None
+    progress: Progress | None = None
+    waits_for: Mapping[str, list[str]] = field(default_factory=dict)
+    """The keys of the semaphores that it waits for, each with the ids of its holders."""
 
     @property
     def took(self) -> str:
@@ -111,7 +124,7 @@ async def report(app: Application, workflow_id: str, run_id: str | None = None) 
     history = await client.get_workflow_handle(workflow_id, run_id=described.run_id).fetch_history()
     events = history.events
     stuck = await Diagnosis(client.sdk).of(described)
-    summary, reader, last = Summary.of(described, stuck), _Reader(app), events[-1]
+    summary, reader, last = Summary.of(described, stuck), Reader(app), events[-1]
     end = summary.closed or max(datetime.now(UTC), last.event_time.ToDatetime(UTC))
 
     async def step(span: Span) -> Step:
@@ -137,6 +150,7 @@ async def report(app: Application, workflow_id: str, run_id: str | None = None) 
     results = await reader.values(
         last.workflow_execution_completed_event_attributes.result.payloads
     )
+    progress, waits_for = await live_state(client.sdk, described)
     endpoint = app.connection.endpoint
     path = "/".join(
         quote(part, safe="")
@@ -145,18 +159,27 @@ async def report(app: Application, workflow_id: str, run_id: str | None = None) 
     return Report(
         summary=summary,
         seconds=(end - summary.started).total_seconds(),
-        input=await reader.values(
-            events[0].workflow_execution_started_event_attributes.input.payloads
-        ),
+        input=await reader.attempt(_input(app, described.workflow_type, events)),
         result=results[0] if results else None,
         failure=failure,
         timeline=[await step(span) for span in spans_of(events, described.raw_description)],
         unreadable=reader.problem,
         ui_url=endpoint.ui_url and f"{endpoint.ui_url}/namespaces/{path}/history",
+        progress=progress,
+        waits_for=waits_for,
     )
 
 
-class _Reader:
+async def _input(app: Application, kind: str, events: Sequence[HistoryEvent]) -> list[object]:
+    sdk = app.connection.client
+    if not activity_of(kind):
+        started = events[0].workflow_execution_started_event_attributes
+        return await sdk.data_converter.decode(started.input.payloads)
+    job = await SentJob.of_history(sdk, events)
+    return [f"{many.count:,} items"] if (many := job.plan.many) else job.values(None)
+
+
+class Reader:
     """Decodes what it can, and remembers why it couldn't decode the rest."""
 
     def __init__(self, app: Application) -> None:

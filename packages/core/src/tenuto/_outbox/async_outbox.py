@@ -10,6 +10,7 @@ from tenuto._base.generics import (
     Method,
     NotUnary,
     NotUnaryMethod,
+    P,
     R,
     Run,
     Ss,
@@ -20,7 +21,8 @@ from tenuto._base.generics import (
 )
 from tenuto._client.async_handles import AsyncWorkflowHandle
 from tenuto._client.options import HandleOptions, JobOptions, RpcOptions, StartOptions
-from tenuto._outbox.writers import AsyncWriter
+from tenuto._definitions.activities import BaseActivity
+from tenuto._outbox.writers import AsyncJobHandle, AsyncWriter
 
 
 class AsyncOutboxHandle(Generic[W]):
@@ -73,6 +75,12 @@ class AsyncOutbox(AsyncWriter):
 
     It checks a call as the client does, and touches no network.
     """
+
+    async def enqueue(
+        self, activity: BaseActivity[P, Any, T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> AsyncJobHandle[T]:
+        """Run an activity as a job, with the commit. The handle waits for it to be sent."""
+        return await self._write_job(self._client.enqueue, activity, *args, **kwargs)
 
     # overloads: start, StartOptions
     # fmt: off
@@ -183,7 +191,7 @@ class AsyncOutbox(AsyncWriter):
     ) -> None: ...
     # fmt: on
     async def start_activity(self, activity: object, /, *values: object, **options: object) -> None:
-        """Start one activity as a background job, with the commit."""
+        """Start a standalone activity with the commit."""
         await self._write(self._client.start_activity, activity, *values, **options)
 
     def get_workflow_handle(

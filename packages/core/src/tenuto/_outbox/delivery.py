@@ -16,7 +16,7 @@ from tenuto._database.outbox_table import FAILED, MISSED, WAITING, Row
 from tenuto._outbox.earlier_runs import ListLagsError, Search
 from tenuto._outbox.outcomes import DELIVERED, LEASE_RAN_OUT, MOVED_ON, Outcome
 from tenuto._outbox.requests import KINDS, read_request, replaces_a_run, signal_of
-from tenuto._transport.connection import Connection
+from tenuto._transport.connection import Connection, require_same_job
 from tenuto._transport.rpc_errors import is_gone, unless_gone
 
 _NO_RUN = "none"
@@ -104,6 +104,7 @@ class Delivery:
         self.new_pin = latest.run_id if latest else _NO_RUN
         is_open = latest and not latest.close_time and not replaces_a_run(self._request)
         if latest and is_open and not await self._waits_to_begin(latest):
+            require_same_job(self._request.workflow_type.name, latest)
             # A busy run keeps a signal out of its history for a while, but knows its request id.
             self._kind, self._request = "signal", signal_of(self._request)
         return None

@@ -10,6 +10,7 @@ from tenuto._base.generics import (
     Method,
     NotUnary,
     NotUnaryMethod,
+    P,
     R,
     Run,
     Ss,
@@ -20,7 +21,8 @@ from tenuto._base.generics import (
 )
 from tenuto._client.async_handles import AsyncWorkflowHandle
 from tenuto._client.options import HandleOptions, JobOptions, RpcOptions, StartOptions
-from tenuto._outbox.writers import Writer
+from tenuto._definitions.activities import BaseActivity
+from tenuto._outbox.writers import JobHandle, Writer
 
 
 class OutboxHandle(Generic[W]):
@@ -73,6 +75,12 @@ class Outbox(Writer):
 
     It checks a call as the client does, and touches no network.
     """
+
+    def enqueue(
+        self, activity: BaseActivity[P, Any, T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> JobHandle[T]:
+        """Run an activity as a job, with the commit. The handle waits for it to be sent."""
+        return self._write_job(self._client.enqueue, activity, *args, **kwargs)
 
     # overloads: start, StartOptions
     # fmt: off
@@ -183,7 +191,7 @@ class Outbox(Writer):
     ) -> None: ...
     # fmt: on
     def start_activity(self, activity: object, /, *values: object, **options: object) -> None:
-        """Start one activity as a background job, with the commit."""
+        """Start a standalone activity with the commit."""
         self._write(self._client.start_activity, activity, *values, **options)
 
     def get_workflow_handle(

@@ -21,6 +21,7 @@ from tenuto._outbox.requests import KINDS, target_of
 from tenuto._payloads.limits import DEFAULT_LIMIT, REQUEST_LIMIT, check_size
 from tenuto._sdk.service import Rpc, Service
 from tenuto._transport.connection import Connection
+from tenuto._transport.offline import Offline
 
 T = TypeVar("T")
 
@@ -32,16 +33,17 @@ _clients: WeakKeyDictionary[Connection, client.Client] = WeakKeyDictionary()
 class Recorded(NamedTuple):
     kind: str
     workflow_id: str
-    request: bytes
+    request: Any
 
     def write(self, app: Application, transaction: Transaction, site: str) -> None:
-        store = transaction.store
-        table_of(app.connection, store, transaction.execute).add(*self)
+        store, call = transaction.store, OutboxCall(self.kind, self.workflow_id, site)
+        if isinstance(connection := app.connection, Offline):
+            transaction.follow_in_a_test(call, lambda: connection.take(self.request))
+            return
+        table = table_of(connection, store, transaction.execute)
+        table.add(self.kind, self.workflow_id, self.request.SerializeToString())
         app.environment.note_outbox_write(store, app.framework)
-        transaction.follow(
-            OutboxCall(self.kind, self.workflow_id, site),
-            lambda: send_soon(app, store, self.workflow_id),
-        )
+        transaction.follow(call, lambda: send_soon(app, store, self.workflow_id))
 
 
 class RecordingClient(AsyncClient):
@@ -49,18 +51,17 @@ class RecordingClient(AsyncClient):
 
     @property
     def sdk(self) -> client.Client:
+        self._app.warn_if_tests_reach_the_server()
         connection = self._app.connection
         if connection not in _clients:
             _clients[connection] = connection.client_over(_Recorder(connection.config))
         return _clients[connection]
 
 
-async def record(call: Awaitable[T]) -> tuple[T, Recorded]:
+async def record(call: Awaitable[T]) -> tuple[T, list[Recorded]]:
     token = _recorded.set([])
     try:
-        result = await call
-        [recorded] = _recorded.get()
-        return result, recorded
+        return await call, _recorded.get()
     finally:
         _recorded.reset(token)
 
@@ -75,8 +76,7 @@ class _Recorder(Service):
             raise PayloadTooLargeError("This call", size, REQUEST_LIMIT)
         # Histories keep the identity, so a relay can later see whether this request arrived.
         request.identity = f"{request.identity} outbox {request.request_id}"
-        recorded = Recorded(_KIND_OF_RPC[rpc.name], target_of(request), request.SerializeToString())
-        _recorded.get().append(recorded)
+        _recorded.get().append(Recorded(_KIND_OF_RPC[rpc.name], target_of(request), request))
         return rpc.response_type()
 
     @property

@@ -7,12 +7,14 @@ from pathlib import Path
 from temporalio.client import WorkflowExecution, WorkflowHistory
 
 from tenuto._app.application import Application
+from tenuto._base.side_queues import jobs_queue
 from tenuto._transport.visibility import quoted
 
 
 def query_for(app: Application, query: str | None) -> str:
     """The open workflows, or those of the query, on this app's queues."""
-    queues = ", ".join(map(quoted, app.queues or [app.settings.task_queue]))
+    own = app.queues or [app.settings.task_queue]
+    queues = ", ".join(map(quoted, [*own, *map(jobs_queue, own)]))
     return f"TaskQueue IN ({queues}) AND ({query or 'ExecutionStatus = ' + quoted('Running')})"
 
 

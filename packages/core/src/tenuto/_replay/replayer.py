@@ -11,6 +11,7 @@ from temporalio.plugin import SimplePlugin
 from temporalio.runtime import Runtime, TelemetryConfig
 
 from tenuto._app.application import Application
+from tenuto._jobs.workflow import own_workflows
 from tenuto._worker.interceptor import WorkflowInterceptor
 from tenuto._workflow.instance import Runner
 
@@ -30,7 +31,10 @@ async def replaying(
         # This one reads encrypted failures too, and leaves the replay's own readable.
         data = dataclasses.replace(data, failure_converter_class=converter.DefaultFailureConverter)
     replayer = worker.Replayer(
-        workflows=[record.cls for record in app.registry.workflows],
+        workflows=[
+            *(record.cls for record in app.registry.workflows),
+            *own_workflows(app.registry),
+        ],
         namespace=config["namespace"],
         data_converter=data,
         header_codec_behavior=config["header_codec_behavior"],
@@ -40,7 +44,7 @@ async def replaying(
         ],
         interceptors=[
             *(each for each in settings.interceptors if isinstance(each, worker.Interceptor)),
-            WorkflowInterceptor(app.registry),
+            WorkflowInterceptor(app),
         ],
         # Without a log of its own, which would repeat each failure.
         runtime=Runtime(telemetry=TelemetryConfig(logging=None)),

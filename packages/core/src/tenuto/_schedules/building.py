@@ -11,8 +11,12 @@ from temporalio import client
 from tenuto._app.application import Application
 from tenuto._base.durations import as_timedelta
 from tenuto._base.errors import TenutoError, suggest
+from tenuto._base.options import for_the_sdk
 from tenuto._base.problems import Problem
-from tenuto._client.calls import start_call
+from tenuto._client.calls import Call, start_call
+from tenuto._client.jobs import job_start
+from tenuto._definitions.activities import BaseActivity
+from tenuto._definitions.arguments import Arguments
 from tenuto._definitions.schedules import Declared
 from tenuto._schedules.clock_changes import clock_changes
 
@@ -67,8 +71,7 @@ def build(app: Application, declared: Declared) -> client.Schedule:
     if durations.get("catchup_window", timedelta.max) < timedelta(seconds=10):
         raise ValueError("catchup_window must be ten seconds or more.")
     every = durations.get("every")
-    given = {name: options[name] for name in _OF_THE_WORKFLOW if name in options}
-    call = start_call(app, declared.workflow, declared.args, {"id": declared.id, **given})
+    call = _start(app, declared)
     call.options.pop("result_type", None)
     return client.Schedule(
         action=client.ScheduleActionStartWorkflow(call.name, **call.options),
@@ -84,6 +87,20 @@ def build(app: Application, declared: Declared) -> client.Schedule:
             pause_on_failure=options.get("pause_on_failure", False),
         ),
     )
+
+
+def _start(app: Application, declared: Declared) -> Call:
+    target = declared.workflow
+    given = {name: declared.options[name] for name in _OF_THE_WORKFLOW if name in declared.options}
+    if not isinstance(target, BaseActivity):
+        return start_call(app, target, declared.args, {"id": declared.id, **given})
+    if target._option("debounce") is not None or target._option("id"):
+        raise TypeError("its jobs take their ids from it, so they can't have an id or debounce.")
+    own = {name: given.pop(name) for name in ("task_queue", "retry_policy") if name in given}
+    call = job_start(app, target.with_options(id=declared.id, **own), declared.args, {})
+    del call.options["id_conflict_policy"]
+    call.options.update(for_the_sdk(given), headers=Arguments.headers_of(call.options["args"]))
+    return call
 
 
 def _zone(name: str) -> str:

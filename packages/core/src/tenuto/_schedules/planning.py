@@ -10,6 +10,8 @@ from temporalio.common import RawValue
 
 from tenuto._app.application import Application
 from tenuto._base.errors import ConfigurationError
+from tenuto._base.side_queues import apps_queue
+from tenuto._definitions.headers import JobPlan
 from tenuto._payloads.writing import write_json
 from tenuto._schedules.building import build
 from tenuto._transport.rpc_errors import unless_gone
@@ -51,7 +53,7 @@ async def plan(app: Application) -> list[Change]:
             found = await _describe(app, listed.id)  # The list lags behind deletions.
             # Two apps may both leave task_queue at its default, and name their queues in code.
             queue = getattr(found and found.schedule.action, "task_queue", None)
-            if queue in app.queues:
+            if queue and apps_queue(queue) in app.queues:
                 changes.append(Change("delete", listed.id))
     return changes
 
@@ -83,6 +85,7 @@ async def _facts(app: Application, schedule: client.Schedule) -> dict[str, objec
     """What a declaration decides, in a form that the server's rewriting doesn't change."""
     action, spec = schedule.action, schedule.spec
     assert isinstance(action, client.ScheduleActionStartWorkflow)
+    plan = (action.headers or {}).get(JobPlan.KEY)
     times = ("second", "minute", "hour", "day_of_month", "month", "day_of_week", "year")
     return {
         "cron": [[_values(getattr(each, name)) for name in times] for each in spec.calendars],
@@ -92,6 +95,8 @@ async def _facts(app: Application, schedule: client.Schedule) -> dict[str, objec
         **dataclasses.asdict(schedule.policy),
         "workflow": action.workflow,
         "args": [await _plain(app, arg) for arg in action.args],
+        "options": plan and await _plain(app, plan),
+        "priority": action.priority,
         "task_queue": action.task_queue,
         "execution_timeout": action.execution_timeout or None,
         "run_timeout": action.run_timeout or None,

@@ -15,8 +15,9 @@ _ACTIVITIES = "temporalio.worker._activity:_ActivityWorker"
 
 # A function, and the parameters, attributes and strings that its code must have.
 PRIVATE_NAMES = {
-    "temporalio.workflow:_Definition.from_class": "",
+    "temporalio.workflow:_Definition.from_class": "__temporal_workflow_definition",
     "temporalio.workflow:_Definition.from_run_fn": "",
+    "temporalio.workflow:_Runtime.current": "",
     "temporalio.workflow:_SignalDefinition.from_fn": "",
     "temporalio.workflow:_QueryDefinition.from_fn": "",
     "temporalio.workflow:update": "_defn",

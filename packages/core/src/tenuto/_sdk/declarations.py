@@ -1,12 +1,17 @@
 """What the SDK's decorators record."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from temporalio import activity, workflow
+from temporalio.common import RawValue
 from temporalio.worker import WorkflowRunner
 
 from tenuto._base.generics import Function, Hint
+
+# `SdkInstance` cuts a list of hints to the number of arguments.
+_RAW_VALUES: list[type] = [RawValue] * 1000
 
 
 class DeclaredWorkflow(NamedTuple):
@@ -62,6 +67,15 @@ def declare_activity(target: Function, declared: DeclaredActivity, returns: Hint
     """`@activity.defn` without its reading of the signature, which injected parameters upset."""
     found = activity._Definition(fn=target, arg_types=[], ret_type=returns, **declared._asdict())
     setattr(target, "__temporal_activity_definition", found)
+
+
+def redeclare_workflow(cls: type, base: type, name: str, *, raw_signal: str) -> None:
+    """A subclass as a workflow of another name. It and that signal take any number of RawValues."""
+    found: Any = workflow._Definition.from_class(base)
+    signal = dataclasses.replace(found.signals[raw_signal], arg_types=_RAW_VALUES)
+    signals = {**found.signals, raw_signal: signal}
+    changed = dataclasses.replace(found, name=name, cls=cls, arg_types=_RAW_VALUES, signals=signals)
+    setattr(cls, "__temporal_workflow_definition", changed)
 
 
 def load_in_runner(runner: WorkflowRunner, cls: type) -> None:

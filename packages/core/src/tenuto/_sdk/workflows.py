@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, cast
 
+from temporalio import workflow
 from temporalio.api.common.v1 import Payload
 from temporalio.converter import PayloadConverter
 from temporalio.worker import Worker, WorkflowInstance, WorkflowInstanceDetails
@@ -138,3 +139,13 @@ def is_being_evicted() -> bool:
     """In a workflow: whether its tasks are being cancelled only to free the worker's cache."""
     loop: Any = asyncio.get_running_loop()
     return bool(loop._deleting)
+
+
+def notes_of(instance: object) -> dict[str, Any]:
+    """A place for Tenuto's own state, whatever runner made the instance."""
+    notes: dict[str, Any] = vars(instance).setdefault("tenuto_notes", {})
+    return notes
+
+
+def notes_of_this_run() -> dict[str, Any]:
+    return notes_of(workflow._Runtime.current())  # Also while its interceptors are made.

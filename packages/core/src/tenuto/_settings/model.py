@@ -3,10 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from types import ModuleType
-from typing import Annotated, Any, Self, TypedDict
+from typing import Annotated, Any, Literal, Self, TypedDict
 
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     InstanceOf,
@@ -69,6 +70,9 @@ class SettingsArguments(TypedDict, total=False):
     guarded_modules: str | Sequence[str]
     container: object
     database: object
+    activity_defaults: Mapping[str, object]
+    fairness_key: str | None
+    in_tests: Literal["record", "inline", "connect"] | None
     concurrency: int
     queues: Mapping[str, Mapping[str, Any]] | Sequence[str]
     rpc_timeout: Duration
@@ -105,6 +109,9 @@ class Settings(QueueSettings):
     guarded_modules: Modules = ()
     container: Any = Field(default=None, repr=False)
     database: Any = Field(default=None, repr=False)
+    activity_defaults: Annotated[dict[str, Any], BeforeValidator(from_json)] = {}
+    fairness_key: Name | None = None
+    in_tests: Literal["record", "inline", "connect"] | None = None
     queues: dict[Name, QueueSettings] = {}
     rpc_timeout: Seconds = timedelta(seconds=10)
     encryption_keys: Keys = Field(default={}, repr=False)

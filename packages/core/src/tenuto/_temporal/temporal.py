@@ -6,6 +6,7 @@ from tenuto._app.application import Application, Health
 from tenuto._app.framework import Framework
 from tenuto._client.async_client import AsyncClient
 from tenuto._client.client import Client
+from tenuto._offline.connection import OfflineConnection
 from tenuto._outbox.async_outbox import AsyncOutbox
 from tenuto._outbox.outbox import Outbox
 from tenuto._settings.model import SettingsArguments
@@ -25,7 +26,7 @@ class Temporal:
 
     def __init__(self, **settings: Unpack[SettingsArguments]) -> None:
         loaded = load_settings(settings)
-        self._own = Application(lambda: loaded, Framework())
+        self._own = Application(lambda: loaded, Framework(), OfflineConnection)
 
     @property
     def _application(self) -> Application:

@@ -10,10 +10,12 @@ from tenuto._app.configuration import Configuration
 from tenuto._app.environment import Environment
 from tenuto._app.framework import Framework
 from tenuto._database.stores import Store
+from tenuto._flow.lines import LINE
+from tenuto._offline.hurrying import hurry
 from tenuto._sdk.service import Rpc
 from tenuto._settings.endpoint import Endpoint
 from tenuto._testing.outbox import KitRelay
-from tenuto._testing.state import KitState, hurry
+from tenuto._testing.state import KitState
 from tenuto._transport.connection import Connection
 
 
@@ -34,7 +36,8 @@ class NotingConnection(Connection):
             started = response.responses[0].start_workflow
         if hasattr(request, "workflow_type"):
             state.workflow_ids[request.workflow_id] = None
-            state.starts.setdefault(started.run_id, request)
+            if request.workflow_type.name != LINE:
+                state.starts.setdefault(started.run_id, request)
         return response
 
 
@@ -59,11 +62,15 @@ class AppConnection(NotingConnection):
 class KitEnvironment(Environment):
     is_test = True
 
-    def __init__(self, endpoint: Endpoint, state: KitState, relay: KitRelay) -> None:
+    def __init__(self, app: object, endpoint: Endpoint, state: KitState, relay: KitRelay) -> None:
+        self._app = app
         self._endpoint = endpoint
         self._state = state
         self._relay = relay
         self._connections: dict[Configuration, Connection] = {}
+
+    def is_for(self, app: object) -> bool:
+        return app is self._app
 
     def connection_for(self, configuration: Configuration) -> Connection:
         if configuration not in self._connections:

@@ -1,19 +1,16 @@
 """`temporal_env`."""
 
-import asyncio
 import functools
-from collections.abc import Coroutine
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any, Self, TypeVar
+from typing import Self
 from unittest.mock import MagicMock
 
 from tenuto._app.environment import environments
 from tenuto._base.durations import Duration, as_timedelta
 from tenuto._base.errors import ConfigurationError, UnknownNameError, WaitTimeoutError, suggest
 from tenuto._base.generics import Function
+from tenuto._base.loops import apart
 from tenuto._client.async_client import AsyncClient
 from tenuto._client.client import Client
 from tenuto._definitions.records import ActivityRecord
@@ -23,24 +20,14 @@ from tenuto._testing.connections import KitEnvironment, NotingConnection
 from tenuto._testing.outbox import KitRelay
 from tenuto._testing.quiet import wait_for_quiet
 from tenuto._testing.skipping import fire_next_timer
+from tenuto._testing.started import Started, read_start
 from tenuto._testing.state import KitState
 from tenuto._testing.worker import KitWorkerFactory, make_mock
 from tenuto._worker.embedded import Worker
 from tenuto._worker.local_server import create_search_attributes
 
-T = TypeVar("T")
-
 _QUIET_SECONDS = 20
 _LAST_LOOK_SECONDS = 1
-
-
-@dataclass(frozen=True)
-class Started:
-    """A workflow that a client or the outbox started."""
-
-    workflow: str
-    id: str
-    args: list[Any]
 
 
 class TemporalEnv:
@@ -71,7 +58,9 @@ class TemporalEnv:
     def started(self) -> list[Started]:
         """What clients and the outbox have started so far, in order."""
         self._relay.flush()
-        return [_wait(self._read(request)) for request in list(self._state.starts.values())]
+        return [
+            apart(read_start(self._app, request)) for request in list(self._state.starts.values())
+        ]
 
     def mock(self, activity: str | Function, **options: object) -> MagicMock:
         """Replace an activity. `return_value` and `side_effect` are unittest.mock's."""
@@ -95,7 +84,7 @@ class TemporalEnv:
     def advance(self, duration: Duration = 0) -> None:
         """Move the workflows' clock, firing timers in order. It returns when all is quiet."""
         nanoseconds = as_timedelta(duration, "duration") // timedelta(microseconds=1) * 1000
-        _wait(self._advance(self._state.clock.offset + nanoseconds))
+        apart(self._advance(self._state.clock.offset + nanoseconds))
 
     def now(self) -> datetime:
         """What `workflow.now()` would say."""
@@ -107,16 +96,16 @@ class TemporalEnv:
         self._state = KitState(app.queues, remote)
         endpoint = server.new_endpoint()
         self._own = NotingConnection(app.configuration, endpoint, self._state)
-        _wait(server.create_namespace(self._own))
+        apart(server.create_namespace(self._own))
         with ExitStack() as stack:
             self._relay = KitRelay(self._own, self._state)
-            environment = KitEnvironment(endpoint, self._state, self._relay)
+            environment = KitEnvironment(app, endpoint, self._state, self._relay)
             stack.enter_context(environments.giving(environment))
             stack.callback(setattr, app, "framework", app.framework)
             app.framework = stack.enter_context(app.framework.under_test())
             self._relay.start()
             stack.callback(self._relay.close)
-            _wait(create_search_attributes(app))
+            apart(create_search_attributes(app))
             factory = functools.partial(KitWorkerFactory, state=self._state)
             self._worker = stack.enter_context(ExitStack())
             self._worker.enter_context(Worker(app, (), factory=factory))
@@ -133,7 +122,7 @@ class TemporalEnv:
             self._is_finished = True
             try:
                 with suppress(WaitTimeoutError):
-                    _wait(self._quiet(_LAST_LOOK_SECONDS))
+                    apart(self._quiet(_LAST_LOOK_SECONDS))
             finally:
                 # Python 3.11 can crash if the worker formats a traceback while pytest does.
                 if self._state.bug:
@@ -146,15 +135,3 @@ class TemporalEnv:
         await self._quiet(_QUIET_SECONDS)
         while await fire_next_timer(self._state, self._own.client, final_offset):
             await self._quiet(_QUIET_SECONDS)
-
-    async def _read(self, request: Any) -> Started:
-        name, payloads = request.workflow_type.name, request.input.payloads
-        record = self._app.registry.workflows_by_name.get(name)
-        hints = record.signature.hints(len(payloads)) if record else None
-        return Started(name, request.workflow_id, await self._app.converter.decode(payloads, hints))
-
-
-def _wait(coroutine: Coroutine[object, object, T]) -> T:
-    """On a thread of its own, so that async tests can call the kit without `await`."""
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(asyncio.run, coroutine).result()

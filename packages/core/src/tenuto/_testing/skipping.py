@@ -16,9 +16,12 @@ from temporalio.service import RPCError
 from temporalio.worker import WorkflowInstance, WorkflowInstanceDetails
 
 from tenuto._base.errors import ConfigurationError
-from tenuto._testing.state import ActivityTimeout, KitState, Run, hurry
+from tenuto._base.side_queues import apps_queue
+from tenuto._definitions.jobs import BATCH
+from tenuto._flow.lines import LINE
+from tenuto._offline.hurrying import hurry
+from tenuto._testing.state import ActivityTimeout, KitState, Run
 from tenuto._transport.rpc_errors import is_gone
-from tenuto._worker.private_queues import PRIVATE_MARK
 from tenuto._workflow import instance
 
 STATE = "tenuto_kit_state"
@@ -32,12 +35,15 @@ async def fire_next_timer(state: KitState, client: Client, final_offset: int) ->
         (due, run_id, seq)
         for run_id, run in list(state.runs.items())
         for seq, due in list(run.timers.items())
+        if run_id not in state.resting_lines
     ]
     if not timers or min(timers)[0] > time.time_ns() + final_offset:
         state.clock.raise_offset(final_offset)
+        state.resting_lines.clear()
         return False
     due, run_id, seq = min(timers)
     run = state.runs[run_id]
+    state.resting_lines = state.resting_lines | {run_id} if run.is_a_line else set()
     state.clock.raise_offset(due - time.time_ns())
     try:
         await client.get_workflow_handle(run.workflow_id, run_id=run_id).signal(f"{_FIRE}{seq}")
@@ -57,7 +63,7 @@ class _Instance(instance.Instance):
     def __init__(self, details: WorkflowInstanceDetails) -> None:
         super().__init__(details)
         self._given = details.extern_functions
-        self.notes = Run(details.info.workflow_id)
+        self.notes = Run(details.info.workflow_id, details.info.workflow_type == LINE)
 
     @property
     def state(self) -> KitState:
@@ -109,7 +115,9 @@ class _Instance(instance.Instance):
         elif kind == "start_child_workflow_execution":
             self.state.workflow_ids[body.workflow_id] = None
             self.require_worker(body.workflow_type, body.task_queue)
-        elif kind in ("schedule_activity", "schedule_local_activity"):
+        elif (
+            kind in ("schedule_activity", "schedule_local_activity") and body.activity_type != BATCH
+        ):
             hurry(body.retry_policy)
         if kind == "schedule_activity":
             if body.activity_type in {*self.state.remote_activities, *self.state.mocks}:
@@ -117,7 +125,7 @@ class _Instance(instance.Instance):
             self.require_worker(body.activity_type, body.task_queue)
 
     def require_worker(self, name: str, queue: str) -> None:
-        if queue and queue not in self.state.queues and PRIVATE_MARK not in queue:
+        if queue and apps_queue(queue) not in self.state.queues:
             self.state.fail(
                 ConfigurationError(
                     f"{name} was sent to the queue {queue!r}, which this app doesn't serve. List "

@@ -5,10 +5,6 @@ from bisect import bisect_right
 from dataclasses import dataclass, field
 from typing import Any
 
-from temporalio.api.common.v1 import RetryPolicy
-
-MOST_ATTEMPTS = 10
-
 
 class ActivityTimeout(Exception):  # noqa: N818
     """As a mock's `side_effect`: the attempt times out at once."""
@@ -36,6 +32,8 @@ class Clock:
 @dataclass
 class Run:
     workflow_id: str
+    is_a_line: bool
+    """Of a semaphore."""
     timers: dict[int, int] = field(default_factory=dict)
     """When each is due, by its sequence number."""
     in_transit: set[tuple[str, int]] = field(default_factory=set)
@@ -48,6 +46,8 @@ class KitState:
     remote_activities: set[str | None]
     clock: Clock = field(default_factory=Clock)
     runs: dict[str, Run] = field(default_factory=dict)
+    resting_lines: set[str] = field(default_factory=set)
+    """Runs that have looked at their holders since any other timer fired. Once is enough."""
     workflow_ids: dict[str, None] = field(default_factory=dict)
     job_ids: dict[str, None] = field(default_factory=dict)
     starts: dict[str, object] = field(default_factory=dict)
@@ -62,11 +62,3 @@ class KitState:
     def raise_bug(self) -> None:
         if self.bug:
             raise self.bug
-
-
-def hurry(policy: RetryPolicy) -> None:
-    """No back-off, and an end to the retries."""
-    policy.initial_interval.FromMilliseconds(1)
-    policy.maximum_interval.FromMilliseconds(1)
-    policy.backoff_coefficient = 1
-    policy.maximum_attempts = policy.maximum_attempts or MOST_ATTEMPTS

@@ -5,13 +5,16 @@ from collections.abc import Sequence
 from datetime import timedelta
 from unittest.mock import MagicMock, create_autospec
 
+from temporalio.api.common.v1 import RetryPolicy
 from temporalio.exceptions import FailureError
 
 from tenuto._app.application import Application
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.generics import Options
+from tenuto._definitions.jobs import BATCH
 from tenuto._definitions.records import ActivityRecord
 from tenuto._injection.wiring import Needs
+from tenuto._offline.hurrying import hurry
 from tenuto._payloads.fit import why_not
 from tenuto._settings.model import QueueSettings
 from tenuto._testing.skipping import STATE, Runner
@@ -21,8 +24,9 @@ from tenuto._worker.executors import Executor, Proceed
 from tenuto._worker.factory import WorkerFactory
 from tenuto._worker.failures import StandInError
 from tenuto._worker.runner import ActivityRunner, InnerStep, OuterStep
+from tenuto._worker.verdicts import retried_classes
 
-_ENTERED, _MOCKED = "entered", "mocked"
+_ENTERED, _MOCKED, _HAS_RULES = "entered", "mocked", "has retry_on"
 
 
 def make_mock(record: ActivityRecord, options: Options) -> MagicMock:
@@ -57,6 +61,9 @@ class _Runner(ActivityRunner):
 
     async def note_entry(self, attempt: Attempt, executor: Executor, proceed: Proceed) -> object:
         attempt.lifetime.values[_ENTERED] = True
+        attempt.lifetime.values[_HAS_RULES] = (
+            retried_classes(attempt, self.record.options) is not None
+        )
         if self.record.behaviour.remote and not self._is_mocked:
             name = self.record.function.__name__
             raise ConfigurationError(f"{name} is remote, so it needs temporal_env.mock({name}).")
@@ -67,9 +74,12 @@ class _Runner(ActivityRunner):
     ) -> object:
         if not self._is_mocked:
             return await super().call_body(attempt, executor, args)
-        self.record.signature.positions(args, {})
+        args, named = self.record.signature.split(args)
+        self.record.signature.positions(args, named)
         attempt.lifetime.values[_MOCKED] = True
-        result = await executor.call_body(lambda: self.state.mocks[self.record.name](*args))
+        result = await executor.call_body(
+            lambda: self.state.mocks[self.record.name](*args, **named)
+        )
         attempt.lifetime.values[_MOCKED] = False
         returns = self.record.signature.returns
         what = f"The result of the mock of {self.record.name}"
@@ -85,6 +95,7 @@ class _Runner(ActivityRunner):
 
 class KitWorkerFactory(WorkerFactory):
     workflow_runner_class = Runner
+    uses_processes = False  # A child would see neither the test's mocks nor its transaction.
 
     def __init__(self, app: Application, state: KitState) -> None:
         self._state = state
@@ -99,11 +110,16 @@ class KitWorkerFactory(WorkerFactory):
         marks = attempt.lifetime.values
         original = error.original if isinstance(error, StandInError) else error
         is_bug = isinstance(original, AssertionError | SystemExit) or attempt.has_unsendable_result
-        is_meant = marks.get(_MOCKED) or isinstance(error, (FailureError, *self._state.expected))
-        if is_bug or not (is_meant and _ENTERED in marks):
+        is_declared = marks.get(_MOCKED) or marks.get(_HAS_RULES)
+        is_meant = is_declared or isinstance(error, (FailureError, *self._state.expected))
+        has_entered = _ENTERED in marks or attempt.start.activity_type == BATCH
+        if is_bug or not (is_meant and has_entered):
             self._state.fail(original if isinstance(original, Exception) else error)
         else:
             super().report_failure(attempt, error)
+
+    def adjust_retries(self, policy: RetryPolicy) -> None:
+        hurry(policy)
 
     def given_to_workflows(self) -> dict[str, object]:
         return {STATE: self._state}

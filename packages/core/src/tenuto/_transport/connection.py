@@ -15,6 +15,7 @@ from temporalio.converter import DataConverter
 from temporalio.service import ConnectConfig, RPCError, RPCStatusCode, ServiceClient
 
 from tenuto._base.errors import ConfigurationError
+from tenuto._definitions.jobs import activity_of
 from tenuto._payloads.data_converter import last_plugins
 from tenuto._payloads.limits import DEFAULT_LIMIT, check_size
 from tenuto._sdk.service import Rpc, Service, has_default_runtime
@@ -73,7 +74,7 @@ class Connection(Service):
             namespace=self.endpoint.namespace,
             data_converter=self._converter,
             plugins=[*self._plugins, *last_plugins(settings, self._converter)],
-            interceptors=[ContextSender(), *interceptors],
+            interceptors=[ContextSender(settings.fairness_key), *interceptors],
             **options,
         )
 
@@ -100,7 +101,9 @@ class Connection(Service):
         try:
             # The SDK's timeout is for one try. This one also covers connecting and retrying.
             async with asyncio.timeout(rpc.timeout.total_seconds()):
-                return await rpc.send(await self.live())
+                response = await rpc.send(await self.live())
+                await self._refuse_a_strangers_id(rpc.request, response)
+                return response
         except TimeoutError:
             raise _no_answer(rpc.timeout.total_seconds()) from None
 
@@ -136,6 +139,16 @@ class Connection(Service):
             can = (await self.namespace_info()).capabilities
             if not getattr(can, "standalone_activity_start_delay", False):
                 raise RPCError(_NO_DELAY, RPCStatusCode.INVALID_ARGUMENT, b"")
+
+    async def _refuse_a_strangers_id(self, request: Any, response: Any) -> None:
+        """The server takes any open run with a job's id for that job, which would never run."""
+        if (
+            not getattr(response, "started", True)
+            and hasattr(request, "workflow_type")
+            and activity_of(request.workflow_type.name)
+        ):
+            run = self.client.get_workflow_handle(request.workflow_id, run_id=response.run_id)
+            require_same_job(request.workflow_type.name, await run.describe())
 
     def _refresh_api_key(self) -> None:
         source = self.endpoint.api_key
@@ -215,6 +228,14 @@ class Connection(Service):
                 raise
         self.config.runtime = process_runtime(self)
         return await self._dial()
+
+
+def require_same_job(workflow_type: str, run: client.WorkflowExecution) -> None:
+    if activity_of(workflow_type) and run.workflow_type != workflow_type:
+        message = (
+            f"{run.id!r} is the id of an open {run.workflow_type}, so no other job can have it."
+        )
+        raise RPCError(message, RPCStatusCode.ALREADY_EXISTS, b"")
 
 
 def _no_answer(seconds: float) -> RPCError:

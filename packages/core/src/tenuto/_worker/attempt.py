@@ -34,11 +34,16 @@ class Attempt:
         self.send_heartbeat: Callable[..., None] = activity.heartbeat
         self.headers: Mapping[str, Payload] = start.header_fields
         self.start = start
-        self._size_limit = size_limit
-        self._may_shrink = may_shrink
+        self.size_limit = size_limit
+        self.may_shrink = may_shrink
         self.has_begun = False
         """Whether its arguments have been read."""
         self.is_overdue = False
+        self.is_detached = False
+        """Whether something else heartbeats for it."""
+        self.is_reported = False
+        """Whether its child process has logged its failure."""
+        self.has_returned = False
         self.has_unsendable_result = False
         """Of a kind that no payload can hold, so another attempt would do no better."""
         self.runs_on: asyncio.Task[object] | int | None = None
@@ -71,11 +76,8 @@ class Attempt:
     @property
     def has_time_for_another(self) -> bool:
         """Whether the call's `schedule_to_close_timeout` outlasts the back-off."""
-        start, policy = self.start, self.start.retry_policy
-        first = policy.initial_interval.ToNanoseconds() / 1e9
-        longest = policy.maximum_interval.ToNanoseconds() / 1e9 or 100 * first
-        backoff = min(first * policy.backoff_coefficient ** min(start.attempt - 1, 100), longest)
-        return _seconds_for_the_call(start) > time.monotonic() - self.began + backoff
+        spent = time.monotonic() - self.began
+        return _seconds_for_the_call(self.start) > spent + backoff(self.start)
 
     def latest_details(self, info: activity.Info) -> Sequence[object]:
         """What a heartbeat of Tenuto's own repeats, since a bare one would erase the checkpoint."""
@@ -91,18 +93,26 @@ class Attempt:
             raise TypeError(f"{self.start.activity_type} can't return this. {error}") from None
         what = f"The result of {self.start.activity_type}"
         warn_unless_it_arrives(result, returns, converter, what, payload)
-        if not self._may_shrink:
+        if not self.may_shrink:
             self.check_size(payload.ByteSize())
         self.result, self.payload = result, payload
         return result
 
     def check_size(self, size: int) -> None:
-        if size > self._size_limit:
+        if size > self.size_limit:
             what = f"The result of {self.start.activity_type}"
-            raise PayloadTooLargeError(what, size, self._size_limit)
+            raise PayloadTooLargeError(what, size, self.size_limit)
 
 
 current_attempt: ContextVar[Attempt] = ContextVar("tenuto_attempt")
+
+
+def backoff(start: Start) -> float:
+    """The seconds that the server would wait after this attempt."""
+    policy = start.retry_policy
+    first = policy.initial_interval.ToNanoseconds() / 1e9
+    longest = policy.maximum_interval.ToNanoseconds() / 1e9 or 100 * first
+    return min(first * policy.backoff_coefficient ** min(start.attempt - 1, 100), longest)
 
 
 def _allowed_seconds(start: Start) -> float:

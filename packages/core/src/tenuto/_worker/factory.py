@@ -6,19 +6,27 @@ from contextlib import AsyncExitStack
 from typing import Any
 
 from temporalio import client, worker
+from temporalio.api.common.v1 import RetryPolicy
+from temporalio.exceptions import ApplicationError
 
 from tenuto._app.application import Application
 from tenuto._base.generics import Function, Hint, Options
+from tenuto._base.side_queues import jobs_queue
 from tenuto._definitions.records import ActivityRecord
+from tenuto._flow.lines import line_activities
 from tenuto._injection.lifetime import Lifetime
 from tenuto._injection.wiring import Needs
+from tenuto._jobs.workflow import own_workflows
 from tenuto._sdk.activities import Attempts
 from tenuto._sdk.workflows import Activations
 from tenuto._settings.model import QueueSettings
 from tenuto._worker.attempt import Attempt
+from tenuto._worker.batches import batch_activity
+from tenuto._worker.detached import Detached
 from tenuto._worker.interceptor import ActivityInterceptor, WorkflowInterceptor
 from tenuto._worker.overdue import Slots
 from tenuto._worker.private_queues import Holds, finder
+from tenuto._worker.processes.pool import Children, ProcessRunner
 from tenuto._worker.reporting import report_failure
 from tenuto._worker.runner import ActivityRunner
 from tenuto._worker.supervision import Supervisor
@@ -30,15 +38,30 @@ from tenuto._workflow.pinning import hold_queue
 _LOCAL_SLOTS = 4
 _SDKS_WORKFLOW_SLOTS = 100
 _MOST_OPEN_BLOCKS = 10_000
+# The server splits a rate among a queue's partitions, and each needs a poll that waits for it.
+_POLLS_OF_A_RATE_QUEUE = worker.PollerBehaviorSimpleMaximum(16)
+# The others are about the app's own definitions, such as their versions.
+_OPTIONS_FOR_JOBS = {
+    "debug_mode",
+    "identity",
+    "max_cached_workflows",
+    "max_concurrent_workflow_tasks",
+    "max_concurrent_workflow_task_polls",
+    "on_fatal_error",
+    "sticky_queue_schedule_to_start_timeout",
+    "workflow_task_poller_behavior",
+}
 
 
 class WorkerFactory:
     """Every worker knows every definition. A queue decides where work goes, not what can run."""
 
     workflow_runner_class = Runner
+    uses_processes = True
 
     def __init__(self, app: Application) -> None:
         self.app = app
+        self.children = Children()
         self.slots: list[Slots] = []
         self.instances: dict[type, object] = {}
         self.runners = {
@@ -47,10 +70,15 @@ class WorkerFactory:
         }
 
     def activity_runner(self, record: ActivityRecord, needs: Needs) -> ActivityRunner:
+        if record.behaviour.process:
+            return ProcessRunner(self.app, record, self.children)
         return ActivityRunner(self.app, record, needs, self.instances)
 
     def report_failure(self, attempt: Attempt, error: BaseException) -> None:
         report_failure(attempt, error)
+
+    def adjust_retries(self, policy: RetryPolicy) -> None:
+        """Of a batch's items, which the server doesn't count."""
 
     def given_to_workflows(self) -> dict[str, object]:
         return {}
@@ -67,8 +95,7 @@ class WorkerFactory:
 
     async def open_resources(self, lifetime: Lifetime) -> None:
         for runner in self.runners.values():
-            for dependency in runner.needs:
-                await dependency.prepare(lifetime)
+            await runner.prepare(lifetime)
 
     async def build(
         self, queue: str, stack: AsyncExitStack, run: Callable[[worker.Worker], None]
@@ -99,16 +126,45 @@ class WorkerFactory:
             no_remote_activities=not (takes_everything or registry.activities_on(queue)),
         )
 
+    async def build_for_jobs(self, queue: str, stack: AsyncExitStack) -> worker.Worker:
+        """It runs Tenuto's own workflows: jobs, the parts of maps and the lines of semaphores."""
+        settings = self.app.settings.for_queue(queue)
+        options = {k: v for k, v in settings.worker_options.items() if k in _OPTIONS_FOR_JOBS}
+        return await self._build(
+            jobs_queue(queue),
+            settings.model_copy(update={"worker_options": options}),
+            stack,
+            runs_the_app=False,
+            workflows=own_workflows(self.app.registry),
+            activity_task_poller_behavior=worker.PollerBehaviorSimpleMaximum(1),
+        )
+
+    async def build_for_a_rate(
+        self, queue: str, name: str, rate: float, stack: AsyncExitStack
+    ) -> worker.Worker:
+        settings = self.app.settings.for_queue(queue)
+        options = settings.worker_options | {"max_task_queue_activities_per_second": rate}
+        options.pop("max_concurrent_activity_task_polls", None)
+        return await self._build(
+            name,
+            settings.model_copy(update={"worker_options": options}),
+            stack,
+            activity_task_poller_behavior=_POLLS_OF_A_RATE_QUEUE,
+        )
+
     async def _build(
         self,
         queue: str,
         settings: QueueSettings,
         stack: AsyncExitStack,
         *built_in: Function,
+        runs_the_app: bool = True,
         **defaults: object,
     ) -> worker.Worker:
         app = self.app
         options: Options = self.defaults(settings) | defaults | settings.worker_options
+        if app.settings.fairness_key:  # An eager task would pass all that wait in the queue.
+            options.setdefault("disable_eager_activity_execution", True)
         options |= self.workflow_runner_class.for_worker(
             options.get("workflow_runner", app.sandbox)
         )
@@ -128,20 +184,31 @@ class WorkerFactory:
         codec = sdk.data_converter.payload_codec
         may_shrink = bool(getattr(codec, "inner", codec) or sdk.data_converter.external_storage)
         limit = {PAYLOAD_LIMIT: None if may_shrink else size_limit}
+        supervisor, for_items = (
+            Supervisor(sdk.data_converter, size_limit, self.report_failure, may_shrink=may_shrink)
+            for _ in range(2)
+        )
+
+        def detach(name: str) -> Detached:
+            if name not in self.runners:
+                raise ApplicationError(f"This worker has no activity {name}.", type="NotFoundError")
+            return Detached(self.runners[name], for_items, sdk, options["activity_executor"])
+
+        activities = [*built_in, *line_activities(sdk)]
+        if runs_the_app:
+            activities += [each.for_sdk() for each in self.runners.values()]
+            activities.append(batch_activity(detach, sdk, self.adjust_retries))
         built = worker.Worker(
             sdk,
             task_queue=queue,
-            activities=[*built_in, *(each.for_sdk() for each in self.runners.values())],
+            activities=activities,
             plugins=only_for_workers(app.settings.plugins, client.Plugin),
             interceptors=[
                 *only_for_workers(app.settings.interceptors, client.Interceptor),
-                WorkflowInterceptor(app.registry, self.given_to_workflows() | limit),
+                WorkflowInterceptor(app, self.given_to_workflows() | limit),
                 ActivityInterceptor(self.runners),
             ],
             **options,
-        )
-        supervisor = Supervisor(
-            sdk.data_converter, size_limit, self.report_failure, may_shrink=may_shrink
         )
         attempts = Attempts(built, self._hints, supervisor)
         for_workflows = min(
@@ -149,7 +216,15 @@ class WorkerFactory:
             options.get("max_cached_workflows") or sys.maxsize,
         )
         self.slots.append(
-            Slots(attempts, supervisor, slots, local_slots, Activations(built), for_workflows)
+            Slots(
+                attempts,
+                supervisor,
+                for_items,
+                slots,
+                local_slots,
+                Activations(built),
+                for_workflows,
+            )
         )
         return built
 

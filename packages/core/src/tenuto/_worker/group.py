@@ -3,19 +3,19 @@
 import asyncio
 import contextvars
 import logging
-import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack, suppress
 
 from temporalio import worker
+from temporalio.service import RPCError
 
 from tenuto._app.application import Application, Health
 from tenuto._base.errors import ConfigurationError, UnavailableError, UnknownNameError
 from tenuto._base.loops import is_patched_by_gevent
 from tenuto._base.problems import refuse_errors
+from tenuto._base.side_queues import apps_queue
 from tenuto._checks import check
-from tenuto._context.logs import add_context_to_records
 from tenuto._injection.lifetime import Lifetime
 from tenuto._outbox.background import relaying
 from tenuto._transport.rpc_errors import translated
@@ -23,14 +23,17 @@ from tenuto._transport.runtimes import keep_the_runtime
 from tenuto._worker.factory import WorkerFactory
 from tenuto._worker.local_server import create_search_attributes, dev_server
 from tenuto._worker.overdue import STALLED_SECONDS
+from tenuto._worker.preparation import prepare_the_process
+from tenuto._worker.processes.child import fork_server_for
+from tenuto._worker.rate_queues import RateQueues
 from tenuto._worker.watchdog import watching
-from tenuto._workflow.orm_guard import guard_sqlalchemy
 
 logger = logging.getLogger("tenuto.worker")
 
 _RETRY_SECONDS = 1.0
 _REMINDER_SECONDS = 60
 _PROBE_SECONDS = 2
+_RATE_QUEUE_SECONDS = 30
 
 
 class WorkerGroup:
@@ -46,6 +49,11 @@ class WorkerGroup:
     ) -> None:
         """A patient group waits for a server that is down. Any other raises."""
         _refuse_gevent()
+        if app.is_offline:
+            raise ConfigurationError(
+                f"{app.framework.spell_setting('in_tests')} keeps this test from any server, so no "
+                "worker can run. Use the test kit's temporal_env."
+            )
         problems = check(app)
         refuse_errors(problems)
         for problem in problems:
@@ -60,6 +68,7 @@ class WorkerGroup:
         self._is_reachable = True
         self._last_turn = time.monotonic()
         self._factory = factory(app)
+        self._rate_queues = {queue: RateQueues(app, queue) for queue in self.queues}
         self._workers: dict[worker.Worker, asyncio.Task[None]] = {}
 
     @property
@@ -67,14 +76,14 @@ class WorkerGroup:
         """Any thread may ask. It isn't live if its loop is blocked, or all its slots have hung."""
         is_blocked = time.monotonic() - self._last_turn > STALLED_SECONDS
         has_hung = any(slots.are_all_overdue for slots in self._factory.slots)
-        is_live = not (self._has_ended or is_blocked or has_hung)
+        is_live = not (self._has_ended or is_blocked or has_hung or self._factory.children.are_lost)
         is_polling = self.polling.is_set() and not self.stopping.is_set()
         return Health(is_live, is_live and is_polling and self._is_reachable)
 
     def takes_eagerly(self, start: Mapping[str, object]) -> bool:
         """Whether the reply to this start may bring its first task along, which saves a poll."""
-        queue = str(start["task_queue"])
-        if queue not in self.queues or not self.health.ready:
+        queue = apps_queue(str(start["task_queue"]))
+        if queue not in self.queues or self.app.settings.fairness_key or not self.health.ready:
             return False
         # An eager task skips the queue, and with it priorities and the routing of versions.
         is_versioned = "deployment_config" in self.app.settings.for_queue(queue).worker_options
@@ -83,16 +92,14 @@ class WorkerGroup:
     async def run(self) -> None:
         """Serve until `stopping` is set, or a worker fails."""
         self.app.latest_worker = self
-        add_context_to_records()
-        keep_the_runtime()
-        if "sqlalchemy" in sys.modules:
-            from tenuto._database.alchemy_pools import keep_state_within_attempts
-
-            guard_sqlalchemy()
-            keep_state_within_attempts()
         lifetime = Lifetime()
         async with AsyncExitStack() as stack:
             stack.callback(self._end)
+            if self._factory.uses_processes:
+                forks = stack.enter_context(fork_server_for(self.app))
+                stack.enter_context(self._factory.children.forked_by(forks))
+            prepare_the_process()
+            keep_the_runtime()
             stack.callback(asyncio.create_task(self._note_turns()).cancel)
             if self.app.starts_dev_server:
                 server = ExitStack()
@@ -102,12 +109,23 @@ class WorkerGroup:
             await self._factory.open_resources(lifetime)
             self.prepared.set()
             if await self._connect():
-                built = [
-                    await self._factory.build(queue, stack, self._start) for queue in self.queues
-                ]
+                built = []
+                for queue in self.queues:
+                    built.append(await self._factory.build(queue, stack, self._start))
+                    built.append(await self._factory.build_for_jobs(queue, stack))
+                with translated(self.app.connection.endpoint):
+                    built += [each async for each in self._new_rate_workers(stack)]
                 stack.enter_context(watching())
                 await stack.enter_async_context(relaying(self.app))
-                await self._serve(built)
+                await self._serve(built, stack)
+
+    @property
+    def attempts_begun(self) -> int:
+        return sum(each.supervisor.begun + each.for_items.begun for each in self._factory.slots)
+
+    @property
+    def has_only_overdue_attempts(self) -> bool:
+        return all(each.is_overdue for slots in self._factory.slots for each in slots.running)
 
     def cancel_activities(self) -> None:
         for slots in self._factory.slots:
@@ -143,14 +161,16 @@ class WorkerGroup:
         )
         task.add_done_callback(lambda _: self.stopping.set())
 
-    async def _serve(self, built: Sequence[worker.Worker]) -> None:
+    async def _serve(self, built: Sequence[worker.Worker], stack: AsyncExitStack) -> None:
         for each in built:
             self._start(each)
         self.polling.set()
         probing = asyncio.create_task(self._watch_the_server())
+        looking = asyncio.create_task(self._look_for_rate_queues(stack))
         try:
             await self.stopping.wait()
         finally:
+            looking.cancel()
             self.stopping.set()
             self.polling.clear()
             while running := {
@@ -162,6 +182,19 @@ class WorkerGroup:
                     task.cancel()
             probing.cancel()
         await asyncio.gather(*self._workers.values())
+
+    async def _new_rate_workers(self, stack: AsyncExitStack) -> AsyncIterator[worker.Worker]:
+        for queue, rate_queues in self._rate_queues.items():
+            async for name, rate in rate_queues.to_poll():
+                yield await self._factory.build_for_a_rate(queue, name, rate, stack)
+
+    async def _look_for_rate_queues(self, stack: AsyncExitStack) -> None:
+        """A release that was deployed after this worker started may have been rolled back."""
+        while True:
+            await asyncio.sleep(_RATE_QUEUE_SECONDS)
+            with suppress(RPCError):
+                async for each in self._new_rate_workers(stack):
+                    self._start(each)
 
     async def _watch_the_server(self) -> None:
         """Pollers retry in silence. Each of these calls also hands them a rotated API key."""

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from temporalio import activity, worker
 
+from tenuto._app.application import Application
 from tenuto._context.values import adopt_context
-from tenuto._definitions.registry import Registry
 from tenuto._worker.attempt import current_attempt
 from tenuto._worker.heartbeats import NotingHeartbeats
 from tenuto._worker.runner import ActivityRunner
@@ -17,9 +17,9 @@ from tenuto._workflow.sent_values import SentValues
 class WorkflowInterceptor(worker.Interceptor):
     """All that a replay needs too."""
 
-    def __init__(self, registry: Registry, given: Mapping[str, object] | None = None) -> None:
+    def __init__(self, app: Application, given: Mapping[str, object] | None = None) -> None:
         """`given` is what workflow instances can ask for inside the sandbox, by name."""
-        self._given = given or {}
+        self._given, registry = given or {}, app.registry
         own = {record.name: registry.queue_of(record) for record in registry.activities}
         remote = {
             record.name: record.queue for record in registry.remote_activities if record.queue
@@ -38,6 +38,8 @@ class WorkflowInterceptor(worker.Interceptor):
                 for record in registry.activities
                 if record.behaviour.transactional
             },
+            registry=registry,
+            fairness_key=app.settings.fairness_key,
         )
 
     def workflow_interceptor_class(
@@ -69,9 +71,10 @@ class _ActivityInbound(worker.ActivityInboundInterceptor):
         super().init(NotingHeartbeats(outbound, current_attempt.get()))
 
     async def execute_activity(self, input: worker.ExecuteActivityInput) -> object:
-        runner = self._runners.get(activity.info().activity_type) or self._runners.get(None)
-        if runner is None:  # A plugin's own.
+        name = activity.info().activity_type
+        current_attempt.get().headers = input.headers  # As the app's interceptors have left them.
+        runner = self._runners.get(name) or self._runners.get(None)
+        if runner is None or name.startswith("tenuto."):  # A plugin's own, or Tenuto's.
             adopt_context(input.headers)
             return await self.next.execute_activity(input)
-        current_attempt.get().headers = input.headers  # As the app's interceptors have left them.
         return await runner.run_outer(lambda: self.next.execute_activity(input))

@@ -32,19 +32,18 @@ _PAUSE_SECONDS = 0.5
 
 
 class TooLateError(ApplicationError):
-    def __init__(self, why: str) -> None:
-        super().__init__(f"It {why}, so its writes are rolled back.", type="TooLateToCommit")
+    def __init__(self, why: str, so: str = "its writes are rolled back") -> None:
+        super().__init__(f"It {why}, so {so}.", type="TooLateToCommit")
 
 
 class TimedOutError(TooLateError):
-    def __init__(self, why: str = "has timed out") -> None:
-        super().__init__(why)
+    """The server's own timeout ends the attempt, and not this failure."""
 
 
 class CancelRequestedError(TooLateError):
     def __init__(self, client: Client) -> None:
         super().__init__("has been cancelled")
-        self._handle = _handle_of_this_attempt(client)
+        self._handle = handle_of_this_attempt(client)
 
     async def tell_the_server(self) -> None:
         """The SDK would report a failure, since it has not heard of the cancellation itself."""
@@ -69,7 +68,7 @@ async def confirm_wanted(app: Application, attempt: Attempt) -> None:
         await _ask_the_server(app, attempt, info)
     heard = activity.cancellation_details()
     if attempt.seconds_overdue > 0 or (heard and heard.timed_out):
-        raise TimedOutError
+        raise TimedOutError("has timed out")
     if heard and heard.cancel_requested:
         raise CancelledError("Its writes are rolled back.")
 
@@ -79,7 +78,7 @@ async def _ask_the_server(app: Application, attempt: Attempt, info: activity.Inf
     connection = app.connection
     with translated(connection.endpoint):
         try:
-            await _handle_of_this_attempt(connection.client).heartbeat(
+            await handle_of_this_attempt(connection.client).heartbeat(
                 *attempt.latest_details(info),
                 rpc_timeout=min(connection.rpc_timeout, timedelta(seconds=attempt.seconds_left)),
             )
@@ -111,7 +110,7 @@ async def _was_left_running(client: Client, info: activity.Info) -> bool:
     return is_open
 
 
-def _handle_of_this_attempt(client: Client) -> AsyncActivityHandle:
+def handle_of_this_attempt(client: Client) -> AsyncActivityHandle:
     info = activity.info()
     context = ActivitySerializationContext(
         namespace=info.namespace,

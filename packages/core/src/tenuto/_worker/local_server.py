@@ -17,7 +17,7 @@ from temporalio.testing import WorkflowEnvironment
 from tenuto._app.application import Application
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.loops import run_blocking
-from tenuto._checks.server import missing_search_attributes
+from tenuto._checks.server import FAIRNESS_FLAGS, missing_search_attributes
 from tenuto._settings.endpoint import Endpoint
 from tenuto._settings.fields import Address
 from tenuto._transport.runtimes import process_runtime, using_the_runtime
@@ -49,6 +49,7 @@ def local_server(address: Address, options: Sequence[str], *, log: Path) -> Iter
         "start-dev",
         f"--ip={host}",
         f"--port={address.port}",
+        *(f"--dynamic-config-value={flag}" for flag in FAIRNESS_FLAGS),
         *options,
     ]
     with log.open("wb") as output:

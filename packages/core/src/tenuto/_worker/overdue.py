@@ -28,6 +28,8 @@ class Slots:
 
     attempts: Attempts
     supervisor: Supervisor
+    for_items: Supervisor
+    """Of the items of batches, which hold no slots of their own."""
     remote: int
     local: int
     activations: Activations

@@ -11,13 +11,12 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from tenuto._base.generics import Function
+from tenuto._base.side_queues import MARK
 from tenuto._workflow.pinning import FIND, HOLD, RELEASE
-
-PRIVATE_MARK = "@tenuto-"
 
 
 def finder(queue: str, open_queue: Callable[[str], Awaitable[None]]) -> Function:
-    name = f"{queue}{PRIVATE_MARK}{socket.gethostname()}-{uuid.uuid4().hex[:12]}"
+    name = f"{queue}{MARK}{socket.gethostname()}-{uuid.uuid4().hex[:12]}"
     opening: list[asyncio.Future[None]] = []
 
     @activity.defn(name=FIND)

@@ -8,19 +8,20 @@ from contextlib import nullcontext
 from contextvars import copy_context
 from typing import TypeAlias
 
-from tenuto._app.application import Application
-from tenuto._base.errors import PayloadTooLargeError
+from tenuto._app.application import Application, current_app
 from tenuto._base.generics import Function, Hint
 from tenuto._context.values import adopt_context
 from tenuto._definitions.records import ActivityRecord
+from tenuto._injection.lifetime import Lifetime
 from tenuto._injection.wiring import Needs
-from tenuto._sdk.declarations import declare_activity
+from tenuto._sdk.declarations import DeclaredActivity, declare_activity
 from tenuto._worker.attempt import Attempt, current_attempt
 from tenuto._worker.executors import Executor, OnLoop, OnThread, Proceed
-from tenuto._worker.failures import StandInError, stand_in, would_harm_the_worker
+from tenuto._worker.failures import stand_in, would_harm_the_worker
 from tenuto._worker.heartbeats import beating
 from tenuto._worker.late_commits import put_up_fences
 from tenuto._worker.transactional import run_once
+from tenuto._worker.verdicts import is_final
 from tenuto._worker.watchdog import name_task
 
 OuterStep: TypeAlias = Callable[[Attempt, Proceed], Awaitable[object]]
@@ -50,10 +51,6 @@ class ActivityRunner:
         self.record = record
         self.needs = needs
         self._app = app
-        self._final: tuple[type[BaseException], ...] = (
-            PayloadTooLargeError,
-            *record.behaviour.non_retryable,
-        )
         self._framework = app.framework
         self._function = record.function
         for dependency in needs.function.values():
@@ -65,15 +62,23 @@ class ActivityRunner:
                 instances[record.owner] = record.owner()
             self._instance = instances[record.owner]
 
+    async def prepare(self, lifetime: Lifetime) -> None:
+        """Open what its dependencies keep for as long as the process runs."""
+        for dependency in self.needs:
+            await dependency.prepare(lifetime)
+
     def hints(self, count: int) -> list[Hint] | None:
         return self.record.signature.hints(count) if self.record.name else None
 
     def for_sdk(self) -> Function:
-        record = self.record
-        function = (OnLoop if record.declared.is_async else OnThread).for_sdk(self._run_inner)
+        declared = self.record.declared
+        executor = OnLoop if declared.is_async else OnThread
+        return self._as_the_activity(executor.for_sdk(self._run_inner), declared)
+
+    def _as_the_activity(self, function: Function, declared: DeclaredActivity) -> Function:
         for name in ("__module__", "__name__", "__qualname__", "__doc__"):
-            setattr(function, name, getattr(record.function, name))
-        declare_activity(function, record.declared, record.signature.returns)
+            setattr(function, name, getattr(self.record.function, name))
+        declare_activity(function, declared, self.record.signature.returns)
         return function
 
     async def run_outer(self, proceed: Proceed) -> object:
@@ -99,19 +104,20 @@ class ActivityRunner:
 
     async def adopt_context(self, attempt: Attempt, proceed: Proceed) -> object:
         adopt_context(attempt.headers)
+        current_app.set(self._app)
         attempt.has_begun, attempt.context = True, copy_context()
         return await proceed()
 
     async def heartbeat(self, attempt: Attempt, proceed: Proceed) -> object:
-        with beating(attempt) if self.record.behaviour.auto_heartbeat else nullcontext():
+        beats = self.record.options.get("auto_heartbeat") and not attempt.is_detached
+        with beating(attempt) if beats else nullcontext():
             return await proceed()
 
     async def end_retries_on_final_errors(self, attempt: Attempt, proceed: Proceed) -> object:
         try:
             return await proceed()
         except BaseException as error:
-            original = error.original if isinstance(error, StandInError) else error
-            if isinstance(original, self._final) or attempt.has_unsendable_result:
+            if is_final(error, attempt, self.record.options):
                 raise stand_in(error, is_final=True) from error.__cause__
             raise
 
@@ -149,16 +155,18 @@ class ActivityRunner:
         self, attempt: Attempt, executor: Executor, args: Sequence[object]
     ) -> object:
         result = await executor.call_body(lambda: self._call(attempt, args))
+        attempt.has_returned = True
         return attempt.keep(result, self.record.signature.returns)
 
     def _call(self, attempt: Attempt, args: Sequence[object]) -> object:
         record, needs = self.record, self.needs
-        injected = {name: attempt.injected[each] for name, each in needs.function.items()}
+        args, named = record.signature.split(args)
+        named |= {name: attempt.injected[each] for name, each in needs.function.items()}
         if record.owner is None:
-            return self._function(*args, **injected)
+            return self._function(*args, **named)
         instance = self._instance
         if needs.constructor and isinstance(instance, type):
             instance = instance(
                 **{name: attempt.injected[each] for name, each in needs.constructor.items()}
             )
-        return self._function(instance, *args, **injected)
+        return self._function(instance, *args, **named)

@@ -37,6 +37,8 @@ class Supervisor:
     ) -> None:
         self.running: dict[bytes, Attempt] = {}
         """By task token."""
+        self.begun = 0
+        """How many attempts of the app's own activities have come."""
         self._report = report
         self._converter = converter
         self._size_limit = size_limit
@@ -46,6 +48,7 @@ class Supervisor:
         self, token: bytes, start: Start, run: Callable[[], Awaitable[object]]
     ) -> object:
         attempt = Attempt(start, self._size_limit, may_shrink=self._may_shrink)
+        self.begun += not start.activity_type.startswith("tenuto.")
         # The attempt has a task of its own, so these end with it.
         current_attempt.set(attempt)
         attempt_lifetime.set(attempt.lifetime)
@@ -96,7 +99,8 @@ class Supervisor:
             return error
         trim_traceback(error)
         error = _about_arguments(start, error) or error
-        self._report(attempt, error)
+        if not attempt.is_reported:
+            self._report(attempt, error)
         if is_cancellation or would_harm_the_worker(error):
             error = stand_in(error)
         error = await sendable(error, self._converter, self._size_limit)

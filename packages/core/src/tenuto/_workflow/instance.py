@@ -35,9 +35,10 @@ from tenuto._payloads.converter import is_new_input
 from tenuto._payloads.limits import check_size
 from tenuto._payloads.reading import describe
 from tenuto._sdk.logs import mute_failure_warnings
-from tenuto._sdk.workflows import SdkInstance
+from tenuto._sdk.workflows import SdkInstance, notes_of
 from tenuto._workflow.blocks import no_blocks, track
 from tenuto._workflow.call_notes import Calls
+from tenuto._workflow.live import NOTE, Live
 from tenuto._workflow.open_activities import OpenActivities, Scheduled
 from tenuto._workflow.orm_guard import refuse_database_query
 
@@ -67,6 +68,7 @@ class Instance(SdkInstance):
         self.payload_limit = details.extern_functions.get(PAYLOAD_LIMIT)
         self.calls = Calls(takes_messages=bool(details.defn.signals or details.defn.updates))
         self._activities = OpenActivities(self.calls)
+        self._live = notes_of(self).setdefault(NOTE, Live())
 
     def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
         if asyncio.current_task(self):  # The SDK makes its own from outside of any.
@@ -116,25 +118,31 @@ class Instance(SdkInstance):
 
     def activate(self, act: WorkflowActivation) -> WorkflowActivationCompletion:
         mute_failure_warnings()
+        queries = Live.take_queries(act)
         for job in act.jobs:
             self._note(job, is_replayed=act.is_replaying)
         completion = super().activate(act)
         self._activities.note_commands(completion.successful.commands, is_replayed=act.is_replaying)
+        if queries and not completion.HasField("failed"):
+            completion.successful.commands.extend(map(self._live.answer, queries))
         if completion.HasField("failed"):
             self.report(self.last_bug or RuntimeError(completion.failed.failure.message))
         elif act.jobs and (eviction := act.jobs[0].remove_from_cache).message:
-            # The SDK's core finds these, and tells Python only by evicting the run.
-            if eviction.reason == RemoveFromCache.EvictionReason.NONDETERMINISM:
-                self.report(workflow.NondeterminismError(eviction.message))
-            elif eviction.reason == RemoveFromCache.EvictionReason.FATAL:  # It is not told why.
-                if self._activities.count > USUAL_LIMIT:
-                    self.report(TenutoError(limit_passed("activities")))
+            self._report_eviction(eviction)
         elif self.payload_limit and (limit := self.payload_limit()) and not act.is_replaying:
             try:
                 check_size(completion, limit, "An argument or result of this workflow")
             except PayloadTooLargeError as error:
                 self.report(error)
         return completion
+
+    def _report_eviction(self, eviction: RemoveFromCache) -> None:
+        """The SDK's core finds these, and tells Python only by evicting the run."""
+        is_fatal = eviction.reason == RemoveFromCache.EvictionReason.FATAL  # It is not told why.
+        if eviction.reason == RemoveFromCache.EvictionReason.NONDETERMINISM:
+            self.report(workflow.NondeterminismError(eviction.message))
+        elif is_fatal and self._activities.count > USUAL_LIMIT:
+            self.report(TenutoError(limit_passed("activities")))
 
     def _note(self, job: WorkflowActivationJob, *, is_replayed: bool) -> None:
         kind = job.WhichOneof("variant")

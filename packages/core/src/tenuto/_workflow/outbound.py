@@ -1,18 +1,31 @@
 """What a workflow starts goes to its definition's queue, and carries the context."""
 
 from collections.abc import Callable, Collection, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, ClassVar, NoReturn, TypeAlias, cast
 
 from temporalio import worker, workflow
+from temporalio.api.common.v1 import Payload
+from temporalio.common import Priority
 
 from tenuto._base.options import as_retry_policy
+from tenuto._context.fairness import with_fairness
 from tenuto._context.values import passed_on_context, with_context
+from tenuto._definitions.activities import DEFAULTS
+from tenuto._definitions.arguments import Arguments
+from tenuto._definitions.jobs import BATCH
+from tenuto._definitions.registry import Registry
+from tenuto._sdk.workflows import fail_task, notes_of_this_run
 from tenuto._workflow.blocks import ActivityInput, StepHandle, open_blocks, track
 from tenuto._workflow.call_notes import Calls, Fence
 from tenuto._workflow.sent_values import SentValues
 
 _Start: TypeAlias = Callable[[Any], workflow.ActivityHandle[Any]]
+_QUEUES = "activity_queues"
+
+signal_headers: ContextVar[Mapping[str, Payload]] = ContextVar("tenuto_signal_headers")
+"""Those of the signal that is being handled."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +39,8 @@ class Routes:
     databases: Mapping[str | None, str | None]
     """The `using` of each transactional activity."""
     sent: SentValues
+    registry: Registry
+    fairness_key: str | None
 
 
 class Inbound(worker.WorkflowInboundInterceptor):
@@ -36,7 +51,13 @@ class Inbound(worker.WorkflowInboundInterceptor):
         return type(cls.__name__, (cls,), {"routes": routes})
 
     def init(self, outbound: worker.WorkflowOutboundInterceptor) -> None:
+        notes = {DEFAULTS: self.routes.registry.activity_defaults, _QUEUES: self.routes.activities}
+        notes_of_this_run().update(notes)
         super().init(_Outbound(outbound, self.routes))
+
+    async def handle_signal(self, input: worker.HandleSignalInput) -> None:
+        signal_headers.set(input.headers)
+        await super().handle_signal(input)
 
     async def execute_workflow(self, input: worker.ExecuteWorkflowInput) -> object:
         result = await super().execute_workflow(input)
@@ -68,7 +89,8 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
 
     def start_activity(self, input: worker.StartActivityInput) -> workflow.ActivityHandle[object]:
         input.task_queue = input.task_queue or _queue(self._routes.activities, input.activity)
-        is_own = input.activity in self._routes.own_activities
+        input.priority = self._fair(input.priority)
+        is_own = input.activity in self._routes.own_activities or input.activity == BATCH
         return _start_step(self._noted(super().start_activity, is_own), input, is_own=is_own)
 
     def start_local_activity(
@@ -80,7 +102,8 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
         self, input: worker.StartChildWorkflowInput
     ) -> workflow.ChildWorkflowHandle[object, object]:
         input.task_queue = input.task_queue or _queue(self._routes.workflows, input.workflow)
-        input.headers = with_context(input.headers, passed_on_context())
+        input.args = Arguments.announced(input.workflow, input.args)
+        input.headers, input.priority = _headers(input), self._fair(input.priority)
         input.args = self._routes.sent.arguments(input.args, "workflow", input.workflow)
         input.retry_policy = as_retry_policy(input.retry_policy)
         Calls.of_this_run().may_diverge = True
@@ -92,8 +115,9 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
     def continue_as_new(self, input: worker.ContinueAsNewInput) -> NoReturn:
         if input.workflow and input.workflow != workflow.info().workflow_type:
             input.task_queue = input.task_queue or _queue(self._routes.workflows, input.workflow)
-        input.headers = with_context(input.headers, passed_on_context())
         name = input.workflow or workflow.info().workflow_type
+        input.args = Arguments.announced(name, input.args)
+        input.headers = _headers(input)
         input.args = self._routes.sent.arguments(input.args, "workflow", name)
         super().continue_as_new(input)
 
@@ -105,8 +129,23 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
         input.args = self._routes.sent.arguments(input.args, "signal", input.signal)
         await super().signal_external_workflow(input)
 
+    def _fair(self, priority: Priority) -> Priority:
+        name = self._routes.fairness_key
+        return with_fairness(priority, passed_on_context(), name) if name else priority
+
+    def _keep_its_rate(self, input: ActivityInput) -> None:
+        try:
+            queue = self._routes.registry.route(input.activity, getattr(input, "task_queue", None))
+        except TypeError as error:
+            if not workflow.unsafe.is_replaying():  # The limit may be newer than the call.
+                fail_task(error)
+        else:
+            if isinstance(input, worker.StartActivityInput):
+                input.task_queue = queue
+
     def _noted(self, start: _Start, is_own: bool) -> _Start:
         def start_with_note(input: ActivityInput) -> workflow.ActivityHandle[object]:
+            self._keep_its_rate(input)
             input.args = self._routes.sent.arguments(input.args, "activity", input.activity)
             input.retry_policy = as_retry_policy(input.retry_policy)
             calls, databases = Calls.of_this_run(), self._routes.databases
@@ -127,7 +166,8 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
 def _start_step(
     start: _Start, input: ActivityInput, *, is_own: bool
 ) -> workflow.ActivityHandle[object]:
-    input.headers = with_context(input.headers, passed_on_context())
+    input.args = Arguments.announced(input.activity, input.args)
+    input.headers = _headers(input)
     if not open_blocks.get():
         return start(input)
     asked = input.cancellation_type
@@ -136,6 +176,17 @@ def _start_step(
     step = track(start(input), getattr(input, "task_queue", None))
     is_patient = asked is workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED
     return cast("workflow.ActivityHandle[object]", StepHandle(step, is_patient=is_patient))
+
+
+def _headers(
+    input: ActivityInput | worker.StartChildWorkflowInput | worker.ContinueAsNewInput,
+) -> Mapping[str, Payload]:
+    return with_context({**input.headers, **Arguments.headers_of(input.args)}, passed_on_context())
+
+
+def queue_for(activity: str) -> str | None:
+    """In a workflow: where a call of it goes that names no queue."""
+    return _queue(notes_of_this_run().get(_QUEUES, {}), activity)
 
 
 def _queue(routes: Mapping[str | None, str], name: str) -> str | None:

@@ -10,7 +10,7 @@ from temporalio.exceptions import ApplicationError
 
 from tenuto._base.durations import Duration, as_timedelta
 from tenuto._base.errors import TenutoError
-from tenuto._workflow.blocks import ActivityInput, Block, ends_the_workflow, no_blocks
+from tenuto._workflow.blocks import ActivityInput, Block, ends_the_workflow, no_blocks, open_blocks
 
 # Histories hold these names.
 FIND = "tenuto.same_worker.find.v1"
@@ -37,6 +37,10 @@ def same_worker(
     If that process is silent for `lost_after`, the block raises WorkerLostError.
     """
     return _SameWorker(task_queue, as_timedelta(lost_after, "lost_after"))
+
+
+def is_pinned() -> bool:
+    return any(isinstance(block, _SameWorker) for block in open_blocks.get())
 
 
 class _SameWorker(Block):

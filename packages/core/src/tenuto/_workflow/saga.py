@@ -8,7 +8,7 @@ from typing import Any, ParamSpec, Self, overload
 from temporalio import workflow
 
 from tenuto._base.failure_chains import failure_chain
-from tenuto._definitions.activities import Activity
+from tenuto._definitions.activities import BaseActivity
 from tenuto._sdk.declarations import declared_activity
 from tenuto._sdk.workflows import is_being_evicted
 from tenuto._workflow.blocks import ActivityInput, Block, ends_the_workflow, no_blocks
@@ -35,7 +35,7 @@ class Saga(Block):
 
     @overload
     def add_compensation(
-        self, undo: Activity[P, Any, Any], /, *args: P.args, **kwargs: P.kwargs
+        self, undo: BaseActivity[P, Any, Any], /, *args: P.args, **kwargs: P.kwargs
     ) -> None: ...
     @overload
     def add_compensation(
@@ -44,7 +44,7 @@ class Saga(Block):
     def add_compensation(self, undo: Any, /, *args: Any, **kwargs: Any) -> None:
         """Add it before its step, which may take effect and still fail."""
         name = getattr(undo, "__name__", repr(undo))
-        if isinstance(undo, Activity):
+        if isinstance(undo, BaseActivity):
             undo._signature.positions(args, kwargs)  # Fail now, not while undoing.
             undo = undo.execute
         elif not callable(undo):

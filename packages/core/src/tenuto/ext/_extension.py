@@ -6,6 +6,7 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from tenuto._app.application import Application
 from tenuto._app.framework import Framework
 from tenuto._base.errors import ConfigurationError
+from tenuto._offline.connection import OfflineConnection
 from tenuto._settings.sources import load_settings
 from tenuto._temporal.temporal import Temporal
 from tenuto._worker.embedded import Worker
@@ -25,10 +26,12 @@ class Extension(Temporal):
     ) -> None:
         spell = framework.spell_setting
         if callable(settings):
-            self._own = Application(lambda: load_settings(settings(), spell), framework)
+            self._own = Application(
+                lambda: load_settings(settings(), spell), framework, OfflineConnection
+            )
         else:
             loaded = load_settings(settings, spell)
-            self._own = Application(lambda: loaded, framework)
+            self._own = Application(lambda: loaded, framework, OfflineConnection)
         if framework.has_one_app:
             Temporal._of_the_project = self
 
@@ -64,8 +67,8 @@ def reload_settings(temporal: Extension) -> None:
 def worker_in_app(temporal: Temporal) -> AbstractAsyncContextManager[object]:
     """A worker for the app's lifespan. It waits for a server that is down, while the app serves.
 
-    It does nothing where a worker runs already: under the test kit, and in the `worker` command.
+    It does nothing under the test kit or `in_tests`, and in the `worker` command.
     """
     app = temporal._application
-    has_worker = app.is_worker_process or app.environment.is_test
-    return nullcontext() if has_worker else Worker(app, (), patient=True)
+    is_unwanted = app.is_worker_process or app.environment.is_test or app.is_offline
+    return nullcontext() if is_unwanted else Worker(app, (), patient=True)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal
 
+from temporalio.api.common.v1 import Payload
 from temporalio.client import ScheduleDescription
 
 from tenuto._base.problems import Problem
@@ -111,6 +112,10 @@ class Inspector:
     def outbox(self, limit: int) -> outbox.OutboxOverview:
         """The outbox's counts, and the first requests of each kind."""
         return outbox.overview(self._app, limit)
+
+    def unsent_input(self, workflow_id: str) -> list[Payload] | None:
+        """The encoded arguments of that workflow's start, if it is still in the outbox."""
+        return outbox.unsent_input(self._app, workflow_id)
 
     def retry_request(self, id: str) -> int:
         """As `outbox retry ID`. Returns how many requests will be sent again."""

@@ -24,7 +24,7 @@ from tenuto_django._tasks.results import result_of
     non_retryable=InvalidTask,
 )
 def run_task(enqueued: Enqueued) -> Outcome:
-    """A task that raises has failed, as in Django. It runs again only if its worker is lost."""
+    """A task that raises on its last attempt has failed. A lost worker is always made up for."""
     info = activity.info()
     id, workers = str(info.workflow_id), [temporal.client.sdk.identity] * info.attempt
     outcome = Outcome(TaskResultStatus.RUNNING, timezone.now(), None, workers)
@@ -35,6 +35,9 @@ def run_task(enqueued: Enqueued) -> Outcome:
     try:
         value = normalize_json(task.call(*context, *enqueued.args, **enqueued.kwargs))
     except BaseException as error:
+        if info.attempt < enqueued.max_attempts:
+            again = ApplicationError(str(error), type=type(error).__name__)
+            raise again.with_traceback(error.__traceback__) from None
         outcome = dataclasses.replace(
             outcome.with_error(error), status=TaskResultStatus.FAILED, finished_at=timezone.now()
         )

@@ -18,6 +18,7 @@ class Enqueued:
     run_after: datetime | None
     enqueued_at: datetime
     timeout: timedelta
+    max_attempts: int = 1
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,119 @@
+"""Jobs and flow control. The workers are processes of their own."""
+
+import asyncio
+import os
+import sys
+from contextlib import ExitStack, contextmanager
+from functools import partial
+
+import psutil
+from django.conf import settings
+from django.test import override_settings
+
+from benchmarks.app import jobs
+from benchmarks.measuring import atimed, interleave, new_id, show, show_ratio, timed
+from benchmarks.starts import sdk_start
+from scripts.processes import Process, free_port
+from tenuto_django import temporal
+
+
+@contextmanager
+def workers(count=1):
+    own = override_settings(TEMPORAL=settings.TEMPORAL | {"MODULES": [jobs.__name__]})
+    command, env = (sys.executable, "-m", "django", "runworker"), {"BENCH_MODULE": jobs.__name__}
+    with own, ExitStack() as stack:
+        started = [stack.enter_context(Process(*command, env=env)) for _ in range(count)]
+        yield [psutil.Process(each.wait_for("is ready").pid) for each in started]
+
+
+def enqueue():
+    with workers(0), asyncio.Runner() as runner:
+        contenders = {
+            "sdk": sdk_start(runner),
+            "blocking": lambda: timed(lambda: jobs.add_one.enqueue(1)),
+            "async": lambda: runner.run(atimed(jobs.add_one.aenqueue(1))),
+        }
+        found = interleave(contenders, rounds=7, repeats=150)
+    show_ratio("enqueue, against the SDK's start", found["blocking"], found["sdk"], "<= 1.1x")
+    show_ratio("aenqueue", found["async"], found["sdk"], "<= 1.1x")
+
+
+def processes():
+    def eight(activity):
+        return timed(lambda: [h.result() for h in [activity.enqueue(10**7) for _ in range(8)]])
+
+    def each_call(in_a_child):
+        run = partial(temporal.client.execute_workflow, jobs.Locally.run, 200, in_a_child)
+        return timed(lambda: run(id=new_id())) / 200
+
+    with workers():
+        cpu = interleave(
+            {
+                "threads": partial(eight, jobs.spin),
+                "children": partial(eight, jobs.spin_in_a_child),
+            },
+            rounds=5,
+        )
+        warm = interleave({name: partial(each_call, name) for name in (False, True)}, rounds=5)
+    show_ratio("eight CPU-bound jobs: times faster", cpu["threads"], cpu["children"], ">= 1.7x")
+    show_ratio("an attempt in a warm child, against a thread", warm[True], warm[False], "+10 ms")
+
+
+def many():
+    count, port = 10_000, free_port()
+    os.environ["BENCH_REDIS"] = f"redis://127.0.0.1:{port}"
+    from benchmarks.celery_app import add_one
+
+    def with_celery():
+        assert [each.get() for each in [add_one.delay(n) for n in range(count)]][-1] == count
+
+    def with_tenuto():
+        handle = jobs.add_one.enqueue_many(range(count), batch_size=500, concurrency=4)
+        assert handle.result(timeout=None)[-1] == count
+
+    celery = ("-m", "celery", "-A", "benchmarks.celery_app", "worker", "-c", 2, "-l", "warning")
+    with (
+        Process("redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "") as redis,
+        Process(sys.executable, *celery, env={"PYTHONPATH": os.environ["BENCH_PEERS"]}),
+        workers(2),
+    ):
+        redis.wait_for_port(port)
+        contenders = {"celery": with_celery, "tenuto": with_tenuto}
+        found = interleave(
+            {n: lambda run=run: count / timed(run) for n, run in contenders.items()}, rounds=3
+        )
+    what = "10,000 small jobs, against Celery's rate"
+    show_ratio(what, found["tenuto"], found["celery"], ">= 10x", unit=("a second", 1))
+
+
+def rate():
+    with workers(3):
+        times = sorted(jobs.limited.enqueue_many(range(420), concurrency=420).result(timeout=None))
+    for what, since in (("the first 30 s", times[0]), ("30 s after the first five", times[0] + 5)):
+        count = sum(since <= each < since + 30 for each in times)
+        show(f"10/s over three workers, in {what}", f"{count / 300:.2f}x", "within 10%")
+
+
+def semaphore():
+    with workers():
+        spans = [
+            each.result(timeout=None) for each in [jobs.one_second.enqueue() for _ in range(100)]
+        ]
+    busy = sum(end - began for began, end in spans)
+    whole = max(end for _, end in spans) - min(began for began, _ in spans)
+    show("one-second jobs keep a semaphore of five busy", f"{busy / whole / 5:.0%}", ">= 85%")
+
+
+def mapping():
+    def cost(count, batch_size):
+        with workers() as [worker]:
+            before = worker.memory_info().rss
+            run = partial(temporal.client.execute_workflow, jobs.Mapping.run, count, batch_size)
+            seconds = timed(lambda: run(id=new_id(), timeout=None))
+            return seconds / count, (worker.memory_info().rss - before) / count
+
+    for batch_size in (100, 1):
+        few, many = cost(10_000, batch_size), cost(100_000, batch_size)
+        what = f"map of 100,000 against 10,000, in batches of {batch_size}: time an item"
+        show_ratio(what, [many[0]], [few[0]], "<= 1x")
+        show_ratio("  memory an item", [many[1]], [few[1]], "<= 1x", unit=("KiB", 1 / 1024))

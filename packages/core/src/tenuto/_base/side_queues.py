@@ -1,0 +1,24 @@
+"""The queues that a worker serves beside each of the app's. Histories hold these names."""
+
+MARK = "@tenuto-"
+
+
+def jobs_queue(queue: str) -> str:
+    """For Tenuto's own workflows. Other services and older workers may poll the app's queue."""
+    return f"{apps_queue(queue)}{MARK}jobs"
+
+
+def rate_queue(queue: str, activity: str) -> str:
+    """The server limits the rate of a whole queue, so a limited activity has one to itself."""
+    return f"{queue}{MARK}rate-{activity}"
+
+
+def apps_queue(queue: str) -> str:
+    return queue.partition(MARK)[0]
+
+
+def in_words(queue: str) -> str:
+    own, _, rest = queue.partition(MARK)
+    if rest == "jobs":
+        return f"{own!r} for its jobs"
+    return f"{own!r} for {rest.removeprefix('rate-')}" if rest.startswith("rate-") else repr(queue)

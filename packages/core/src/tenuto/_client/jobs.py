@@ -1,0 +1,121 @@
+"""From an activity and its arguments to the start of a job."""
+
+import dataclasses
+import functools
+import uuid
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+from temporalio.api.common.v1 import Payload
+from temporalio.common import RawValue, WorkflowIDConflictPolicy
+
+from tenuto._app.application import Application
+from tenuto._base.errors import ConfigurationError, PayloadTooLargeError, UnknownNameError
+from tenuto._base.generics import Options
+from tenuto._base.side_queues import jobs_queue
+from tenuto._client.calls import Call, check_id
+from tenuto._definitions import jobs
+from tenuto._definitions import options as opt
+from tenuto._definitions.activities import BaseActivity
+from tenuto._definitions.arguments import Arguments
+from tenuto._definitions.headers import JobPlan, StoredOptions
+from tenuto._definitions.maps import rows_of
+from tenuto._payloads.fit import why_not
+
+AnyActivity: TypeAlias = BaseActivity[..., Any, Any]
+
+_USE_EXISTING = WorkflowIDConflictPolicy.USE_EXISTING
+# They pass through the job's history twice, and the server ends one that has 50 MB.
+_MOST_ITEM_BYTES = 20_000_000
+
+
+def job_start(
+    app: Application, activity: AnyActivity, args: Sequence[object], kwargs: Mapping[str, object]
+) -> Call:
+    plan, options = _planned(app, activity)
+    arguments = _checked(app, activity, activity._signature.positions(args, kwargs))
+    arguments.headers = plan.as_headers()
+    if plan.debounce is not None:
+        options |= {"start_signal": jobs.AGAIN, "start_signal_args": arguments}
+    options |= {"args": arguments, "result_type": activity._signature.returns}
+    return Call(jobs.job_type(activity._name), options)
+
+
+def many_start(
+    app: Application, activity: AnyActivity, iterables: Sequence[Iterable[object]], given: Options
+) -> tuple[Call, list[tuple[str, RawValue]]]:
+    """Also the arguments of the signals that bring the items for which its start has no room."""
+    plan, options = _planned(app, activity)
+    if plan.debounce is not None:
+        raise TypeError(f"{activity._name}: enqueue_many can't be debounced.")
+    rows, many = rows_of(activity, iterables, **given)
+    write = app.converter.payload_converter.to_payloads
+    items = [write(_checked(app, activity, row, index)) for index, row in enumerate(rows)]
+    first, *rest = [*map(jobs.pack_items, jobs.in_parts(items, 50_000, jobs.PART_BYTES))] or [
+        jobs.packed(())
+    ]
+    size = sum(map(Payload.ByteSize, [first, *rest]))
+    if size > _MOST_ITEM_BYTES:
+        raise PayloadTooLargeError("The list of items, compressed,", size, _MOST_ITEM_BYTES)
+    token = uuid.uuid4().hex
+    arguments = Arguments([RawValue(first)])
+    arguments.headers = dataclasses.replace(plan, many=many, parts_token=token).as_headers()
+    options |= {"args": arguments, "result_type": RawValue}
+    call = Call(jobs.job_type(activity._name), options)
+    return call, [(token, RawValue(part)) for part in rest]
+
+
+def _checked(
+    app: Application, activity: AnyActivity, args: Sequence[object], index: int | None = None
+) -> Arguments:
+    arguments, why = Arguments.of(args), functools.partial(why_not, data_converter=app.converter)
+    if error := arguments.first_misfit(activity._signature, why):
+        raise error if index is None else TypeError(f"Item {index} of {error}")
+    return arguments
+
+
+def _planned(app: Application, activity: AnyActivity) -> tuple[JobPlan, Options]:
+    if not isinstance(activity, BaseActivity):
+        raise TypeError(f"Only what @tenuto.activity has declared can be a job, not {activity!r}.")
+    name, registry = activity._name, app.registry
+    if (record := registry.jobs.get(name)) is None:
+        raise UnknownNameError(
+            f"Discovery missed {name}, so no worker would run it. "
+            f"Add {activity.__module__!r} to the modules setting."
+        )
+    options = activity._options(registry.activity_defaults)
+    if not opt.has_timeout(options):
+        raise ConfigurationError(opt.needs_timeout(name))
+    queue = options.get("task_queue") or registry.queue_of(record)
+    if record.behaviour.remote and not options.get("task_queue"):
+        raise ConfigurationError(f"{name} is remote, so it needs a task_queue.")
+    registry.route(name, queue)
+    id = f"{name}-{uuid.uuid4().hex}" if options.get("id") is None else options["id"]
+    check_id(id)
+    own = opt.sdk_options(options)
+    declared = opt.sdk_options(record.options)
+    semaphore = options.get("semaphore")
+    plan = JobPlan(
+        StoredOptions.of({key: value for key, value in own.items() if value != declared.get(key)}),
+        activity._rules(),
+        semaphore=(semaphore.key, semaphore.limit) if semaphore else None,
+        **_timing(name, options),
+    )
+    start = {
+        "id": id,
+        "task_queue": jobs_queue(queue if queue in app.queues else registry.home_queue),
+        "id_conflict_policy": _USE_EXISTING,
+    }
+    return plan, start | ({"priority": options["priority"]} if options.get("priority") else {})
+
+
+def _timing(name: str, options: Options) -> Options:
+    names = ("start_delay", "start_at", "debounce", "max_wait")
+    given = {each: options[each] for each in names if options.get(each) is not None}
+    if len(given.keys() - {"max_wait"}) > 1:
+        raise TypeError(f"{name}: give only one of start_delay, start_at and debounce.")
+    if "debounce" in given and options.get("id") is None:
+        raise TypeError(f"{name}: debounce needs an id, which says what calls belong together.")
+    if "max_wait" in given and "debounce" not in given:
+        raise TypeError(f"{name}: max_wait goes with debounce.")
+    return given

@@ -1,0 +1,71 @@
+"""A job read back from the request that started it, or from its history."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from temporalio.api.common.v1 import Header, Payload, Payloads
+from temporalio.api.history.v1 import HistoryEvent
+from temporalio.client import Client
+from temporalio.common import HeaderCodecBehavior, RawValue
+
+from tenuto._definitions import jobs
+from tenuto._definitions.headers import JobPlan
+from tenuto._definitions.records import ActivityRecord
+
+
+@dataclass
+class SentJob:
+    sdk: Client
+    args: list[Payload]
+    """For a job of many items, their packed parts."""
+    headers: dict[str, Payload]
+
+    @classmethod
+    async def read(cls, sdk: Client, input: Payloads, header: Header) -> Self:
+        values = list(header.fields.values())
+        if sdk.config()["header_codec_behavior"] != HeaderCodecBehavior.NO_CODEC:
+            values = await _decoded(sdk, values)
+        headers = dict(zip(header.fields, values, strict=True))
+        return cls(sdk, await _decoded(sdk, input.payloads), headers)
+
+    @classmethod
+    async def of_history(cls, sdk: Client, events: Sequence[HistoryEvent]) -> Self:
+        """With the last arguments that it was given."""
+        signals = [each.workflow_execution_signaled_event_attributes for each in events]
+        calls = [each for each in signals if each.signal_name == jobs.AGAIN]
+        last = calls[-1] if calls else events[0].workflow_execution_started_event_attributes
+        job = await cls.read(sdk, last.input, last.header)
+        for each in signals:
+            if each.signal_name == jobs.MORE_ITEMS:
+                await job.add_part(each.input)
+        return job
+
+    @property
+    def plan(self) -> JobPlan:
+        return JobPlan.read(self.headers)
+
+    @property
+    def items(self) -> list[jobs.Item]:
+        if (many := self.plan.many) is None:
+            return [self.args]
+        return [item for part in self.args for item in jobs.unpack_items(part, many.arity)]
+
+    async def add_part(self, signal_input: Payloads) -> None:
+        token, part = await self.sdk.data_converter.decode(signal_input.payloads, [str, RawValue])
+        if token == self.plan.parts_token:
+            self.args.append(part.payload)
+
+    def values(self, record: ActivityRecord | None) -> list[Any]:
+        """Its arguments, as they were passed."""
+        many, read = self.plan.many, self.sdk.data_converter.payload_converter.from_payloads
+        count = many.arity if many else len(self.args)
+        rows = [
+            read(item, record.signature.hints(count) if record else None) for item in self.items
+        ]
+        return [[row[index] for row in rows] for index in range(count)] if many else rows[0]
+
+
+async def _decoded(sdk: Client, payloads: Sequence[Payload]) -> list[Payload]:
+    values = await sdk.data_converter.decode(payloads, [RawValue] * len(payloads))
+    return [each.payload for each in values]

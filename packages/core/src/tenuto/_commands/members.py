@@ -1,0 +1,122 @@
+"""A worker under `--processes`: what it tells its supervisor, and when it retires."""
+
+import json
+import logging
+import os
+import re
+import signal
+import socket
+import time
+from argparse import ArgumentTypeError, Namespace
+from collections.abc import Callable
+from contextlib import suppress
+from threading import Thread
+from typing import NamedTuple, Self
+
+import psutil
+from pydantic import ByteSize, TypeAdapter
+
+from tenuto._worker.group import WorkerGroup
+
+logger = logging.getLogger("tenuto.worker")
+
+LINK = "TENUTO_SUPERVISOR_SOCKET"
+STOP, CANCEL = b"s", b"c"
+_TELL_EVERY = 0.1
+_WEIGH_EVERY = 1
+
+
+class Status(NamedTuple):
+    """One line of JSON."""
+
+    live: bool = True
+    ready: bool = False
+    is_retiring: bool = False
+    metrics_port: int | None = None
+
+
+def positive(text: str) -> int:
+    if not re.fullmatch(r"[0-9]+", text) or not int(text):
+        raise ArgumentTypeError(f"{text!r} is not a whole number, 1 or more")
+    return int(text)
+
+
+def size(text: str) -> int:
+    with suppress(ValueError):
+        if (
+            count := TypeAdapter(ByteSize).validate_python(re.sub(r"(?i)(?<=i)$", "B", text))
+        ) >= 10**6:
+            return int(count)
+    raise ArgumentTypeError(f"{text!r} is not a size of 1MB or more, such as 512MB or 2GiB")
+
+
+class Member:
+    def __init__(self, link: socket.socket, arguments: Namespace) -> None:
+        self._link = link
+        self._most_attempts: int | None = arguments.max_activities
+        self._most_bytes: int | None = arguments.max_memory
+        self._weighed_at = 0.0
+        self._is_retiring = False
+        self.metrics_port: int | None = None
+
+    @classmethod
+    def of_this_process(cls, arguments: Namespace) -> Self | None:
+        if (number := os.environ.pop(LINK, None)) is None:
+            return None
+        os.set_inheritable(int(number), False)
+        return cls(socket.socket(fileno=int(number)), arguments)
+
+    def serve(
+        self,
+        group: WorkerGroup,
+        *,
+        stop: Callable[[], None],
+        cancel: Callable[[], None],
+        retire: Callable[[], None],
+    ) -> None:
+        """On threads, which go on while an activity blocks the loop."""
+
+        def listen() -> None:
+            with suppress(OSError):
+                while order := self._link.recv(1):
+                    {STOP: stop, CANCEL: cancel}[order]()
+            os.kill(os.getpid(), signal.SIGKILL)  # As its supervisor has been.
+
+        def tell() -> None:
+            with suppress(OSError):
+                while True:
+                    if not self._is_retiring and (why := self._limit_passed(group)):
+                        logger.info(
+                            "Process %d %s. It finishes its work, and is replaced.",
+                            os.getpid(),
+                            why,
+                        )
+                        self._is_retiring = True
+                        retire()
+                    status = Status(*group.health, self._is_retiring, self.metrics_port)
+                    self._link.sendall(json.dumps(status).encode() + b"\n")
+                    time.sleep(_TELL_EVERY)
+
+        for work in (listen, tell):
+            Thread(target=work, name="tenuto-member", daemon=True).start()
+
+    def _limit_passed(self, group: WorkerGroup) -> str | None:
+        begun = group.attempts_begun
+        if self._most_attempts and begun >= self._most_attempts:
+            return f"has taken {begun:,} attempts"
+        # One that is too large before it has worked would be replaced for ever.
+        if self._most_bytes and begun and time.monotonic() - self._weighed_at > _WEIGH_EVERY:
+            self._weighed_at = time.monotonic()
+            if (used := _memory()) > self._most_bytes:
+                return f"uses {ByteSize(used).human_readable()}"
+        return None
+
+
+def _memory() -> int:
+    """Its own, and what its children don't share with it."""
+    own = psutil.Process()
+    used = own.memory_info().rss
+    for child in own.children(recursive=True):
+        with suppress(psutil.Error):
+            used += child.memory_full_info().uss
+    return int(used)

@@ -1,0 +1,78 @@
+"""What `map` and `enqueue_many` share: their options, their items, and the items' outcomes."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, TypedDict
+
+from temporalio.api.common.v1 import Payload
+from temporalio.api.failure.v1 import Failure
+from temporalio.converter import DefaultFailureConverter, PayloadConverter
+
+from tenuto._base.errors import suggest
+from tenuto._base.generics import Hint
+from tenuto._definitions.activities import BaseActivity
+from tenuto._definitions.headers import Many
+
+_FAILED = b"binary/tenuto-failure-v1"
+_failures = DefaultFailureConverter()
+
+
+class MapOptions(TypedDict, total=False):
+    concurrency: int
+    batch_size: int
+
+
+def rows_of(
+    activity: BaseActivity[..., Any, Any], iterables: Sequence[Iterable[object]], **options: Any
+) -> tuple[list[tuple[object, ...]], Many]:
+    """The arguments of each call, and the checked options."""
+    name = activity._name
+    given = {"concurrency": 20, "batch_size": 1, "return_exceptions": False}
+    for option in options.keys() - given.keys():
+        raise TypeError(f"{name}: unknown option {option!r}. {suggest(option, given)}")
+    options = given | options
+    for option in MapOptions.__annotations__:
+        if type(options[option]) is not int or options[option] < 1:
+            raise ValueError(f"{name}: {option} must be a whole number, 1 or more.")
+    if options["batch_size"] > 1 and (activity._behaviour.has_rate or activity._behaviour.remote):
+        why = "is remote" if activity._behaviour.remote else "has a rate limit, which counts tasks"
+        raise ValueError(f"{name} {why}, so its items can't run in batches.")
+    if activity._option("activity_id"):
+        raise TypeError(f"{name}: its items can't share one activity_id.")
+    columns = columns_of(activity, iterables)
+    activity._signature.positions(*activity._signature.split(columns))
+    return list(zip(*columns, strict=True)), Many(len(columns[0]), len(columns), **options)
+
+
+def columns_of(
+    activity: BaseActivity[..., Any, Any], iterables: Sequence[Iterable[object]]
+) -> list[list[object]]:
+    name = activity._name
+    if not iterables or any(
+        isinstance(each, str | bytes) or not isinstance(each, Iterable) for each in iterables
+    ):
+        raise TypeError(f"{name}: pass a list of items for each of its parameters.")
+    columns = [list(each) for each in iterables]
+    if len({len(each) for each in columns}) > 1:
+        lengths = " and ".join(f"{len(each):,}" for each in columns)
+        raise ValueError(f"{name}: the lists of its arguments have {lengths} items.")
+    return columns
+
+
+def failed(error: BaseException, activity: str, index: int, converter: PayloadConverter) -> Payload:
+    """The outcome of an item that has failed for good: an ActivityError that names it."""
+    failure = Failure(message=f"Item {index} of {activity} has failed")
+    failure.activity_failure_info.activity_type.name = activity
+    failure.activity_failure_info.activity_id = f"item {index}"
+    _failures.to_failure(error, converter, failure.cause)
+    return Payload(metadata={"encoding": _FAILED}, data=failure.SerializeToString())
+
+
+def is_failure(outcome: Payload) -> bool:
+    return outcome.metadata.get("encoding") == _FAILED
+
+
+def value_of(outcome: Payload, hint: Hint, converter: PayloadConverter) -> object:
+    """An item's result, or its exception."""
+    if is_failure(outcome):
+        return _failures.from_failure(Failure.FromString(outcome.data), converter)
+    return converter.from_payloads([outcome], [hint] if hint else None)[0]

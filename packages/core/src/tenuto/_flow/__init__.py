@@ -1,0 +1,1 @@
+"""Flow control inside workflows: semaphores, and one activity over many items."""

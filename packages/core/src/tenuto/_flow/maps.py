@@ -1,0 +1,147 @@
+"""`activity.map`. Histories hold what this does, so change it only behind `workflow.patched`.
+
+A few hundred tasks run in the calling workflow. More would fill its history, so they run in child
+workflows, one after another, which send their results back as signals.
+"""
+
+import asyncio
+import dataclasses
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from temporalio import workflow
+from temporalio.api.common.v1 import Payload
+from temporalio.common import RawValue
+from temporalio.exceptions import ChildWorkflowError
+
+from tenuto._base.errors import TenutoError
+from tenuto._base.generics import Options
+from tenuto._base.side_queues import jobs_queue
+from tenuto._definitions import jobs
+from tenuto._definitions.activities import BaseActivity
+from tenuto._definitions.arguments import Arguments
+from tenuto._definitions.headers import Items, StoredOptions
+from tenuto._definitions.maps import is_failure, rows_of, value_of
+from tenuto._flow.tasks import Take, run_tasks
+from tenuto._payloads.fit import why_unreadable
+from tenuto._sdk.workflows import fail_task, notes_of_this_run
+from tenuto._workflow.live import Live, Progress
+from tenuto._workflow.pinning import is_pinned
+
+PART = "tenuto.map.v1"
+_OUTCOMES = "tenuto.map.outcomes.v1"
+_MOST_OWN_TASKS = 500
+_MOST_TASKS_OF_A_CHILD = 1000
+_MOST_REPORTS = 400
+
+
+async def run_map(
+    activity: BaseActivity[..., Any, Any], iterables: Sequence[Iterable[object]], options: Options
+) -> list[object]:
+    if not workflow.in_workflow():
+        raise TenutoError(f"Only a workflow can map. Use {activity.__name__}.enqueue_many(...).")
+    rows, many = rows_of(activity, iterables, **options)
+    signature, converter = activity._signature, workflow.payload_converter()
+    values: list[object] = [None] * many.count
+
+    def written() -> Iterator[jobs.Item]:
+        for index, row in enumerate(map(Arguments.of, rows)):
+            is_new = not workflow.unsafe.is_replaying()
+            if is_new and (error := row.first_misfit(signature, why_unreadable)):
+                fail_task(TypeError(f"Item {index} of {error}"))
+            yield converter.to_payloads(row)
+
+    def take(index: int, outcome: Payload) -> None:
+        values[index] = value_of(outcome, signature.returns, converter)
+
+    label = str(next(notes_of_this_run().setdefault("maps", itertools.count(1))))
+    stored = StoredOptions.of(activity._call(Arguments()))
+    items = Items(activity._name, stored, activity._rules(), many, label)
+    # Writing more at once could take longer than the SDK lets a workflow run without a pause.
+    await run_items(items, written(), take, items_at_a_time=2500)
+    return values
+
+
+async def run_items(
+    items: Items, source: Iterable[jobs.Item], take: Take, *, items_at_a_time: int
+) -> None:
+    """Gives each outcome to `take`. Raises the first failure, unless exceptions are returned."""
+    many, live, done = items.many, Live.of_this_run(), itertools.count(1)
+    failures: list[Payload] = []
+
+    def note(index: int, outcome: Payload) -> None:
+        if is_failure(outcome) and not many.return_exceptions:
+            failures.append(outcome)
+        else:
+            take(index, outcome)
+            live.progress = Progress(next(done), many.count, items.activity)
+
+    live.progress = Progress(0, many.count, items.activity)
+    is_small = many.count <= _MOST_OWN_TASKS * many.batch_size or is_pinned()
+    most = min(items_at_a_time, _MOST_TASKS_OF_A_CHILD * many.batch_size)
+    for part in jobs.in_parts(source, most, jobs.PART_BYTES):
+        await (run_tasks if is_small else _run_in_a_child)(items, part, note)
+        if failures:
+            error = value_of(failures[0], None, workflow.payload_converter())
+            assert isinstance(error, BaseException)
+            raise error
+        items = dataclasses.replace(items, first=items.first + len(part))
+
+
+async def _run_in_a_child(items: Items, part: Sequence[jobs.Item], take: Take) -> None:
+    def receive(indexes: list[int], outcomes: RawValue) -> None:
+        for index, outcome in zip(indexes, jobs.unpacked(outcomes.payload), strict=True):
+            take(index, outcome)
+
+    info, args = workflow.info(), Arguments([RawValue(jobs.pack_items(part))])
+    args.headers = items.as_headers()
+    workflow.set_signal_handler(f"{_OUTCOMES}:{items.label}", receive)
+    try:
+        await workflow.execute_child_workflow(
+            PART,
+            args=args.announce(PART),
+            id=f"{info.workflow_id[:200]}/map-{info.run_id}-{items.label}-{items.first}",
+            task_queue=jobs_queue(info.task_queue),
+            static_summary=f"{items.activity}, from item {items.first:,}",
+        )
+    except ChildWorkflowError:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise asyncio.CancelledError from None
+        raise
+
+
+@workflow.defn(name=PART, sandboxed=False)
+class MapPart:
+    def __init__(self) -> None:
+        self._items = Items.read(workflow.info().headers)
+        self._unreported: dict[int, Payload] = {}
+
+    @workflow.run
+    async def run(self, part: RawValue) -> None:
+        items = jobs.unpack_items(part.payload, self._items.many.arity)
+        enough = self._items.many.count // _MOST_REPORTS + 1
+        running = asyncio.create_task(run_tasks(self._items, items, self._unreported.__setitem__))
+        try:
+            while not running.done() or self._unreported:
+                await workflow.wait_condition(
+                    lambda: running.done() or len(self._unreported) >= enough
+                )
+                await self._report()
+        except asyncio.CancelledError:
+            running.cancel()
+            await workflow.wait_condition(running.done)
+            raise
+        running.result()
+
+    async def _report(self) -> None:
+        parent = workflow.info().parent
+        assert parent
+        caller = workflow.get_external_workflow_handle(parent.workflow_id, run_id=parent.run_id)
+        unreported = ([each] for each in self._unreported.values())
+        outcomes = next(jobs.in_parts(unreported, 10_000, jobs.PART_BYTES), [])
+        if indexes := list(itertools.islice(self._unreported, len(outcomes))):
+            for index in indexes:
+                del self._unreported[index]
+            name = f"{_OUTCOMES}:{self._items.label}"
+            await caller.signal(name, args=[indexes, RawValue(jobs.pack_items(outcomes))])

@@ -1,0 +1,101 @@
+"""Running some of a map's items as activities, a few at a time. Histories hold what this does."""
+
+import asyncio
+import dataclasses
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from typing import TypeAlias
+
+from temporalio import workflow
+from temporalio.api.common.v1 import Payload
+from temporalio.common import RawValue, RetryPolicy
+from temporalio.exceptions import ActivityError, CancelledError
+
+from tenuto._base.generics import Options
+from tenuto._definitions import jobs
+from tenuto._definitions.arguments import Arguments
+from tenuto._definitions.headers import Items
+from tenuto._definitions.maps import failed, is_failure
+from tenuto._definitions.options import AUTO_HEARTBEAT_TIMEOUT
+from tenuto._workflow.outbound import queue_for
+
+Take: TypeAlias = Callable[[int, Payload], None]
+"""Is given an item's index and its outcome."""
+
+_MOST_AT_ONCE = 1000
+_BATCH_BYTES = 100_000
+
+
+async def run_tasks(items: Items, part: Sequence[jobs.Item], take: Take) -> None:
+    """Unless exceptions are returned, it ends with the first outcome that is a failure."""
+    many = items.many
+    batches = jobs.in_parts(part, many.batch_size, _BATCH_BYTES)
+    first, has_failed, is_over = items.first, False, False
+
+    async def work() -> None:
+        nonlocal first, has_failed
+        for batch in batches:  # The workers share it.
+            index, first = first, first + len(batch)
+            while batch and not (has_failed or is_over):
+                outcomes = await _run(dataclasses.replace(items, first=index), batch)
+                for number, outcome in enumerate(outcomes, index):
+                    take(number, outcome)
+                    has_failed |= is_failure(outcome) and not many.return_exceptions
+                index, batch = index + len(outcomes), batch[len(outcomes) :]
+            if has_failed or is_over:
+                return
+
+    count = min(many.concurrency, _MOST_AT_ONCE, len(part))
+    running = [asyncio.create_task(work()) for _ in range(count)]
+    ended: list[asyncio.Task[None]] = []
+
+    def note_end(task: asyncio.Task[None]) -> None:
+        nonlocal has_failed
+        ended.append(task)
+        has_failed |= not task.cancelled() and task.exception() is not None
+
+    for task in running:
+        task.add_done_callback(note_end)
+    try:
+        await workflow.wait_condition(lambda: has_failed or len(ended) == count)
+        for task in ended:
+            task.result()
+    finally:
+        is_over = True
+        for task in running:
+            task.cancel()
+
+
+async def _run(items: Items, batch: Sequence[jobs.Item]) -> list[Payload]:
+    """The outcomes of the first of them, or of all."""
+    options = items.options.given()
+    if items.many.batch_size > 1:
+        name, args = jobs.BATCH, Arguments([RawValue(jobs.pack_items(batch))])
+        args.headers, options = items.as_headers(), _for_a_batch(items, options, len(batch))
+    else:
+        name, args = items.activity, Arguments(map(RawValue, batch[0]))
+        args.headers = items.rules.as_headers()
+    args.is_checked = True
+    try:
+        result = await workflow.execute_activity(
+            name, args=args.announce(name), result_type=RawValue, **options
+        )
+    except ActivityError as error:
+        if isinstance(error.cause, CancelledError):
+            raise asyncio.CancelledError from None
+        converter = workflow.payload_converter()
+        return [failed(error.cause or error, items.activity, items.first, converter)]
+    return jobs.unpacked(result.payload) if name == jobs.BATCH else [result.payload]
+
+
+def _for_a_batch(items: Items, options: Options, count: int) -> Options:
+    """The batch counts the attempts and the time of each item itself."""
+    for_each = options.get("start_to_close_timeout") or options["schedule_to_close_timeout"]
+    return options | {
+        "task_queue": options.get("task_queue") or queue_for(items.activity),
+        "start_to_close_timeout": min(count * (for_each + timedelta(seconds=5)), timedelta(3650)),
+        "schedule_to_close_timeout": None,
+        "heartbeat_timeout": AUTO_HEARTBEAT_TIMEOUT,
+        "retry_policy": RetryPolicy(maximum_interval=timedelta(seconds=10)),
+        "summary": f"{items.activity}, from item {items.first:,}",
+    }

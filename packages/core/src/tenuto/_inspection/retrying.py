@@ -1,0 +1,98 @@
+"""Running a job again, with the arguments, options and context that it had."""
+
+import uuid
+
+from temporalio.api.enums.v1 import ActivityIdReusePolicy
+from temporalio.api.workflowservice.v1 import (
+    DescribeActivityExecutionResponse,
+    StartActivityExecutionRequest,
+)
+from temporalio.client import ActivityExecutionStatus, Client, WorkflowExecutionDescription
+from temporalio.common import Priority, RawValue, WorkflowIDReusePolicy
+
+from tenuto._base.errors import TenutoError
+from tenuto._client.sent_jobs import SentJob
+from tenuto._context.values import fixed_context, from_headers
+from tenuto._definitions import jobs
+from tenuto._definitions.arguments import Arguments
+from tenuto._definitions.headers import JobPlan
+from tenuto._inspection import standalone
+from tenuto._inspection.reports import status_in_words
+from tenuto._transport.rpc_errors import unless_gone
+
+RETRIED = ("failed", "timed out", "terminated", "canceled")
+_KEPT = (
+    "activity_id",
+    "activity_type",
+    "schedule_to_close_timeout",
+    "schedule_to_start_timeout",
+    "start_to_close_timeout",
+    "heartbeat_timeout",
+    "retry_policy",
+    "search_attributes",
+    "header",
+    "user_metadata",
+    "priority",
+)
+
+
+async def why_not(sdk: Client, id: str) -> str | None:
+    """Why the latest run of that id can't be retried, if it can't."""
+    if run := await unless_gone(sdk.get_workflow_handle(id).describe()):
+        if not jobs.activity_of(run.workflow_type):
+            return f"{id!r} is a {run.workflow_type} workflow, and only a job can be retried."
+        status = status_in_words(run.status)
+    elif found := await standalone.find(sdk, id):
+        status = status_in_words(ActivityExecutionStatus(found.info.status))
+    else:
+        return f"No job has the id {id!r}."
+    return None if status in RETRIED else f"The job {id!r} has not failed: it is {status}."
+
+
+async def retry(sdk: Client, id: str) -> None:
+    """Under the same id, so the server refuses it if another has retried it meanwhile."""
+    if reason := await why_not(sdk, id):
+        raise TenutoError(reason)
+    if found := await unless_gone(sdk.get_workflow_handle(id).describe()):
+        await _retry_a_job(sdk, found)
+    elif activity := await standalone.find(sdk, id):
+        await _retry_an_activity(sdk, activity)
+
+
+async def _retry_a_job(sdk: Client, run: WorkflowExecutionDescription) -> None:
+    history = await sdk.get_workflow_handle(run.id, run_id=run.run_id).fetch_history()
+    job = await SentJob.of_history(sdk, history.events)
+    old = job.plan
+    if old.many and len(job.items) < old.many.count:
+        raise TenutoError(f"The job {run.id!r} never got all of its items, so enqueue them again.")
+    plan = JobPlan(
+        old.options, old.rules, semaphore=old.semaphore, many=old.many, parts_token=old.parts_token
+    )
+    first, more = (job.args[:1], job.args[1:]) if plan.many else (job.args, [])
+    args = Arguments(map(RawValue, first))
+    args.headers = plan.as_headers()
+    priority = run.raw_info.priority
+    with fixed_context(from_headers(job.headers)):
+        handle = await sdk.start_workflow(
+            run.workflow_type,
+            args=args,
+            id=run.id,
+            task_queue=run.task_queue,
+            id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY,
+            priority=Priority(priority.priority_key or None, priority.fairness_key or None),
+        )
+    for part in more:
+        await handle.signal(jobs.MORE_ITEMS, args=[plan.parts_token, RawValue(part)])
+
+
+async def _retry_an_activity(sdk: Client, found: DescribeActivityExecutionResponse) -> None:
+    request = StartActivityExecutionRequest(
+        namespace=sdk.namespace,
+        identity=sdk.identity,
+        request_id=str(uuid.uuid4()),
+        input=found.input,
+        id_reuse_policy=ActivityIdReusePolicy.ACTIVITY_ID_REUSE_POLICY_ALLOW_DUPLICATE_FAILED_ONLY,
+        **{field.name: value for field, value in found.info.ListFields() if field.name in _KEPT},
+    )
+    request.task_queue.name = found.info.task_queue
+    await sdk.workflow_service.start_activity_execution(request, retry=True)

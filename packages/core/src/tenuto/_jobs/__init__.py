@@ -1,0 +1,1 @@
+"""The workflow around one activity that makes it a job."""

@@ -1,0 +1,168 @@
+"""Histories hold what this does, so change it only behind `workflow.patched`."""
+
+import asyncio
+import dataclasses
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
+from datetime import datetime, timedelta
+from typing import ClassVar, NoReturn
+
+from temporalio import workflow
+from temporalio.api.common.v1 import Payload
+from temporalio.common import RawValue
+from temporalio.exceptions import ApplicationError, FailureError
+
+from tenuto._base.generics import Options
+from tenuto._context.values import fixed_context, from_headers
+from tenuto._definitions import jobs
+from tenuto._definitions.arguments import Arguments
+from tenuto._definitions.headers import Items, JobPlan, Many, StoredOptions
+from tenuto._definitions.maps import is_failure, value_of
+from tenuto._definitions.options import sdk_options
+from tenuto._definitions.records import ActivityRecord
+from tenuto._definitions.registry import Registry
+from tenuto._flow.lines import Line
+from tenuto._flow.maps import MapPart, run_items
+from tenuto._flow.semaphores import Semaphore
+from tenuto._sdk.declarations import redeclare_workflow
+from tenuto._workflow.outbound import signal_headers
+
+_PATIENCE_FOR_ITEMS = timedelta(hours=1)
+_LONG_HISTORY = 2000
+
+
+@workflow.defn(sandboxed=False)
+class Job:
+    record: ClassVar[ActivityRecord]
+
+    @workflow.init
+    def __init__(self, *args: RawValue) -> None:
+        self._args = args
+        self._headers = workflow.info().headers
+        self._plan = JobPlan.read(self._headers)
+        self._calls = self._plan.calls
+        """The times of the first and the last debounced call that no run has served."""
+        self._parts = list(args)
+        self._outcomes: list[Payload] = []
+
+    @workflow.run
+    async def run(self, *args: RawValue) -> RawValue:
+        await self._wait_for_its_time()
+        plan = self._plan
+        try:
+            async with Semaphore(*plan.semaphore) if plan.semaphore else nullcontext():
+                await self._wait_for_quiet()  # A call may have come while it was in line.
+                plan, self._calls = self._plan, None
+                with fixed_context(from_headers(self._headers)):
+                    result = await (self._run_many(plan.many) if plan.many else self._run_one())
+        except FailureError:
+            self._run_again_if_called()
+            raise
+        self._run_again_if_called()
+        return result
+
+    @workflow.signal(name=jobs.AGAIN)
+    def again(self, *args: RawValue) -> None:
+        self._args, self._headers, now = args, signal_headers.get(), workflow.now()
+        self._plan = JobPlan.read(self._headers)
+        self._calls = (self._calls[0] if self._calls else now, now)
+
+    @workflow.signal(name=jobs.MORE_ITEMS)
+    def more_items(self, token: str, part: RawValue) -> None:
+        if token == self._plan.parts_token:  # Any other is of a call that found this job running.
+            self._parts.append(part)
+
+    @workflow.query(name=jobs.RESULTS)
+    def results(self, first: int) -> RawValue:
+        rest = ([each] for each in self._outcomes[first:])
+        return RawValue(jobs.pack_items(next(jobs.in_parts(rest, 50_000, jobs.PART_BYTES), ())))
+
+    async def _wait_for_its_time(self) -> None:
+        began = workflow.info().workflow_start_time
+        due = self._plan.start_at or began + (self._plan.start_delay or timedelta(0))
+        if self._plan.start_delay or (self._plan.start_at and due > workflow.now()):
+            await workflow.sleep(self._plan.start_delay or due - workflow.now())
+        await self._wait_for_quiet()
+
+    async def _wait_for_quiet(self) -> None:
+        while self._calls and (left := self._due(*self._calls) - workflow.now()) > timedelta(0):
+            with suppress(TimeoutError):
+                await workflow.wait_condition(_has_a_long_history, timeout=left)
+                self._continue()
+
+    def _due(self, first: datetime, last: datetime) -> datetime:
+        quiet, most = last + (self._plan.debounce or timedelta(0)), self._plan.max_wait
+        return quiet if most is None else min(quiet, first + most)
+
+    def _run_again_if_called(self) -> None:
+        task = asyncio.current_task()
+        if self._calls and not (task and task.cancelling()):
+            self._continue()
+
+    def _continue(self) -> NoReturn:
+        args = Arguments(self._args)
+        args.headers = dataclasses.replace(self._plan, calls=self._calls).as_headers()
+        with fixed_context(from_headers(self._headers)):
+            workflow.continue_as_new(args=args.announce(workflow.info().workflow_type))
+
+    @property
+    def _options(self) -> Options:
+        declared = StoredOptions.of(sdk_options(self.record.options))
+        return declared.given() | self._plan.options.given()
+
+    async def _run_one(self) -> RawValue:
+        args = Arguments(self._args)
+        args.headers, args.is_checked = self._plan.rules.as_headers(), True
+        name = str(self.record.name)
+        result: RawValue = await workflow.execute_activity(
+            name, args=args.announce(name), result_type=RawValue, **self._options
+        )
+        return result
+
+    async def _run_many(self, many: Many) -> RawValue:
+        name, converter = str(self.record.name), workflow.payload_converter()
+        values: list[object] = [None] * many.count
+        self._outcomes = [Payload()] * many.count
+
+        def take(index: int, outcome: Payload) -> None:
+            self._outcomes[index] = outcome
+            values[index] = value_of(outcome, self.record.signature.returns, converter)
+
+        items = Items(name, StoredOptions.of(self._options), self._plan.rules, many, "job")
+        await run_items(items, await self._all_items(many), take, items_at_a_time=50_000)
+        # A size is only estimated, since writing too many at once would block the worker.
+        size = sum(len(outcome.data) + 5 for outcome in self._outcomes)
+        failures = sum(map(is_failure, self._outcomes))
+        if not failures and size < jobs.PART_BYTES:
+            return RawValue(converter.to_payloads([values])[0])
+        return RawValue(jobs.paged(many.count, failures))
+
+    async def _all_items(self, many: Many) -> Sequence[jobs.Item]:
+        items: list[jobs.Item] = []
+        while len(items) < many.count:
+            try:
+                if not self._parts:
+                    await workflow.wait_condition(
+                        lambda: bool(self._parts), timeout=_PATIENCE_FOR_ITEMS
+                    )
+            except TimeoutError:
+                raise ApplicationError(
+                    f"Its caller sent only {len(items):,} of {many.count:,} items, so none has run."
+                ) from None
+            items += jobs.unpack_items(self._parts.pop(0).payload, many.arity)
+        return items
+
+
+def _has_a_long_history() -> bool:
+    return workflow.info().get_current_history_length() > _LONG_HISTORY
+
+
+def own_workflows(registry: Registry) -> list[type]:
+    return [Line, MapPart, *map(_job_class, registry.jobs.values())]
+
+
+def _job_class(record: ActivityRecord) -> type:
+    """The workflow whose type names that activity."""
+    cls = type(Job.__name__, (Job,), {"record": record, "__module__": __name__})
+    redeclare_workflow(cls, Job, jobs.job_type(str(record.name)), raw_signal=jobs.AGAIN)
+    return cls

@@ -1,0 +1,123 @@
+"""A connection that records what is started, and reaches no server."""
+
+import asyncio
+import functools
+import uuid
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from temporalio.api.failure.v1 import Failure
+from temporalio.api.namespace.v1 import NamespaceInfo
+from temporalio.api.workflowservice import v1 as api
+from temporalio.common import RawValue
+
+from tenuto._app.application import Application
+from tenuto._base.errors import ConfigurationError
+from tenuto._base.loops import apart
+from tenuto._client.bridge import afterwards
+from tenuto._client.sent_jobs import SentJob
+from tenuto._definitions import jobs
+from tenuto._definitions.maps import is_failure
+from tenuto._offline.inline import run_inline
+from tenuto._offline.record import Entry, of_this_test
+from tenuto._outbox.requests import KINDS, target_of
+from tenuto._payloads.limits import DEFAULT_LIMIT, check_size
+from tenuto._sdk.service import Rpc
+from tenuto._transport.offline import Offline
+
+_TAKEN = {kind.rpc for kind in KINDS.values()} | {"terminate_workflow_execution"}
+
+
+class OfflineConnection(Offline):
+    def __init__(self, app: Application) -> None:
+        super().__init__(app.settings, app.endpoint, app.converter)
+        self._app = app
+
+    async def call(self, rpc: Rpc) -> Any:
+        request: Any = rpc.request
+        if rpc.name == "get_workflow_execution_history" and request.wait_new_event:
+            return await self._result(self._finished(request.execution.workflow_id))
+        if rpc.name == "query_workflow" and request.query.query_type == jobs.RESULTS:
+            page = RawValue(
+                jobs.packed(self._finished(request.execution.workflow_id).outcomes or ())
+            )
+            return api.QueryWorkflowResponse(
+                query_result=await self._converter.encode_wrapper([page])
+            )
+        if rpc.name not in _TAKEN:
+            self._refuse("answer this call")
+        check_size(request, DEFAULT_LIMIT, "A payload of this call")
+        take = functools.partial(self.take, request)
+        # An inline job must begin where the ORM keeps the test's connection, which is off the loop.
+        if (later := afterwards.get()) is not None:
+            later.append(take)
+        else:
+            await self._where_the_orm_runs(take)
+        response: Any = rpc.response_type()
+        if hasattr(response, "run_id"):
+            response.run_id, response.started = str(uuid.uuid4()), True
+        return response
+
+    async def _where_the_orm_runs(self, work: Callable[[], None]) -> None:
+        databases = self._app.databases
+        await (databases.call_blocking(work) if databases else asyncio.to_thread(work))
+
+    def take(self, request: Any) -> None:
+        id, entries = target_of(request), of_this_test()
+        waiting = next((each for each in entries if each.id == id and each.outcomes is None), None)
+        name = hasattr(request, "workflow_type") and jobs.activity_of(request.workflow_type.name)
+        if not (hasattr(request, "workflow_type") or hasattr(request, "activity_type")):
+            if waiting and waiting.job and getattr(request, "signal_name", "") == jobs.MORE_ITEMS:
+                apart(waiting.job.add_part(request.input))
+                self._run_if_whole(waiting)
+        elif waiting and (name or hasattr(request, "signal_name")):
+            if name and hasattr(request, "signal_name"):  # Debounced, so the last arguments count.
+                waiting.request = request
+        else:
+            entries.append(entry := Entry(self._app, id, request))
+            if name and self._settings.in_tests == "inline":
+                entry.job = apart(SentJob.read(self.client, request.input, request.header))
+                self._run_if_whole(entry)
+
+    def _run_if_whole(self, entry: Entry) -> None:
+        assert entry.job
+        if (many := entry.job.plan.many) is None or len(entry.job.items) == many.count:
+            name = str(jobs.activity_of(entry.request.workflow_type.name))
+            entry.outcomes = run_inline(self._app, name, entry.id, entry.job)
+
+    def _finished(self, id: str) -> Entry:
+        ended = [each for each in of_this_test() if each.id == id and each.outcomes is not None]
+        if not ended:
+            self._refuse(f"run {id!r}, and it has no result")
+        return ended[-1]
+
+    async def _result(self, entry: Entry) -> api.GetWorkflowExecutionHistoryResponse:
+        """The last event of the history that its job would have had."""
+        assert entry.job
+        response, outcomes, many = (
+            api.GetWorkflowExecutionHistoryResponse(),
+            entry.outcomes or [],
+            entry.job.plan.many,
+        )
+        event = response.history.events.add()
+        if outcomes and is_failure(outcomes[-1]) and not (many and many.return_exceptions):
+            failure = Failure.FromString(outcomes[-1].data)
+            failure.message = failure.message if many else "Activity task failed"
+            event.workflow_execution_failed_event_attributes.failure.CopyFrom(failure)
+        else:
+            result = jobs.paged(many.count, sum(map(is_failure, outcomes))) if many else outcomes[0]
+            encoded = await self._converter.encode_wrapper([RawValue(result)])
+            event.workflow_execution_completed_event_attributes.result.CopyFrom(encoded)
+        return response
+
+    async def namespace_info(self, *, refresh: bool = False) -> NamespaceInfo:
+        return NamespaceInfo()
+
+    async def live(self) -> NoReturn:
+        self._refuse("be reached")
+
+    def _refuse(self, what: str) -> NoReturn:
+        raise ConfigurationError(
+            f"{self._app.framework.spell_setting('in_tests')} is {self._settings.in_tests!r}, so "
+            f"no server can {what}. Give this test the kit's temporal_env."
+        )

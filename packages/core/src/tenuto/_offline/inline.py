@@ -1,0 +1,80 @@
+"""`in_tests="inline"`: a job's attempts, on the spot."""
+
+import dataclasses
+import itertools
+import uuid
+from contextlib import ExitStack
+
+from temporalio.api.common.v1 import Payload
+from temporalio.testing import ActivityEnvironment
+
+from tenuto._app.application import Application
+from tenuto._base.errors import ConfigurationError
+from tenuto._base.loops import apart
+from tenuto._base.problems import refuse_errors
+from tenuto._client.sent_jobs import SentJob
+from tenuto._definitions.headers import StoredOptions
+from tenuto._definitions.jobs import Item
+from tenuto._definitions.maps import failed, is_failure
+from tenuto._definitions.options import sdk_options
+from tenuto._definitions.records import ActivityRecord
+from tenuto._injection.lifetime import Lifetime
+from tenuto._offline.hurrying import hurry
+from tenuto._payloads.limits import DEFAULT_LIMIT
+from tenuto._worker.detached import Call, Detached
+from tenuto._worker.failures import StandInError
+from tenuto._worker.reporting import is_retried, report_failure
+from tenuto._worker.runner import ActivityRunner
+from tenuto._worker.supervision import Supervisor
+from tenuto._worker.threads import thread_pool
+
+
+def run_inline(app: Application, name: str, id: str, job: SentJob) -> list[Payload]:
+    """The outcome of each item. Call it where the test's database connection is."""
+    record = app.registry.activities_by_name.get(name)
+    if record is None:
+        raise ConfigurationError(f"{name} is remote, so it can't run inline. Use the test kit.")
+    refuse_errors(app.wiring.problems)
+    with ExitStack() as stack:
+        stack.callback(setattr, app, "framework", app.framework)
+        app.framework = stack.enter_context(app.framework.under_test())
+        # As under the kit, it has a thread and a loop of its own, and no request around it.
+        return apart(_run_items(app, record, id, job))
+
+
+async def _run_items(
+    app: Application, record: ActivityRecord, id: str, job: SentJob
+) -> list[Payload]:
+    plan, sdk, name, lifetime = job.plan, job.sdk, str(record.name), Lifetime()
+    options = StoredOptions.of(sdk_options(record.options) | plan.options.given())
+    within = dataclasses.replace(
+        ActivityEnvironment.default_info(), workflow_id=id, workflow_run_id=str(uuid.uuid4())
+    )
+    call = Call.of(name, options.retry_policy, job.headers | plan.rules.as_headers(), within)
+    hurry(call.template.retry_policy)
+    runner = ActivityRunner(app, record, app.wiring.needs[name], {})
+    supervisor = Supervisor(sdk.data_converter, DEFAULT_LIMIT, report_failure, may_shrink=True)
+    timeout = options.start_to_close_timeout or options.schedule_to_close_timeout
+
+    async def outcome_of(each: Detached, index: int, item: Item) -> Payload:
+        for number in itertools.count(1):
+            start, info = call.attempt(str(index), item, number, timeout, None)
+            try:
+                return await each.run(start, info)
+            except Exception as error:
+                original = error.original if isinstance(error, StandInError) else error
+                if isinstance(original, AssertionError):
+                    raise original from original.__cause__
+                if not is_retried(start, error):
+                    return failed(error, name, index, sdk.data_converter.payload_converter)
+        raise AssertionError
+
+    outcomes: list[Payload] = []
+    async with thread_pool(1, "inline", app.framework.release_thread) as threads, lifetime.on_loop:
+        await runner.prepare(lifetime)
+        each = Detached(runner, supervisor, sdk, threads)
+        for index, item in enumerate(job.items):
+            outcomes.append(await outcome_of(each, index, item))
+            if is_failure(outcomes[-1]) and not (plan.many and plan.many.return_exceptions):
+                break
+    return outcomes

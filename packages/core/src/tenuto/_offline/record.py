@@ -1,0 +1,43 @@
+"""What the running test has started."""
+
+import os
+import sys
+import threading
+import traceback
+import unittest
+from dataclasses import dataclass
+from typing import Any
+
+from temporalio.api.common.v1 import Payload
+
+from tenuto._app.application import Application
+from tenuto._client.sent_jobs import SentJob
+
+
+@dataclass
+class Entry:
+    app: Application
+    id: str
+    request: Any
+    job: SentJob | None = None
+    """If it is to run inline."""
+    outcomes: list[Payload] | None = None
+    """Of its items, once it has."""
+
+
+_latest: list[tuple[object, list[Entry]]] = [(None, [])]
+
+
+def of_this_test() -> list[Entry]:
+    if _latest[0][0] != (test := _running_test()):
+        _latest[0] = (test, [])
+    return _latest[0][1]
+
+
+def _running_test() -> object:
+    """unittest tells nobody that a test has begun, but it is on the main thread's stack."""
+    innermost = sys._current_frames().get(threading.main_thread().ident or 0)
+    for frame, _ in traceback.walk_stack(innermost):
+        if frame.f_code is unittest.TestCase.run.__code__:
+            return frame.f_locals["self"]
+    return os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0]

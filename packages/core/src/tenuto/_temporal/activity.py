@@ -1,0 +1,285 @@
+"""`@tenuto.activity`, with the calls that need an app."""
+
+import copy
+import inspect
+import sys
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from typing import Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar, Unpack, overload
+
+from tenuto._base.errors import ConfigurationError
+from tenuto._base.generics import (
+    A,
+    Function,
+    P,
+)
+from tenuto._client.async_handles import AsyncWorkflowHandle
+from tenuto._client.handles import WorkflowHandle
+from tenuto._definitions import options as opt
+from tenuto._definitions.activities import DECLARED_NAMES, BaseActivity, Behaviour
+from tenuto._definitions.inject_warning import mute_inject_warning
+from tenuto._definitions.maps import MapOptions
+from tenuto._flow.maps import run_map
+from tenuto._sdk.declarations import DeclaredActivity, declared_activity
+from tenuto._temporal import enqueueing
+from tenuto._temporal.enqueueing import asender_for, sender_for
+
+Rest = ParamSpec("Rest")
+Called = TypeVar("Called")
+Result = TypeVar("Result")
+B = TypeVar("B")
+_Gives = TypeVar("_Gives", covariant=True)
+
+
+class _Takes(Protocol[P, _Gives]):
+    """An activity as what it can be called with, so that defaulted parameters may be left out."""
+
+    def start(self, *args: P.args, **kwargs: P.kwargs) -> Awaitable[_Gives]: ...
+
+
+class Activity(BaseActivity[P, Called, Result]):
+    """What `@tenuto.activity` makes of a function. Calling it runs the plain function.
+
+    Its type parameters are the function's parameters, what a plain call returns, and its result.
+    """
+
+    def enqueue(self, *args: P.args, **kwargs: P.kwargs) -> WorkflowHandle[Any, Result]:
+        """Run it in the background as a job, and return the job's handle.
+
+        Inside Django's `atomic` or a transactional activity, the job is sent with the commit.
+        """
+        return sender_for(self).enqueue(self, *args, **kwargs)
+
+    async def aenqueue(self, *args: P.args, **kwargs: P.kwargs) -> AsyncWorkflowHandle[Any, Result]:
+        """`enqueue` for a coroutine."""
+        return await (await asender_for(self)).enqueue(self, *args, **kwargs)
+
+    # overloads for many items: WorkflowHandle[Any, list[{}]]
+    # fmt: off
+    @overload
+    def enqueue_many(
+        self: "_Takes[[A], Result]", items: Iterable[A], /, *,
+        return_exceptions: Literal[False] = ..., **options: Unpack[MapOptions]
+    ) -> WorkflowHandle[Any, list[Result]]: ...
+    @overload
+    def enqueue_many(
+        self: "_Takes[[A], Result]", items: Iterable[A], /, *, return_exceptions: bool,
+        **options: Unpack[MapOptions]
+    ) -> WorkflowHandle[Any, list[Result | Exception]]: ...
+    @overload
+    def enqueue_many(
+        self: "_Takes[[A, B], Result]", first: Iterable[A], second: Iterable[B], /, *,
+        return_exceptions: Literal[False] = ..., **options: Unpack[MapOptions]
+    ) -> WorkflowHandle[Any, list[Result]]: ...
+    @overload
+    def enqueue_many(
+        self: "_Takes[[A, B], Result]", first: Iterable[A], second: Iterable[B], /, *,
+        return_exceptions: bool, **options: Unpack[MapOptions]
+    ) -> WorkflowHandle[Any, list[Result | Exception]]: ...
+    @overload
+    def enqueue_many(
+        self, a: Iterable[object], b: Iterable[object], c: Iterable[object], /,
+        *more: Iterable[object], return_exceptions: Literal[False] = ...,
+        **options: Unpack[MapOptions]
+    ) -> WorkflowHandle[Any, list[Result]]: ...
+    @overload
+    def enqueue_many(
+        self, a: Iterable[object], b: Iterable[object], c: Iterable[object], /,
+        *more: Iterable[object], return_exceptions: bool, **options: Unpack[MapOptions]
+    ) -> WorkflowHandle[Any, list[Result | Exception]]: ...
+    # fmt: on
+    def enqueue_many(self: Any, /, *iterables: Iterable[object], **options: Any) -> Any:
+        """One job that runs `map` with these items and options."""
+        return enqueueing.enqueue_many(self, iterables, options)
+
+    # overloads for many items: AsyncWorkflowHandle[Any, list[{}]]
+    # fmt: off
+    @overload
+    async def aenqueue_many(
+        self: "_Takes[[A], Result]", items: Iterable[A], /, *,
+        return_exceptions: Literal[False] = ..., **options: Unpack[MapOptions]
+    ) -> AsyncWorkflowHandle[Any, list[Result]]: ...
+    @overload
+    async def aenqueue_many(
+        self: "_Takes[[A], Result]", items: Iterable[A], /, *, return_exceptions: bool,
+        **options: Unpack[MapOptions]
+    ) -> AsyncWorkflowHandle[Any, list[Result | Exception]]: ...
+    @overload
+    async def aenqueue_many(
+        self: "_Takes[[A, B], Result]", first: Iterable[A], second: Iterable[B], /, *,
+        return_exceptions: Literal[False] = ..., **options: Unpack[MapOptions]
+    ) -> AsyncWorkflowHandle[Any, list[Result]]: ...
+    @overload
+    async def aenqueue_many(
+        self: "_Takes[[A, B], Result]", first: Iterable[A], second: Iterable[B], /, *,
+        return_exceptions: bool, **options: Unpack[MapOptions]
+    ) -> AsyncWorkflowHandle[Any, list[Result | Exception]]: ...
+    @overload
+    async def aenqueue_many(
+        self, a: Iterable[object], b: Iterable[object], c: Iterable[object], /,
+        *more: Iterable[object], return_exceptions: Literal[False] = ...,
+        **options: Unpack[MapOptions]
+    ) -> AsyncWorkflowHandle[Any, list[Result]]: ...
+    @overload
+    async def aenqueue_many(
+        self, a: Iterable[object], b: Iterable[object], c: Iterable[object], /,
+        *more: Iterable[object], return_exceptions: bool, **options: Unpack[MapOptions]
+    ) -> AsyncWorkflowHandle[Any, list[Result | Exception]]: ...
+    # fmt: on
+    async def aenqueue_many(self: Any, /, *iterables: Iterable[object], **options: Any) -> Any:
+        """`enqueue_many` for a coroutine."""
+        return await enqueueing.aenqueue_many(self, iterables, options)
+
+    # overloads for many items: list[{}]
+    # fmt: off
+    @overload
+    async def map(
+        self: "_Takes[[A], Result]", items: Iterable[A], /, *,
+        return_exceptions: Literal[False] = ..., **options: Unpack[MapOptions]
+    ) -> list[Result]: ...
+    @overload
+    async def map(
+        self: "_Takes[[A], Result]", items: Iterable[A], /, *, return_exceptions: bool,
+        **options: Unpack[MapOptions]
+    ) -> list[Result | Exception]: ...
+    @overload
+    async def map(
+        self: "_Takes[[A, B], Result]", first: Iterable[A], second: Iterable[B], /, *,
+        return_exceptions: Literal[False] = ..., **options: Unpack[MapOptions]
+    ) -> list[Result]: ...
+    @overload
+    async def map(
+        self: "_Takes[[A, B], Result]", first: Iterable[A], second: Iterable[B], /, *,
+        return_exceptions: bool, **options: Unpack[MapOptions]
+    ) -> list[Result | Exception]: ...
+    @overload
+    async def map(
+        self, a: Iterable[object], b: Iterable[object], c: Iterable[object], /,
+        *more: Iterable[object], return_exceptions: Literal[False] = ...,
+        **options: Unpack[MapOptions]
+    ) -> list[Result]: ...
+    @overload
+    async def map(
+        self, a: Iterable[object], b: Iterable[object], c: Iterable[object], /,
+        *more: Iterable[object], return_exceptions: bool, **options: Unpack[MapOptions]
+    ) -> list[Result | Exception]: ...
+    # fmt: on
+    async def map(self: Any, /, *iterables: Iterable[object], **options: Any) -> Any:
+        """In a workflow: run it for any number of items, and return their results in order.
+
+        Pass a list for each parameter. `concurrency` tasks run at once, 20 unless given, and each
+        task runs `batch_size` items. The first item that fails for good ends the rest, unless
+        `return_exceptions` puts its error among the results.
+        """
+        return await self._holding(lambda: run_map(self, iterables, options))
+
+    def __get__(
+        self: "Activity[Concatenate[Any, Rest], Called, Result]", instance: object, owner: type
+    ) -> "Activity[Rest, Called, Result]":
+        bound: Any = self
+        if instance is not None and self._is_method:
+            bound = copy.copy(self)
+            bound._function = self._function.__get__(instance)
+        return bound  # type: ignore[no-any-return]
+
+
+class _AsyncActivity(Activity[P, Any, Result]):
+    # The SDK tells `def` from `async def` by looking at this method.
+    async def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Any:
+        self._refuse_in_workflow()
+        return await self._function(*args, **kwargs)
+
+
+class _Decorator(Protocol):
+    @overload
+    def __call__(
+        self, function: Callable[P, Coroutine[Any, Any, Result]], /
+    ) -> Activity[P, Coroutine[object, object, Result], Result]: ...
+    @overload
+    def __call__(self, function: Callable[P, Result], /) -> Activity[P, Result, Result]: ...
+
+
+@overload
+def activity(
+    function: Callable[P, Coroutine[Any, Any, Result]], /
+) -> Activity[P, Coroutine[object, object, Result], Result]: ...
+@overload
+def activity(function: Callable[P, Result], /) -> Activity[P, Result, Result]: ...
+@overload
+def activity(
+    *,
+    name: str | None = ...,
+    non_retryable: opt.Errors = ...,
+    auto_heartbeat: bool = ...,
+    no_thread_cancel_exception: bool = ...,
+    remote: bool = ...,
+    transactional: bool = ...,
+    using: str | None = ...,
+    process: bool = ...,
+    rate_limit: str | None = ...,
+    rate_limit_per_key: str | None = ...,
+    **options: Unpack[opt.ActivityOptions],
+) -> _Decorator: ...
+def activity(
+    function: Function | None = None,
+    /,
+    *,
+    name: str | None = None,
+    no_thread_cancel_exception: bool = True,
+    **options: Any,
+) -> Any:
+    """Declare an activity, with the SDK's options as its defaults.
+
+    It needs `start_to_close_timeout` or `schedule_to_close_timeout`, here or in the setting
+    `activity_defaults`. Every duration is seconds or a timedelta.
+
+    Args:
+        name: What histories call it, if not the function's name.
+        max_attempts: The most attempts of one call. Without it there is no limit.
+        retry_on: Exception classes that are retried. Any other then ends the retries.
+        non_retryable: Exception classes that end the retries, with their subclasses.
+        auto_heartbeat: Heartbeat for it, so that a dead worker is noticed within seconds.
+        no_thread_cancel_exception: Never interrupt a `def` activity between two lines.
+        remote: It is a typed stub for another service's activity, and needs a `task_queue`.
+        transactional: Commit its writes together with its result, so that they happen once.
+        using: The Django database of that transaction.
+        process: Run each attempt in a child process, which a timeout or a cancellation kills.
+        rate_limit: The most attempts over all workers, such as "10/s", "100/m" or "5/h".
+        rate_limit_per_key: The same, for each fairness key.
+        semaphore: A `Semaphore` that each call holds while it runs.
+    """
+    if not (function is None or callable(function)):
+        raise TypeError("@tenuto.activity takes its options by name.")
+    module, unmute = sys._getframe(1).f_globals, mute_inject_warning(sys._getframe(1))
+
+    def decorate(function: Function) -> Activity[..., Any, Any]:
+        unmute()
+        if declared_activity(function):
+            raise ConfigurationError(
+                f"{function.__name__} has two activity decorators. Keep @tenuto.activity alone."
+            )
+        qualified_name = getattr(function, "__qualname__", "")
+        if qualified_name.partition(".")[0] not in module:
+            # Not yet bound, so this is `@` and no call. `check` looks at what it gets bound to.
+            module.setdefault(DECLARED_NAMES, set()).add(qualified_name)
+        is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+        declared = DeclaredActivity(name or function.__name__, is_async, no_thread_cancel_exception)
+        behaviour, rest = _split(str(declared.name), options)
+        return (_AsyncActivity if is_async else Activity)(function, declared, behaviour, rest)
+
+    return decorate(function) if function else decorate
+
+
+def _split(name: str, options: dict[str, Any]) -> tuple[Behaviour, dict[str, Any]]:
+    own = Behaviour.__annotations__
+    for option in options.keys() & opt.EnqueueOptions.__annotations__.keys():
+        raise TypeError(f"{name}: {option} is for one job, so pass it to with_options().")
+    known = {*opt.ActivityOptions.__annotations__, *own, "non_retryable", "auto_heartbeat"}
+    checked = opt.validated(options, known, name)
+    for option in ("rate_limit", "rate_limit_per_key"):
+        checked[option] = opt.per_second(checked.get(option), f"{name}: {option}")
+    behaviour = Behaviour(**{option: checked.pop(option) for option in own if option in checked})
+    if behaviour.using and not behaviour.transactional:
+        raise TypeError("using= picks the database of a transactional=True activity.")
+    if behaviour.remote and (behaviour.has_rate or behaviour.process):
+        raise TypeError(f"{name} is remote, so its own service sets its rate and its processes.")
+    return behaviour, checked

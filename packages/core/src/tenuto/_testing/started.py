@@ -1,0 +1,41 @@
+"""What a test has started."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from tenuto._app.application import Application
+from tenuto._base.loops import apart
+from tenuto._client.sent_jobs import SentJob
+from tenuto._definitions.jobs import activity_of
+from tenuto._offline.record import of_this_test
+
+
+@dataclass(frozen=True)
+class Started:
+    """A workflow or a job that a client or the outbox started."""
+
+    workflow: str
+    """The workflow's name, or that of a job's activity."""
+    id: str
+    args: list[Any]
+    """By position. A job of `enqueue_many` has a list for each parameter."""
+
+
+def started() -> list[Started]:
+    """What the setting `in_tests` has recorded in this test, in order."""
+    return [apart(read_start(each.app, each.request)) for each in of_this_test()]
+
+
+async def read_start(app: Application, request: Any) -> Started:
+    registry, payloads = app.registry, request.input.payloads
+    if hasattr(request, "activity_type"):
+        id, name = request.activity_id, request.activity_type.name
+        record: Any = registry.activities_by_name.get(name)
+    elif name := activity_of(request.workflow_type.name):
+        job = await SentJob.read(app.connection.client, request.input, request.header)
+        return Started(name, request.workflow_id, job.values(registry.jobs.get(name)))
+    else:
+        id, name = request.workflow_id, request.workflow_type.name
+        record = registry.workflows_by_name.get(name)
+    hints = record.signature.hints(len(payloads)) if record else None
+    return Started(name, id, await app.converter.decode(payloads, hints))

@@ -1,0 +1,13 @@
+"""What the outbox knows of the connection that `in_tests` gives an app."""
+
+from abc import abstractmethod
+
+from google.protobuf.message import Message
+
+from tenuto._transport.connection import Connection
+
+
+class Offline(Connection):
+    @abstractmethod
+    def take(self, request: Message) -> None:
+        """In place of sending it."""

@@ -1,0 +1,210 @@
+"""One task that runs several items of a map, each as an attempt of its own.
+
+Its heartbeats hold the outcomes so far, so that a retry goes on from the first unfinished item.
+"""
+
+import asyncio
+import base64
+import time
+from collections.abc import Callable
+from datetime import timedelta
+from typing import NamedTuple
+
+from temporalio import activity, exceptions
+from temporalio.api.common.v1 import Payload, RetryPolicy
+from temporalio.bridge.proto.activity_task import Start
+from temporalio.client import AsyncActivityCancelledError, Client
+from temporalio.common import RawValue
+from temporalio.service import RPCError
+
+from tenuto._base.generics import Function
+from tenuto._definitions import jobs
+from tenuto._definitions.headers import Items
+from tenuto._definitions.maps import failed, is_failure
+from tenuto._transport.rpc_errors import is_gone
+from tenuto._worker.attempt import backoff, current_attempt
+from tenuto._worker.detached import Call, Detached
+from tenuto._worker.late_commits import (
+    CancelRequestedError,
+    TimedOutError,
+    handle_of_this_attempt,
+)
+from tenuto._worker.reporting import is_retried
+from tenuto._workflow.call_notes import HEADER, CallNote
+
+_SAVE_EVERY = 0.25
+_LONGEST_SILENCE = 2
+# The server keeps the heartbeats of a run's batches together, in at most 8 MB.
+_BYTES_OF_ALL_BATCHES = 2_000_000
+_MOST_BYTES = 500_000
+_Why = activity.ActivityCancellationDetails
+
+
+class _Checkpoint(NamedTuple):
+    """A heartbeat's details. Another release may read them, so `jobs.BATCH` versions them."""
+
+    outcomes: str = ""
+    tries: int = 0
+    """How many attempts of the first unfinished item have begun."""
+    since: float = 0
+    """When the first of those began."""
+    paused_by: int = 0
+    """The attempt of the batch that wrote this as it ended, if it did."""
+
+
+def batch_activity(
+    detach: Callable[[str], Detached], client: Client, adjust: Callable[[RetryPolicy], None]
+) -> Function:
+    @activity.defn(name=jobs.BATCH)
+    async def run_batch(part: RawValue) -> RawValue:
+        items = Items.read(current_attempt.get().headers)
+        batch = _Batch(items, detach(items.activity), client, adjust)
+        return RawValue(await batch.run(jobs.unpack_items(part.payload, items.many.arity)))
+
+    return run_batch
+
+
+class _Batch:
+    def __init__(
+        self, items: Items, each: Detached, client: Client, adjust: Callable[[RetryPolicy], None]
+    ) -> None:
+        self._items, self._each, self._client = items, each, client
+        self._attempt, info = current_attempt.get(), activity.info()
+        headers = {name: value for name, value in self._attempt.headers.items() if name != HEADER}
+        noted = CallNote(fences=self._attempt.note.fences).add_to(
+            headers | items.rules.as_headers()
+        )
+        self._call = Call.of(items.activity, items.options.retry_policy, noted, info)
+        adjust(self._call.template.retry_policy)
+
+        saved = _Checkpoint(*info.heartbeat_details)
+        packed = Payload(data=base64.b64decode(saved.outcomes))
+        self._outcomes = jobs.unpacked(packed) if saved.outcomes else []
+        self._tries, self._since = saved.tries, saved.since
+        # An item may be what killed that worker, so now each is saved before it begins.
+        self._has_lost_a_worker = saved.paused_by != info.attempt - 1
+        self._deadline = float("inf")
+        self._stopped_by: BaseException | None = None
+        self._saving = asyncio.Lock()
+        self._saved, self._saved_at = (0, 0), time.monotonic()
+
+    async def run(self, batch: list[jobs.Item]) -> Payload:
+        working = asyncio.create_task(self._run_items(batch))
+        while not working.done():
+            try:
+                await asyncio.wait([working], timeout=_SAVE_EVERY)
+                if not working.done():
+                    await self._look_after_it()
+            except asyncio.CancelledError as cancellation:
+                self._stop(
+                    cancellation, activity.cancellation_details() or _Why(cancel_requested=True)
+                )
+        error = None if working.cancelled() else working.exception()
+        if error := self._stopped_by or error:
+            activity.heartbeat(*self._checkpoint(paused_by=activity.info().attempt))
+            raise error
+        return jobs.packed(self._outcomes)
+
+    async def _run_items(self, batch: list[jobs.Item]) -> None:
+        many, size = self._items.many, sum(map(Payload.ByteSize, self._outcomes))
+        most_bytes = min(_MOST_BYTES, _BYTES_OF_ALL_BATCHES // min(many.concurrency, 1000))
+        for item in batch[len(self._outcomes) :]:
+            if self._stopped_by:
+                return
+            outcome = await self._outcome_of(item, self._items.first + len(self._outcomes))
+            self._outcomes.append(outcome)
+            self._tries, size = 0, size + outcome.ByteSize()
+            if size > most_bytes or (is_failure(outcome) and not many.return_exceptions):
+                return  # Its workflow sends the rest again, if it wants them.
+
+    async def _outcome_of(self, item: jobs.Item, index: int) -> Payload:
+        options, most = self._items.options, self._call.template.retry_policy.maximum_attempts
+        self._since = self._since if self._tries else time.time()
+        left = options.schedule_to_close_timeout
+        left = left and left - timedelta(seconds=time.time() - self._since)
+        if 0 < most <= self._tries or (left is not None and left <= timedelta(0)):
+            return self._failed(_timeout(exceptions.TimeoutType.HEARTBEAT), index)
+        self._tries += 1
+        start, info = self._call.attempt(
+            f"item {self._items.label}-{index}",
+            item,
+            self._tries,
+            options.start_to_close_timeout,
+            left,
+        )
+        if self._has_lost_a_worker:
+            await self._save()
+        try:
+            return await self._try(start, info)
+        except Exception as error:
+            if self._stopped_by:
+                raise
+            pause = getattr(error, "next_retry_delay", None) or timedelta(seconds=backoff(start))
+            spent = timedelta(seconds=time.time() - self._since) + pause
+            if not is_retried(start, error) or spent >= (
+                options.schedule_to_close_timeout or timedelta.max
+            ):
+                return self._failed(error, index)
+            raise exceptions.ApplicationError(
+                f"Item {index} of {self._items.activity} has failed, and will be retried",
+                next_retry_delay=pause,
+                category=exceptions.ApplicationErrorCategory.BENIGN,
+            ) from error
+
+    async def _try(self, start: Start, info: activity.Info) -> Payload:
+        timeouts = filter(None, (info.start_to_close_timeout, info.schedule_to_close_timeout))
+        deadline = self._deadline = time.monotonic() + min(timeouts).total_seconds()
+        try:
+            result = await self._each.run(start, info)
+        except (Exception, asyncio.CancelledError) as error:
+            if time.monotonic() < deadline and not isinstance(error, TimedOutError):
+                raise
+        else:
+            # What has been committed counts, however late it is told.
+            if time.monotonic() < deadline or self._each.runner.record.behaviour.transactional:
+                return result
+        finally:
+            self._deadline = float("inf")
+        raise _timeout(exceptions.TimeoutType.START_TO_CLOSE)
+
+    def _failed(self, error: BaseException, index: int) -> Payload:
+        return failed(error, self._items.activity, index, activity.payload_converter())
+
+    async def _look_after_it(self) -> None:
+        now = time.monotonic()
+        is_late, is_new = now > self._deadline, self._saved != (len(self._outcomes), self._tries)
+        if is_late:
+            # If the item doesn't end, the silence makes the server retry the batch.
+            self._each.cancel(_Why(timed_out=True))
+        if is_new or not (is_late or now - self._saved_at < _LONGEST_SILENCE):
+            await self._save()
+
+    async def _save(self) -> None:
+        async with self._saving:
+            self._saved, self._saved_at = (len(self._outcomes), self._tries), time.monotonic()
+            details = self._checkpoint()
+            activity.heartbeat(*details)  # The SDK would hold this one back for seconds.
+            try:
+                await handle_of_this_attempt(self._client).heartbeat(*details)
+            except AsyncActivityCancelledError as error:
+                if error.details and error.details.cancel_requested:
+                    self._stop(CancelRequestedError(self._client), error.details)
+            except RPCError as error:
+                if is_gone(error):
+                    why = "Its workflow no longer waits for this batch."
+                    benign = exceptions.ApplicationErrorCategory.BENIGN
+                    self._stop(
+                        exceptions.ApplicationError(why, category=benign), _Why(not_found=True)
+                    )
+
+    def _checkpoint(self, paused_by: int = 0) -> _Checkpoint:
+        outcomes = base64.b64encode(jobs.packed(self._outcomes).data).decode()
+        return _Checkpoint(outcomes, self._tries, self._since, paused_by)
+
+    def _stop(self, error: BaseException, why: _Why) -> None:
+        self._stopped_by = self._stopped_by or error
+        self._each.cancel(why)
+
+
+def _timeout(kind: exceptions.TimeoutType) -> exceptions.TimeoutError:
+    return exceptions.TimeoutError("The item has timed out", type=kind, last_heartbeat_details=[])

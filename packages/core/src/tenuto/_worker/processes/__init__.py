@@ -1,0 +1,1 @@
+"""`process=True`: attempts that run in child processes."""

@@ -1,0 +1,98 @@
+"""Which rate queues a worker polls, and what it tells the server of them.
+
+Work may still wait on the queue of an activity whose limit a deploy has removed. So a worker marks
+each queue that it limits, in the server's own record of it, and later workers look for that mark.
+"""
+
+import logging
+from collections.abc import AsyncIterator
+
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest, UpdateTaskQueueConfigRequest
+from temporalio.service import RPCError, RPCStatusCode
+
+from tenuto._app.application import Application
+from tenuto._base.errors import ConfigurationError
+from tenuto._base.side_queues import rate_queue
+
+logger = logging.getLogger("tenuto.worker")
+
+_MARK = "tenuto-rate-v1"
+_ANY = ""
+"""In place of an activity's name. Its mark spares apps without limits a call for each activity."""
+_KIND = TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY
+_REFUSALS = (RPCStatusCode.UNIMPLEMENTED, RPCStatusCode.PERMISSION_DENIED)
+_UNLIMITED = 100_000
+
+
+class RateQueues:
+    """Those beside one of the app's queues."""
+
+    def __init__(self, app: Application, queue: str) -> None:
+        self._app, self._queue = app, queue
+        self._polled: set[str | None] = set()
+
+    async def to_poll(self) -> AsyncIterator[tuple[str, float]]:
+        """Each that it has not given yet, with its rate."""
+        registry = self._app.registry
+        limited = {
+            each.name for each in registry.activities_on(self._queue) if each.behaviour.has_rate
+        }
+        if limited and not self._polled:
+            await self._mark(_ANY, None)
+        has_marks = await self._is_marked(_ANY)
+        for record in registry.activities:
+            name, own = str(record.name), record.behaviour
+            if record.name in self._polled:
+                continue
+            if record.name in limited or (has_marks and await self._is_marked(name)):
+                await self._mark(name, own.rate_limit_per_key)
+                yield rate_queue(self._queue, name), own.rate_limit or _UNLIMITED
+                self._polled.add(record.name)
+
+    async def _mark(self, activity: str, for_each_key: float | None) -> None:
+        connection = self._app.connection
+        request = UpdateTaskQueueConfigRequest(
+            namespace=connection.endpoint.namespace,
+            identity=connection.client.identity,
+            task_queue=rate_queue(self._queue, activity),
+            task_queue_type=_KIND,
+        )
+        request.update_fairness_key_rate_limit_default.reason = _MARK
+        if for_each_key:
+            request.update_fairness_key_rate_limit_default.rate_limit.requests_per_second = (
+                for_each_key
+            )
+        try:
+            await connection.workflow_service.update_task_queue_config(request, retry=True)
+        except RPCError as error:
+            if error.status not in _REFUSALS:
+                raise
+            if for_each_key:
+                raise ConfigurationError(
+                    f"The server won't take the rate_limit_per_key of {activity}: {error.message}"
+                ) from None
+            if activity:
+                logger.warning(
+                    "The server keeps no settings for queues (%s). Before you remove the "
+                    "rate_limit of %s, let its waiting work finish.",
+                    error.message,
+                    activity,
+                )
+
+    async def _is_marked(self, activity: str) -> bool:
+        connection = self._app.connection
+        request = DescribeTaskQueueRequest(
+            namespace=connection.endpoint.namespace,
+            task_queue=TaskQueue(name=rate_queue(self._queue, activity)),
+            task_queue_type=_KIND,
+            report_config=True,
+        )
+        try:
+            found = await connection.workflow_service.describe_task_queue(request, retry=True)
+        except RPCError as error:
+            if error.status not in _REFUSALS:
+                raise
+            return False
+        return found.config.HasField("fairness_keys_rate_limit_default")

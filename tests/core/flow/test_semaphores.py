@@ -1,0 +1,142 @@
+import asyncio
+import collections
+
+import pytest
+from temporalio import workflow
+from temporalio.client import WorkflowFailureError
+
+import tenuto
+from scripts.processes import wait_until
+from tests.helpers import command
+
+inside, most, entered = collections.Counter(), collections.Counter(), collections.defaultdict(list)
+
+
+@tenuto.activity(start_to_close_timeout=30)
+async def work(key: str, name: str, seconds: float = 0) -> dict:
+    entered[key].append(name)
+    inside[key] += 1
+    most[key] = max(most[key], inside[key])
+    await asyncio.sleep(seconds)
+    inside[key] -= 1
+    return dict(tenuto.current_context())
+
+
+@workflow.defn
+class Holder:
+    def __init__(self):
+        self.may_leave = False
+
+    @workflow.run
+    async def run(self, key: str, limit: int, name: str) -> None:
+        async with tenuto.Semaphore(key, limit):
+            await work.execute(key, name)
+            await workflow.wait_condition(lambda: self.may_leave)
+
+    @workflow.signal
+    def leave(self) -> None:
+        self.may_leave = True
+
+
+@workflow.defn
+class Crowd:
+    @workflow.run
+    async def run(self, key: str, count: int) -> None:
+        one = work.with_options(semaphore=tenuto.Semaphore(key, 4))
+        await asyncio.gather(*(one.execute(key, "", 0.005) for _ in range(count)))
+
+
+@pytest.fixture
+def join(temporal, id):
+    """Starts a holder, and returns once the line has heard of it."""
+    line, names = temporal.client.get_workflow_handle(f"tenuto-semaphore:{id}"), []
+
+    def asks():
+        try:
+            events = line.fetch_history().events
+        except tenuto.WorkflowNotFoundError:
+            return 0
+        return sum(
+            "ask" in each.workflow_execution_signaled_event_attributes.signal_name
+            for each in events
+        )
+
+    def start(name, limit=1):
+        handle = temporal.client.start_workflow(Holder.run, id, limit, name, id=f"{id}-{name}")
+        names.append(name)
+        wait_until(lambda: asks() >= len(names))
+        return handle
+
+    return start
+
+
+def is_idle(temporal, key):
+    return temporal.client.get_workflow_handle(f"tenuto-semaphore:{key}").describe().close_time
+
+
+def test_jobs_keep_the_limit_and_their_own_context(temporal, id):
+    job, handles = work.with_options(semaphore=tenuto.Semaphore(id, 3)), []
+    for number in range(12):
+        with tenuto.bind_context(request=number):
+            handles.append(job.enqueue(id, "", 0.5))
+    assert [each.result() for each in handles] == [{"request": number} for number in range(12)]
+    assert most[id] == 3
+    wait_until(lambda: is_idle(temporal, id))
+
+
+def test_first_come_first_served_and_who_cancels_leaves(temporal, join, id):
+    handles = {name: join(name) for name in "abcd"}
+    said = command(temporal, "describe", f"{id}-c")
+    assert f"waits for  the semaphore '{id}', held by {id}-a" in said
+    handles["b"].cancel()
+    with pytest.raises(WorkflowFailureError):
+        handles["b"].result()
+    handles["d"].signal(Holder.leave)
+    handles["c"].signal(Holder.leave)
+    wait_until(lambda: entered[id] == ["a"])
+    handles["a"].cancel()
+    handles["d"].result()
+    assert entered[id] == ["a", "c", "d"]
+    wait_until(lambda: is_idle(temporal, id))
+
+
+def test_a_terminated_holder_and_a_terminated_waiter_give_way(join, id):
+    first, second, third = map(join, "abc")
+    wait_until(lambda: entered[id])
+    third.signal(Holder.leave)
+    second.terminate()
+    first.terminate()
+    third.result()
+    assert entered[id] == ["a", "c"]
+
+
+def test_where_limits_differ_the_lowest_holds(temporal, join, id):
+    first, strict, last = join("a", 3), join("b", 1), join("c", 3)
+    line = temporal.client.get_workflow_handle(f"tenuto-semaphore:{id}")
+    assert line.query("tenuto.semaphore.holders.v1") == [first.id]
+    first.signal(Holder.leave)
+    wait_until(lambda: entered[id] == ["a", "b"])
+    assert line.query("tenuto.semaphore.holders.v1") == [strict.id]
+    strict.signal(Holder.leave)
+    last.signal(Holder.leave)
+    last.result()
+
+
+@pytest.mark.once
+def test_it_holds_while_its_line_continues_as_new(temporal, id):
+    handles = [temporal.client.start_workflow(Crowd.run, id, 100, id=f"{id}-{n}") for n in range(7)]
+    for each in handles:
+        each.result(timeout=300)
+    assert len(entered[id]) == 700
+    assert most[id] <= 4
+    query = f"WorkflowId = 'tenuto-semaphore:{id}' AND ExecutionStatus = 'ContinuedAsNew'"
+    wait_until(lambda: list(temporal.client.list_workflows(query)))
+
+
+def test_mistakes_are_refused():
+    with pytest.raises(ValueError, match="limit must be a whole number"):
+        tenuto.Semaphore("key", 0)
+    with pytest.raises(ValueError, match="key must be text"):
+        tenuto.Semaphore(7)
+    with pytest.raises(tenuto.TenutoError, match="Only a workflow can hold"):
+        asyncio.run(tenuto.Semaphore("key").__aenter__())

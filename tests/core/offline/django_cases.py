@@ -1,0 +1,45 @@
+"""A Django project's own tests, with in_tests="inline". test_in_tests.py runs them."""
+
+from django.db import transaction
+from django.test import TestCase
+
+import tenuto
+from tenuto.testing import started
+from tenuto_django import temporal
+from tests.site.store.models import Order
+from tests.site.store.workflows import Mixed
+
+
+@tenuto.activity(start_to_close_timeout=10, transactional=True, max_attempts=1)
+def duplicate(reference: str, times: int = 1) -> int:
+    Order.objects.create(reference=Order.objects.filter(reference=reference).first().reference)
+    if times > 1:
+        duplicate.enqueue(reference, times - 1)
+    return Order.objects.count()
+
+
+class Cases(TestCase):
+    @classmethod
+    def setUpTestData(cls):
+        Order.objects.create(reference="a")
+        temporal.client.start_workflow(Mixed.run, id="of the class")
+
+    def test_a_job_sees_the_tests_rows(self):
+        assert started() == []
+        assert duplicate.enqueue("a").result() == 2
+
+    def test_it_waits_for_the_apps_own_commit(self):
+        with transaction.atomic():
+            duplicate.enqueue("a")
+            transaction.set_rollback(True)
+        with transaction.atomic():
+            duplicate.enqueue("a")
+            assert Order.objects.count() == 1
+        assert (Order.objects.count(), len(started())) == (2, 1)
+
+    def test_a_job_can_enqueue(self):
+        duplicate.enqueue("a", 3)
+        assert (Order.objects.count(), len(started())) == (4, 3)
+
+    async def test_async(self):
+        assert await (await duplicate.aenqueue("a")).result() == 2
