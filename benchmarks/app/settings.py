@@ -18,4 +18,6 @@ TEMPORAL = {
     "CONCURRENCY": 32,
     "WORKER_OPTIONS": {"max_cached_workflows": int(os.environ.get("BENCH_CACHE", 1000))},
 }
+if "BENCH_MODULE" in os.environ:
+    TEMPORAL["MODULES"] = [os.environ["BENCH_MODULE"]]
 DJANGO_TEMPORALIO = {"CLIENT_CONFIG": {"target_host": os.environ["TEMPORAL_ADDRESS"]}}

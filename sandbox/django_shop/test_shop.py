@@ -4,8 +4,9 @@ from decimal import Decimal
 import pytest
 
 from shop.activities import charge
-from shop.models import Entry, Payment
+from shop.models import Entry, Order, Payment
 from shop.schedules import NightlyReport
+from tenuto.testing import started
 
 pytestmark = pytest.mark.django_db
 DAY = timedelta(days=1)
@@ -94,3 +95,13 @@ def test_the_nightly_report(temporal_env):
     Payment.objects.create(key="a", amount="7.50")
     temporal_env.client.execute_workflow(NightlyReport.run, id="report")
     assert Entry.objects.get(subject="reports").text.endswith("took 7.50")
+
+
+def test_an_export_is_a_job(client, look):
+    order = Order.objects.create(customer="ada", amount=5)
+    assert look(client.post("/exports/ada").url) == {"journal": [f"{order}: 5.00"]}
+
+
+def test_without_the_kit_it_is_only_recorded(client):
+    client.post("/exports/ada")
+    assert [(each.workflow, each.args) for each in started()] == [("export_orders", ["ada"])]

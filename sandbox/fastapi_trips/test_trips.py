@@ -54,3 +54,11 @@ def test_a_trip_that_falls_through_is_undone_in_reverse(http, temporal_env, endi
         "cancelled hotel",
     ]
     assert http.get(f"{url}/status").json()["status"] == status
+
+
+def test_only_the_last_wish_is_passed_on(http, temporal_env):
+    url = hold(http, temporal_env, "Lisbon")
+    for wish in ("a sea view", "a quiet room"):
+        assert http.post(f"{url}/wish", json=wish).status_code == 202
+    temporal_env.advance(61)
+    assert http.get(url).json()["records"][2:] == ["wished for a quiet room"]

@@ -52,6 +52,16 @@ def test_a_picture_gets_five_sizes_on_one_worker(app, temporal_env, large_bytes,
     assert used.startswith(queue)
 
 
+def test_one_job_makes_an_icon_of_every_picture(app, temporal_env):
+    http = app.test_client()
+    url = http.post("/pictures", data={"picture": (io.BytesIO(png()), "a.png")}).location
+    temporal_env.advance()
+    assert http.post("/icons").status_code == 202
+    temporal_env.advance()
+    with http.get(f"/files/{url.rpartition('/')[2]}-16.jpg") as file:
+        assert Image.open(io.BytesIO(file.data)).size == (16, 8)
+
+
 def test_a_file_that_is_no_picture_fails_at_once(app, temporal_env):
     app.test_client().post("/pictures", data={"picture": (io.BytesIO(b"text"), "a.png")})
     with pytest.raises(WorkflowFailureError, match="UnidentifiedImageError"):

@@ -29,7 +29,7 @@ EXPORTS = {
         UnknownNameError WaitTimeoutError WithStartWorkflowOperation WorkerLostError WorkflowHandle
         WorkflowNotFoundError activity bind_context current_context idempotency_key on_queue
         same_worker schedule Activity AsyncOutbox AsyncOutboxHandle AsyncUpdateHandle Health Outbox
-        OutboxHandle UpdateHandle Worker""",
+        OutboxHandle UpdateHandle Worker Progress Semaphore""",
     "tenuto.ext": """Chooser CodecEndpoint Databases Execute Extension Framework Inspector Need
         OutboxCall OutboxOverview OutboxRequest Problem Provider Replies Reply ReplyOptions Report
         RequestValues Run SettingsArguments Step Store Summary Transaction add_commands as_timedelta
@@ -37,7 +37,7 @@ EXPORTS = {
         worker_in_app""",
     "tenuto.sentry": "TenutoIntegration",
     "tenuto.sqlalchemy": "add_tables current_session metadata",
-    "tenuto.testing": "ActivityTimeout Started TemporalEnv TemporalTestMixin",
+    "tenuto.testing": "ActivityTimeout Started TemporalEnv TemporalTestMixin started",
     "tenuto_django": "temporal",
     "tenuto_django.admin": "WorkflowsMixin register",
     "tenuto_django.http": """ErrorMiddleware astart_response astatus_response codec_urls

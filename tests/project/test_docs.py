@@ -69,7 +69,7 @@ def test_the_examples_run(project, page):
             for kind, text in tutorial
             if kind == "python" or re.search("startproject|makemigrations", text)
         ] + steps
-    project.env["no_proxy"] = "127.0.0.1"
+    project.env |= {"no_proxy": "127.0.0.1", "TEMPORAL_IN_TESTS": ""}
     for kind, text in steps:
         add_file(project, text) if kind == "python" else run_session(project, text, port)
     if (project.root / "manage.py").exists():

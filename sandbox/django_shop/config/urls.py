@@ -12,5 +12,6 @@ urlpatterns = [
     path("subscriptions/<slug:customer>", views.subscription, name="subscription"),
     path("payouts", views.open_payout),
     path("payouts/<slug:seller>", views.payout, name="payout"),
+    path("exports/<slug:customer>", views.export),
     path("search", views.search),
 ]

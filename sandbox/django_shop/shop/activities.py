@@ -49,3 +49,9 @@ def pay_out(subject: str, amount: Decimal, gateway: Gateway = Provide[Container.
 def total_takings() -> Decimal:
     recent = Payment.objects.filter(made__gte=timezone.now() - timedelta(days=1))
     return round(recent.aggregate(total=Sum("amount", default=0))["total"], 2)
+
+
+@tenuto.activity(start_to_close_timeout=600, max_attempts=3, transactional=True)
+def export_orders(customer: str) -> None:
+    for order in Order.objects.filter(customer=customer):
+        note(f"export-{customer}", f"{order}: {order.amount}")

@@ -11,6 +11,7 @@ from temporalio.common import WorkflowIDConflictPolicy, WorkflowIDReusePolicy
 
 import tenuto
 from shop import forms
+from shop.activities import export_orders
 from shop.models import Entry, Order
 from shop.terms import Terms
 from shop.workflows.checkout import Checkout
@@ -110,6 +111,13 @@ def payout(request: Any, seller: str) -> HttpResponse:
         return redirect(request.path)
     actions = {"Add a transfer": ["transfer_id", "amount"], "Pay now": []}
     return _show(request, id, {"total": gathering.total()}, actions)
+
+
+def export(request: Any, customer: str) -> HttpResponse:
+    if request.method == "POST":
+        export_orders.with_options(semaphore=tenuto.Semaphore(customer, 3)).enqueue(customer)
+        return redirect(request.path)
+    return _show(request, f"export-{customer}", {}, {"Export the orders": []})
 
 
 def search(request: Any) -> HttpResponse:

@@ -16,7 +16,7 @@ async def quote(kind: Kind, supplier: str) -> Quote:
     return await suppliers.ask(kind, supplier)
 
 
-@tenuto.activity(start_to_close_timeout=30, non_retryable=SoldOutError)
+@tenuto.activity(start_to_close_timeout=30, non_retryable=SoldOutError, rate_limit="10/s")
 def book(
     trip_id: str, chosen: Quote, city: str, systems: SuppliersDependency = tenuto.INJECTED
 ) -> None:
@@ -26,3 +26,8 @@ def book(
 @tenuto.activity(start_to_close_timeout=30)
 def cancel(trip_id: str, kind: Kind, systems: SuppliersDependency = tenuto.INJECTED) -> None:
     systems.cancel(trip_id, kind)
+
+
+@tenuto.activity(start_to_close_timeout=30, max_attempts=5)
+def pass_on_wish(trip_id: str, wish: str, systems: SuppliersDependency = tenuto.INJECTED) -> None:
+    systems.note_wish(trip_id, wish)

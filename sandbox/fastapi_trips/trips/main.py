@@ -14,12 +14,13 @@ from tenuto_fastapi.http import (
     status_response,
     status_schema,
 )
+from trips.activities import pass_on_wish
 from trips.models import Itinerary, Trip
 from trips.suppliers import SuppliersDependency
 from trips.workflows import BookTrip
 
 app = FastAPI(title="Trips")
-temporal = Temporal(app, modules=["trips"], task_queue="trips", worker=True)
+temporal = Temporal(app, modules=["trips"], task_queue="trips", worker=True, in_tests="record")
 add_error_handlers(app)
 
 
@@ -54,3 +55,9 @@ async def change(id: str, count: Annotated[int, Body()], client: TemporalClient)
 @app.post("/trips/{id}/confirm")
 async def confirm(id: str, client: TemporalClient) -> None:
     await client.get_workflow_handle(id).signal(BookTrip.confirm)
+
+
+@app.post("/trips/{id}/wish", status_code=202)
+async def wish(id: str, text: Annotated[str, Body(max_length=200)]) -> None:
+    """The suppliers hear of it once the traveller has stopped changing it."""
+    await pass_on_wish.with_options(id=f"wish-{id}", debounce=60).aenqueue(id, text)

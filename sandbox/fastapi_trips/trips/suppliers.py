@@ -39,6 +39,9 @@ class Suppliers:
         if f"booked {kind}" in self.records(trip_id):
             self._write(trip_id, f"cancelled {kind}")
 
+    def note_wish(self, trip_id: str, wish: str) -> None:
+        self._write(trip_id, f"wished for {wish}")
+
     def records(self, trip_id: str) -> list[str]:
         rows = self._records.execute(
             "SELECT text FROM records WHERE trip = ? ORDER BY rowid", [trip_id]

@@ -60,6 +60,11 @@ def redo(picture: str, storage: Storage = Provide[Container.storage]) -> None:
         storage.put(f"{picture}-{width}.jpg", _scaled(io.BytesIO(original), width))
 
 
+@tenuto.activity(start_to_close_timeout=60, max_attempts=3, process=True)
+def make_icon(picture: str, storage: Storage = Provide[Container.storage]) -> None:
+    storage.put(f"{picture}-16.jpg", _scaled(io.BytesIO(storage.get(picture)), 16))
+
+
 def _scaled(source: str | IO[bytes], width: int) -> bytes:
     with Image.open(source) as image:
         scaled = image.convert("RGB").resize((width, max(image.height * width // image.width, 1)))

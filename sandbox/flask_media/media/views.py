@@ -11,6 +11,7 @@ from flask import (
     url_for,
 )
 
+from media.activities import make_icon
 from media.extensions import db, temporal
 from media.models import Rendition
 from media.storage import Storage
@@ -60,6 +61,12 @@ def picture(name: str) -> Any:
 @pages.get("/files/<name>-<int:width>.jpg")
 def file(name: str, width: int) -> Any:
     return send_from_directory(storage().root, f"{name}-{width}.jpg")
+
+
+@pages.post("/icons")
+def icons() -> Any:
+    pictures = db.session.scalars(db.select(Rendition.picture).distinct())
+    return {"job": make_icon.enqueue_many(pictures, batch_size=100).id}, 202
 
 
 @pages.route("/batch", methods=["GET", "POST"])
