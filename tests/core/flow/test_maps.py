@@ -145,6 +145,14 @@ def test_items_and_results_that_fill_many_payloads(temporal):
     assert echo.enqueue_many(texts, batch_size=50).result(timeout=100) == texts
 
 
+def test_a_repeated_id_sends_its_items_only_once(temporal, id):
+    job, texts = echo.with_options(id=id, start_delay=600), [os.urandom(400_000).hex()] * 3
+    handle = job.enqueue_many(texts)
+    size = handle.describe().raw_info.history_size_bytes
+    assert job.enqueue_many(texts).describe().raw_info.history_size_bytes < size + 10_000
+    handle.terminate()
+
+
 def test_the_async_form(temporal):
     async def run():
         return await (await echo.aenqueue_many(["a", "b"])).result(), await (

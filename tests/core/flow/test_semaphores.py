@@ -1,5 +1,7 @@
 import asyncio
 import collections
+import contextlib
+import threading
 
 import pytest
 from temporalio import workflow
@@ -10,6 +12,7 @@ from scripts.processes import wait_until
 from tests.helpers import command
 
 inside, most, entered = collections.Counter(), collections.Counter(), collections.defaultdict(list)
+gates = collections.defaultdict(threading.Event)
 
 
 @tenuto.activity(start_to_close_timeout=30)
@@ -44,6 +47,41 @@ class Crowd:
     async def run(self, key: str, count: int) -> None:
         one = work.with_options(semaphore=tenuto.Semaphore(key, 4))
         await asyncio.gather(*(one.execute(key, "", 0.005) for _ in range(count)))
+
+
+@tenuto.activity(start_to_close_timeout=30)
+def stubborn(key: str) -> None:
+    entered[key].append("began")
+    assert gates[key].wait(30)
+    entered[key].append("ended")
+
+
+@workflow.defn(sandboxed=False)
+class FailsOnceInLine:
+    @workflow.run
+    async def run(self, key: str) -> None:
+        async with tenuto.Semaphore(key + "-before"):
+            pass
+        await workflow.sleep(0.01)
+        asking = asyncio.create_task(self.hold(key))
+        await work.execute_local(key, "asked", 1)
+        if entered[key].count("asked") == 1:
+            raise RuntimeError("only this once")
+        await asking
+
+    async def hold(self, key):
+        async with tenuto.Semaphore(key):
+            pass
+
+
+@workflow.defn
+class Impatient:
+    @workflow.run
+    async def run(self, key: str) -> None:
+        async with tenuto.Semaphore(key):
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(stubborn.execute(key), 1)
+            workflow.upsert_memo({"is leaving": True})
 
 
 @pytest.fixture
@@ -120,6 +158,47 @@ def test_where_limits_differ_the_lowest_holds(temporal, join, id):
     strict.signal(Holder.leave)
     last.signal(Holder.leave)
     last.result()
+
+
+def test_an_answer_to_a_task_that_failed_strands_nobody(temporal, id):
+    temporal.client.execute_workflow(FailsOnceInLine.run, id, id=id, timeout=40)
+    assert entered[id] == ["asked"] * 2
+
+
+def test_a_cancellation_is_not_lost_while_it_leaves(temporal, id):
+    handle = temporal.client.start_workflow(Impatient.run, id, id=id)
+    wait_until(lambda: handle.describe().raw_info.memo.fields)
+    handle.cancel()
+    wait_until(
+        lambda: (
+            handle.fetch_history().events[-1].HasField("workflow_task_completed_event_attributes")
+        )
+    )
+    gates[id].set()
+    with pytest.raises(WorkflowFailureError):
+        handle.result()
+
+
+@pytest.mark.parametrize("count", [2, 501])
+def test_a_cancelled_map_keeps_its_place_until_its_items_end(temporal, id, count):
+    options = {"semaphore": tenuto.Semaphore(id)}
+    handle = stubborn.with_options(**options).enqueue_many([id] * count, concurrency=1)
+    wait_until(lambda: entered[id])
+    handle.cancel()
+    following = work.with_options(**options).enqueue(id, "next")
+    with pytest.raises(tenuto.WaitTimeoutError):
+        following.result(timeout=2)
+    gates[id].set()
+    following.result()
+    assert entered[id] == ["began", "ended", "next"]
+    assert wait_until(lambda: handle.describe().close_time)
+    assert handle.describe().status.name == "CANCELED"
+
+
+def test_the_commands_leave_a_line_alone(temporal, join, id):
+    holder = join("a")
+    assert "Stop the holder" in command(temporal, "terminate", f"tenuto-semaphore:{id}", status=1)
+    holder.cancel()
 
 
 @pytest.mark.once

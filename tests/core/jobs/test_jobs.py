@@ -157,6 +157,20 @@ def test_retries(temporal, id, kind, options, attempts):
     assert seen[id] == [*range(1, attempts + 1)]
 
 
+def test_a_call_can_clear_a_declared_option(temporal, id):
+    handle = temporal.client.enqueue(
+        slow_at_first.with_options(start_to_close_timeout=None, schedule_to_close_timeout=9), id
+    )
+    [scheduled] = wait_until(
+        lambda: [
+            each
+            for each in handle.fetch_history().events
+            if each.HasField("activity_task_scheduled_event_attributes")
+        ]
+    )
+    assert scheduled.activity_task_scheduled_event_attributes.start_to_close_timeout.seconds == 9
+
+
 def test_retry_on_still_retries_a_timeout(temporal, id):
     assert temporal.client.enqueue(slow_at_first, id).result() >= 2
 

@@ -94,3 +94,35 @@ def test_advance_works_with_a_semaphore(temporal_env):
     temporal_env.advance(30)
     assert ran == ["30 days", "20 days", "10 days"]
     assert [each.id for each in temporal_env.started] == ["30", "20", "10"]
+
+
+def test_a_waiter_outlasts_its_line(temporal_env):
+    for id in "ab":
+        temporal_env.client.start_workflow(Holding.run, 1, id=id)
+        temporal_env.advance()
+    temporal_env.client.get_workflow_handle("tenuto-semaphore:room").terminate()
+    temporal_env.advance(timedelta(minutes=6))
+    assert len(ran) == 2
+
+
+def test_a_debounced_job_under_a_semaphore_runs_once_with_the_last_call(temporal_env):
+    temporal_env.client.start_workflow(Holding.run, 1, id="first")
+    temporal_env.advance()
+    job = index.with_options(id="one", debounce=600, semaphore=tenuto.Semaphore("room"))
+    job.enqueue("a")
+    temporal_env.advance(timedelta(hours=23, minutes=55))
+    job.enqueue("b")
+    temporal_env.advance(timedelta(minutes=8))
+    assert ran == ["1 days"]
+    temporal_env.advance(timedelta(minutes=3))
+    assert ran == ["1 days", "b"]
+
+
+def test_large_debounced_calls_dont_fill_a_history(temporal_env):
+    job = index.with_options(id="one", debounce=60)
+    for letter in "abcdefghij":
+        handle = job.enqueue(letter * 1_000_000, weight=0)
+        temporal_env.advance()
+    assert handle.describe().raw_info.history_size_bytes < 7_000_000
+    temporal_env.advance(61)
+    assert [text[0] for text in ran] == ["j"]

@@ -5,6 +5,8 @@ from contextlib import AbstractContextManager
 from typing import Any, Unpack, overload
 
 from temporalio import client
+from temporalio.common import RawValue, WorkflowIDConflictPolicy
+from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from tenuto._app.application import Application
 from tenuto._base.generics import (
@@ -53,6 +55,7 @@ from tenuto._client.with_start import StartOperation, WithStartWorkflowOperation
 from tenuto._definitions.activities import BaseActivity
 from tenuto._definitions.jobs import MORE_ITEMS
 from tenuto._sdk.service import adopt_start_operation
+from tenuto._transport.connection import require_same_job
 from tenuto._transport.rpc_errors import translated
 
 
@@ -62,7 +65,7 @@ class AsyncClient:
     It is a cheap view of the process's one connection.
     """
 
-    _may_start_eagerly = True
+    _is_direct = True
 
     def __init__(self, app: Application) -> None:
         refuse_in_workflow()
@@ -437,7 +440,17 @@ class AsyncClient:
         self, activity: AnyActivity, iterables: Sequence[Iterable[object]], options: Options
     ) -> AsyncWorkflowHandle[Any, Any]:
         call, parts = many_start(self._app, activity, iterables, options)
-        handle: AsyncWorkflowHandle[Any, Any] = await self._start(call)
+        if parts and self._is_direct:  # They would only fill a running job's history.
+            call.options["id_conflict_policy"] = WorkflowIDConflictPolicy.FAIL
+        try:
+            handle: AsyncWorkflowHandle[Any, Any] = await self._start(call)
+        except WorkflowAlreadyStartedError as error:
+            found = self.sdk.get_workflow_handle(
+                error.workflow_id, run_id=error.run_id, result_type=RawValue
+            )
+            handle, parts = AsyncWorkflowHandle(self._app, found, None), []
+            with self._translated(found.id):
+                require_same_job(call.name, await found.describe())
         for part in parts:
             await handle.signal(MORE_ITEMS, *part)
         handle._items = activity._signature
@@ -445,7 +458,7 @@ class AsyncClient:
 
     async def _start(self, call: Call) -> AsyncWorkflowHandle[W, R]:
         if (worker := self._app.latest_worker) and worker.takes_eagerly(call.options):
-            call.options.setdefault("request_eager_start", self._may_start_eagerly)
+            call.options.setdefault("request_eager_start", self._is_direct)
         with self._translated(call.options["id"]):
             started = await self.sdk.start_workflow(call.name, **call.options)
         handle: AsyncWorkflowHandle[W, R] = AsyncWorkflowHandle(self._app, started, call.workflow)

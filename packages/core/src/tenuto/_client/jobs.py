@@ -26,7 +26,7 @@ AnyActivity: TypeAlias = BaseActivity[..., Any, Any]
 
 _USE_EXISTING = WorkflowIDConflictPolicy.USE_EXISTING
 # They pass through the job's history twice, and the server ends one that has 50 MB.
-_MOST_ITEM_BYTES = 20_000_000
+_MOST_ITEM_BYTES = 10_000_000
 
 
 def job_start(
@@ -98,6 +98,7 @@ def _planned(app: Application, activity: AnyActivity) -> tuple[JobPlan, Options]
     plan = JobPlan(
         StoredOptions.of({key: value for key, value in own.items() if value != declared.get(key)}),
         activity._rules(),
+        cleared=tuple(name for name in StoredOptions.of(declared).given() if own.get(name) is None),
         semaphore=(semaphore.key, semaphore.limit) if semaphore else None,
         **_timing(name, options),
     )

@@ -1,6 +1,6 @@
 """What travels beside a call's arguments. docs/guarantees.md lists these formats."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, ClassVar, Self
@@ -91,6 +91,8 @@ class JobPlan(Header):
 
     options: StoredOptions = field(default=StoredOptions())
     rules: CallRules = field(default=CallRules())
+    cleared: Sequence[str] = ()
+    """Declared options that this call has set to None."""
     start_delay: timedelta | None = None
     start_at: datetime | None = None
     debounce: timedelta | None = None
@@ -101,6 +103,11 @@ class JobPlan(Header):
     many: Many | None = None
     parts_token: str | None = None
     """Marks the signals that bring the items that didn't fit in its start."""
+
+    def over(self, declared: Mapping[str, Any]) -> StoredOptions:
+        """The options of its activity's call."""
+        kept = {name: value for name, value in declared.items() if name not in self.cleared}
+        return StoredOptions.of(kept | self.options.given())
 
 
 @dataclass(frozen=True)

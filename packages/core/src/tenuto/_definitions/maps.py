@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, TypedDict
 
+from temporalio import workflow
 from temporalio.api.common.v1 import Payload
 from temporalio.api.failure.v1 import Failure
 from temporalio.converter import DefaultFailureConverter, PayloadConverter
@@ -33,7 +34,9 @@ def rows_of(
     for option in MapOptions.__annotations__:
         if type(options[option]) is not int or options[option] < 1:
             raise ValueError(f"{name}: {option} must be a whole number, 1 or more.")
-    if options["batch_size"] > 1 and (activity._behaviour.has_rate or activity._behaviour.remote):
+    is_replayed = workflow.in_workflow() and workflow.unsafe.is_replaying()
+    has_rate = activity._behaviour.has_rate and not is_replayed  # It may be newer than the call.
+    if options["batch_size"] > 1 and (has_rate or activity._behaviour.remote):
         why = "is remote" if activity._behaviour.remote else "has a rate limit, which counts tasks"
         raise ValueError(f"{name} {why}, so its items can't run in batches.")
     if activity._option("activity_id"):

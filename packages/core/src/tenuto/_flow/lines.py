@@ -73,6 +73,8 @@ class Line:
 
     @workflow.signal(name=ASK)
     def ask(self, ticket: Ticket) -> None:
+        if ticket.name in self._holders:  # It may have missed the answer.
+            self._answer(ticket, "")
         if ticket.name in self._holders or ticket.name in self._waiters:
             return
         if self._size + ticket.size > _MOST_BYTES:

@@ -25,15 +25,18 @@ from tenuto._definitions.headers import Items, StoredOptions
 from tenuto._definitions.maps import is_failure, rows_of, value_of
 from tenuto._flow.tasks import Take, run_tasks
 from tenuto._payloads.fit import why_unreadable
-from tenuto._sdk.workflows import fail_task, notes_of_this_run
+from tenuto._sdk.workflows import fail_task, is_being_evicted, notes_of_this_run
+from tenuto._workflow.blocks import open_blocks, wait_despite_cancellation
 from tenuto._workflow.live import Live, Progress
 from tenuto._workflow.pinning import is_pinned
 
 PART = "tenuto.map.v1"
 _OUTCOMES = "tenuto.map.outcomes.v1"
 _MOST_OWN_TASKS = 500
+_MOST_OWN_BYTES = 4_000_000
 _MOST_TASKS_OF_A_CHILD = 1000
 _MOST_REPORTS = 400
+_Cancellation = workflow.ActivityCancellationType
 
 
 async def run_map(
@@ -78,10 +81,12 @@ async def run_items(
             live.progress = Progress(next(done), many.count, items.activity)
 
     live.progress = Progress(0, many.count, items.activity)
-    is_small = many.count <= _MOST_OWN_TASKS * many.batch_size or is_pinned()
+    is_small, size = many.count <= _MOST_OWN_TASKS * many.batch_size, 0
     most = min(items_at_a_time, _MOST_TASKS_OF_A_CHILD * many.batch_size)
     for part in jobs.in_parts(source, most, jobs.PART_BYTES):
-        await (run_tasks if is_small else _run_in_a_child)(items, part, note)
+        size += sum(map(jobs.size_of, part))
+        runs_here = (is_small and size < _MOST_OWN_BYTES) or is_pinned()
+        await (run_tasks if runs_here else _run_in_a_child)(items, part, note)
         if failures:
             error = value_of(failures[0], None, workflow.payload_converter())
             assert isinstance(error, BaseException)
@@ -95,13 +100,19 @@ async def _run_in_a_child(items: Items, part: Sequence[jobs.Item], take: Take) -
             take(index, outcome)
 
     info, args = workflow.info(), Arguments([RawValue(jobs.pack_items(part))])
+    if open_blocks.get() and items.options.cancellation_type in (None, _Cancellation.TRY_CANCEL):
+        # A semaphore or a saga waits for the child, which must then wait for its items.
+        patient = dataclasses.replace(
+            items.options, cancellation_type=_Cancellation.WAIT_CANCELLATION_COMPLETED
+        )
+        items = dataclasses.replace(items, options=patient)
     args.headers = items.as_headers()
     workflow.set_signal_handler(f"{_OUTCOMES}:{items.label}", receive)
     try:
         await workflow.execute_child_workflow(
             PART,
             args=args.announce(PART),
-            id=f"{info.workflow_id[:200]}/map-{info.run_id}-{items.label}-{items.first}",
+            id=f"{info.workflow_id[:200]}/map-{workflow.uuid4().hex}",
             task_queue=jobs_queue(info.task_queue),
             static_summary=f"{items.activity}, from item {items.first:,}",
         )
@@ -129,8 +140,10 @@ class MapPart:
                 )
                 await self._report()
         except asyncio.CancelledError:
+            if is_being_evicted():
+                raise
             running.cancel()
-            await workflow.wait_condition(running.done)
+            await wait_despite_cancellation(running.done)
             raise
         running.result()
 

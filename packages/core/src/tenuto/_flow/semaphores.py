@@ -5,7 +5,6 @@ workflow can't start and signal another in one step, and is let in by a signal.
 """
 
 import asyncio
-import itertools
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -19,10 +18,17 @@ from tenuto._base.errors import TenutoError
 from tenuto._base.side_queues import jobs_queue
 from tenuto._flow.lines import ANSWER, ASK, LEAVE, TELL, Ticket
 from tenuto._sdk.workflows import is_being_evicted, notes_of_this_run
-from tenuto._workflow.blocks import ActivityInput, Block, ends_the_workflow, no_blocks
+from tenuto._workflow.blocks import (
+    ActivityInput,
+    Block,
+    ends_the_workflow,
+    no_blocks,
+    wait_despite_cancellation,
+)
 from tenuto._workflow.live import Live, line_id
 
 _LONGEST_KEY_BYTES = 900
+_FIRST_REMINDER, _LAST_REMINDER = timedelta(minutes=5), timedelta(days=1)
 _Cancellation = workflow.ActivityCancellationType
 _places: ContextVar[tuple["_Place", ...]] = ContextVar("tenuto_places", default=())
 
@@ -64,7 +70,7 @@ class Semaphore:
 class _Caller:
     """One run's dealings with semaphores."""
 
-    numbers: "itertools.count[int]" = field(default_factory=lambda: itertools.count(1))
+    last_number: int = 0
     answers: dict[tuple[str, int], str | None] = field(default_factory=dict)
     """By key and number. None while it waits, and then why it was refused, if it was."""
 
@@ -80,7 +86,9 @@ class _Caller:
     def hear(self, key: str, number: int, refusal: str) -> None:
         if (key, number) in self.answers:
             self.answers[key, number] = refusal
-        elif not refusal:  # It has left, or asked in a task that failed.
+        elif not refusal:
+            # It has left, or asked in a task that failed. Then it must ask under another number.
+            self.last_number = max(self.last_number, number)
             _leave(key, _ticket(number, 1))
 
 
@@ -88,7 +96,8 @@ class _Place(Block):
     def __init__(self, semaphore: Semaphore) -> None:
         super().__init__()
         self._key, self._caller = semaphore.key, _Caller.of_this_run()
-        self._ticket = _ticket(next(self._caller.numbers), semaphore.limit)
+        self._caller.last_number += 1
+        self._ticket = _ticket(self._caller.last_number, semaphore.limit)
         self._name = (self._key, self._ticket.number)
 
     async def take(self) -> None:
@@ -96,8 +105,7 @@ class _Place(Block):
         answers[self._name] = None
         awaited.append(self._key)
         try:
-            await _tell(self._key, ASK, self._ticket)
-            await workflow.wait_condition(lambda: answers[self._name] is not None)
+            await self._ask_until_answered()
             if refusal := answers[self._name]:
                 raise ApplicationError(refusal, type="SemaphoreFull", non_retryable=True)
         except BaseException as error:
@@ -107,21 +115,31 @@ class _Place(Block):
             awaited.remove(self._key)
         self._open()
 
+    async def _ask_until_answered(self) -> None:
+        """Asking again costs no place in line, and mends a reset or a line that was terminated."""
+        answers, patience = self._caller.answers, _FIRST_REMINDER
+        while answers[self._name] is None:
+            await _tell(self._key, ASK, self._ticket)
+            with suppress(TimeoutError):
+                await workflow.wait_condition(
+                    lambda: answers[self._name] is not None, timeout=patience
+                )
+            patience = min(2 * patience, _LAST_REMINDER)
+
     async def give_up(self, error: BaseException | None) -> None:
         if isinstance(error, GeneratorExit) or is_being_evicted():
             return
         self._close()
         is_bug = isinstance(error, Exception) and not ends_the_workflow(error)
-        if not is_bug:
-            # An activity that is being cancelled still does what the limit is for.
-            cancelled = [step for step in self._steps if step.task.cancelling()]
-            with suppress(asyncio.CancelledError):
-                if cancelled:
-                    await workflow.wait_condition(lambda: all(s.has_ended for s in cancelled))
+        # An activity that is being cancelled still does what the limit is for.
+        stopping = [step for step in self._steps if step.task.cancelling() and not is_bug]
+        was_cancelled = await wait_despite_cancellation(lambda: all(s.has_ended for s in stopping))
         del self._caller.answers[self._name]
         leaving = _leave(self._key, self._ticket)
         if not is_bug:  # A bug fails the task that would send it, unless the workflow catches it.
             await asyncio.shield(leaving)
+        if was_cancelled:
+            raise asyncio.CancelledError
 
     def _adjust(self, input: ActivityInput, *, is_own: bool) -> None:
         if input.cancellation_type is _Cancellation.TRY_CANCEL:

@@ -17,6 +17,8 @@ from tenuto._definitions.arguments import Arguments
 from tenuto._definitions.headers import Items
 from tenuto._definitions.maps import failed, is_failure
 from tenuto._definitions.options import AUTO_HEARTBEAT_TIMEOUT
+from tenuto._sdk.workflows import is_being_evicted
+from tenuto._workflow.blocks import wait_despite_cancellation
 from tenuto._workflow.outbound import queue_for
 
 Take: TypeAlias = Callable[[int, Payload], None]
@@ -54,16 +56,26 @@ async def run_tasks(items: Items, part: Sequence[jobs.Item], take: Take) -> None
         ended.append(task)
         has_failed |= not task.cancelled() and task.exception() is not None
 
+    async def stop() -> bool:
+        """A task waits for its activity's end only if its `cancellation_type` says so."""
+        nonlocal is_over
+        is_over = True
+        for task in running:
+            task.cancel()
+        return await wait_despite_cancellation(lambda: len(ended) == count)
+
     for task in running:
         task.add_done_callback(note_end)
     try:
         await workflow.wait_condition(lambda: has_failed or len(ended) == count)
         for task in ended:
             task.result()
-    finally:
-        is_over = True
-        for task in running:
-            task.cancel()
+    except asyncio.CancelledError:
+        if not is_being_evicted():
+            await stop()
+        raise
+    if await stop():
+        raise asyncio.CancelledError
 
 
 async def _run(items: Items, batch: Sequence[jobs.Item]) -> list[Payload]:

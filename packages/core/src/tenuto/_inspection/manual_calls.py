@@ -15,6 +15,7 @@ from tenuto._client.async_client import AsyncClient
 from tenuto._client.client import Client
 from tenuto._client.handles import WorkflowHandle
 from tenuto._definitions.jobs import activity_of
+from tenuto._flow.lines import LINE
 from tenuto._inspection import standalone
 from tenuto._payloads.fit import TypedByHand
 from tenuto._transport.rpc_errors import unless_gone
@@ -77,6 +78,8 @@ def open_handle(
     sdk = app.connection.client
     run = run_blocking(unless_gone(sdk.get_workflow_handle(id).describe()))
     if run and not run.close_time:
+        if run.workflow_type == LINE:
+            raise TenutoError(f"{id!r} keeps a semaphore's limit. Stop the holder that you mean.")
         return sdk.get_workflow_handle(id)
     found = run_blocking(standalone.find(sdk, id))
     if found and not found.info.HasField("close_time"):

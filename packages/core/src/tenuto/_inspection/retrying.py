@@ -1,5 +1,6 @@
 """Running a job again, with the arguments, options and context that it had."""
 
+import dataclasses
 import uuid
 
 from temporalio.api.enums.v1 import ActivityIdReusePolicy
@@ -15,7 +16,6 @@ from tenuto._client.sent_jobs import SentJob
 from tenuto._context.values import fixed_context, from_headers
 from tenuto._definitions import jobs
 from tenuto._definitions.arguments import Arguments
-from tenuto._definitions.headers import JobPlan
 from tenuto._inspection import standalone
 from tenuto._inspection.reports import status_in_words
 from tenuto._transport.rpc_errors import unless_gone
@@ -65,8 +65,8 @@ async def _retry_a_job(sdk: Client, run: WorkflowExecutionDescription) -> None:
     old = job.plan
     if old.many and len(job.items) < old.many.count:
         raise TenutoError(f"The job {run.id!r} never got all of its items, so enqueue them again.")
-    plan = JobPlan(
-        old.options, old.rules, semaphore=old.semaphore, many=old.many, parts_token=old.parts_token
+    plan = dataclasses.replace(
+        old, start_delay=None, start_at=None, debounce=None, max_wait=None, calls=None
     )
     first, more = (job.args[:1], job.args[1:]) if plan.many else (job.args, [])
     args = Arguments(map(RawValue, first))

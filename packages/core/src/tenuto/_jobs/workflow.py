@@ -4,7 +4,7 @@ import asyncio
 import dataclasses
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import ClassVar, NoReturn
 
 from temporalio import workflow
@@ -29,6 +29,7 @@ from tenuto._workflow.outbound import signal_headers
 
 _PATIENCE_FOR_ITEMS = timedelta(hours=1)
 _LONG_HISTORY = 2000
+_LARGE_HISTORY = 5_000_000
 
 
 @workflow.defn(sandboxed=False)
@@ -48,15 +49,20 @@ class Job:
     @workflow.run
     async def run(self, *args: RawValue) -> RawValue:
         await self._wait_for_its_time()
-        plan = self._plan
+        has_run = False
         try:
-            async with Semaphore(*plan.semaphore) if plan.semaphore else nullcontext():
-                await self._wait_for_quiet()  # A call may have come while it was in line.
-                plan, self._calls = self._plan, None
-                with fixed_context(from_headers(self._headers)):
-                    result = await (self._run_many(plan.many) if plan.many else self._run_one())
+            while not has_run:
+                semaphore = self._plan.semaphore
+                async with Semaphore(*semaphore) if semaphore else nullcontext():
+                    if not self._quiet_in():  # A call may have come while it was in line.
+                        has_run, many, self._calls = True, self._plan.many, None
+                        with fixed_context(from_headers(self._headers)):
+                            result = await (self._run_many(many) if many else self._run_one())
+                if not has_run:
+                    await self._wait_for_quiet()
         except FailureError:
-            self._run_again_if_called()
+            if has_run:
+                self._run_again_if_called()
             raise
         self._run_again_if_called()
         return result
@@ -78,21 +84,27 @@ class Job:
         return RawValue(jobs.pack_items(next(jobs.in_parts(rest, 50_000, jobs.PART_BYTES), ())))
 
     async def _wait_for_its_time(self) -> None:
-        began = workflow.info().workflow_start_time
-        due = self._plan.start_at or began + (self._plan.start_delay or timedelta(0))
-        if self._plan.start_delay or (self._plan.start_at and due > workflow.now()):
-            await workflow.sleep(self._plan.start_delay or due - workflow.now())
+        info, plan, left = workflow.info(), self._plan, timedelta(0)
+        if plan.start_at:
+            left = plan.start_at - workflow.now()
+        elif plan.start_delay:  # It may have waited for a worker already.
+            left = plan.start_delay - (info.start_time - info.workflow_start_time)
+        if left > timedelta(0):
+            await workflow.sleep(left)
         await self._wait_for_quiet()
 
     async def _wait_for_quiet(self) -> None:
-        while self._calls and (left := self._due(*self._calls) - workflow.now()) > timedelta(0):
+        while left := self._quiet_in():
             with suppress(TimeoutError):
                 await workflow.wait_condition(_has_a_long_history, timeout=left)
                 self._continue()
 
-    def _due(self, first: datetime, last: datetime) -> datetime:
-        quiet, most = last + (self._plan.debounce or timedelta(0)), self._plan.max_wait
-        return quiet if most is None else min(quiet, first + most)
+    def _quiet_in(self) -> timedelta:
+        if not self._calls:
+            return timedelta(0)
+        first, last = self._calls
+        due, most = last + (self._plan.debounce or timedelta(0)), self._plan.max_wait
+        return max((due if most is None else min(due, first + most)) - workflow.now(), timedelta(0))
 
     def _run_again_if_called(self) -> None:
         task = asyncio.current_task()
@@ -107,8 +119,7 @@ class Job:
 
     @property
     def _options(self) -> Options:
-        declared = StoredOptions.of(sdk_options(self.record.options))
-        return declared.given() | self._plan.options.given()
+        return self._plan.over(sdk_options(self.record.options)).given()
 
     async def _run_one(self) -> RawValue:
         args = Arguments(self._args)
@@ -154,7 +165,11 @@ class Job:
 
 
 def _has_a_long_history() -> bool:
-    return workflow.info().get_current_history_length() > _LONG_HISTORY
+    info = workflow.info()
+    return (
+        info.get_current_history_length() > _LONG_HISTORY
+        or info.get_current_history_size() > _LARGE_HISTORY
+    )
 
 
 def own_workflows(registry: Registry) -> list[type]:

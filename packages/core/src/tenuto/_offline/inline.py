@@ -13,7 +13,6 @@ from tenuto._base.errors import ConfigurationError
 from tenuto._base.loops import apart
 from tenuto._base.problems import refuse_errors
 from tenuto._client.sent_jobs import SentJob
-from tenuto._definitions.headers import StoredOptions
 from tenuto._definitions.jobs import Item
 from tenuto._definitions.maps import failed, is_failure
 from tenuto._definitions.options import sdk_options
@@ -46,7 +45,7 @@ async def _run_items(
     app: Application, record: ActivityRecord, id: str, job: SentJob
 ) -> list[Payload]:
     plan, sdk, name, lifetime = job.plan, job.sdk, str(record.name), Lifetime()
-    options = StoredOptions.of(sdk_options(record.options) | plan.options.given())
+    options = plan.over(sdk_options(record.options))
     within = dataclasses.replace(
         ActivityEnvironment.default_info(), workflow_id=id, workflow_run_id=str(uuid.uuid4())
     )

@@ -47,7 +47,7 @@ class Recorded(NamedTuple):
 
 
 class RecordingClient(AsyncClient):
-    _may_start_eagerly = False
+    _is_direct = False
 
     @property
     def sdk(self) -> client.Client:

@@ -134,6 +134,9 @@ class _Batch:
         )
         if self._has_lost_a_worker:
             await self._save()
+        if self._stopped_by:
+            self._tries -= 1
+            raise asyncio.CancelledError
         try:
             return await self._try(start, info)
         except Exception as error:

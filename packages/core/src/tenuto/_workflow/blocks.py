@@ -1,7 +1,7 @@
 """`async with` blocks that have a say in what starts inside them."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -114,3 +114,16 @@ def ends_the_workflow(error: BaseException) -> bool:
     if isinstance(error, asyncio.CancelledError):
         return not is_being_evicted()
     return isinstance(error, Exception) and workflow.is_failure_exception(error)
+
+
+async def wait_despite_cancellation(condition: Callable[[], bool]) -> bool:
+    """Returns whether a cancellation came meanwhile."""
+    was_cancelled = False
+    while not condition():
+        try:
+            await workflow.wait_condition(condition)
+        except asyncio.CancelledError:
+            if is_being_evicted():
+                raise
+            was_cancelled = True
+    return was_cancelled

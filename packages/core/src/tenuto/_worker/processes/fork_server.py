@@ -93,6 +93,7 @@ class _Server:
             # The worker learns of a crash when this closes, so nothing else may hold it.
             work.set_inheritable(False)
             os.register_at_fork(after_in_child=work.close)
+            os.register_at_fork(after_in_child=_hear_signals_again)
             self._serve(work)
 
         with work:
@@ -147,6 +148,11 @@ def _leave_the_worker(keep: socket.socket) -> None:
         signal.signal(number, lambda *_: None)
     gc.freeze()  # What the worker has opened is not for this process to close.
     _disconnect(but={0, 1, 2, keep.fileno()})
+
+
+def _hear_signals_again() -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def _disconnect(but: set[int]) -> None:
