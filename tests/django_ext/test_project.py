@@ -12,6 +12,7 @@ from django.test import AsyncClient, Client, modify_settings, override_settings
 
 from scripts.processes import free_port
 from scripts.servers import TemporalServer
+from tenuto_django import temporal as of_the_project
 from tests.site.store.workflows import Repeat
 
 ENTRY = "tests.site.entry"
@@ -63,6 +64,15 @@ def test_a_bad_setting_is_a_system_check_in_djangos_spelling(configure):
         error.msg
         == """Unknown setting TEMPORAL["TASKQUEUE"]. Did you mean 'TEMPORAL["TASK_QUEUE"]'?"""
     )
+
+
+def test_a_half_moved_tasks_package_leaves_celerys_modules_alone(configure, package):
+    job = "import tenuto\n@tenuto.activity(start_to_close_timeout=1)\ndef moved() -> None: ..."
+    files = {"__init__.py": "", "new.py": job, "old.py": "import a_celery_that_is_missing"}
+    app = package({f"tasks/{name}": source for name, source in files.items()})
+    with modify_settings(INSTALLED_APPS={"append": app}):
+        configure()
+        assert "moved" in of_the_project._application.registry.jobs
 
 
 def test_another_app_taking_the_name_runworker(temporal, package):

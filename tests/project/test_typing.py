@@ -9,6 +9,7 @@ SOURCE = """
     from fastapi import Depends
     from temporalio import activity, workflow
     import tenuto
+    from tenuto_flask.http import start_response
 
     Key = Annotated[str, Depends(str)]
 
@@ -134,6 +135,10 @@ SOURCE = """
         client.enqueue(charge, 1, notte="a")  # wrong
         await temporal.aoutbox().enqueue(mail, 1)  # wrong
         await mail.aenqueue_many([1])  # wrong
+        start_response(charge, 1, status_url=str)
+        start_response(charge, "1", status_url=str)  # wrong
+        start_response(Checkout.run, 1, status_url=str)
+        start_response(Checkout.run, "1", status_url=str)  # wrong
         tenuto.schedule("a", charge, 1, every=60)
         tenuto.schedule("a", charge, "1", every=60)  # wrong
         tenuto.Temporal(adress="a")  # wrong

@@ -106,6 +106,7 @@ def test_a_failure_names_its_item_and_ends_the_rest(temporal, id, batch_size):
         handle.result()
     assert str(failure.value.cause) == "Item 3 of picky has failed"
     assert str(failure.value.cause.cause) == "ValueError: 13 is unlucky"
+    assert "Item 3 of picky" in command(temporal, "describe", handle.id)
     assert [number for number, *_ in began[id]] == [10, 11, 12, 13, 13, 13]
 
 
@@ -115,6 +116,18 @@ def test_exceptions_can_be_returned(temporal, id, batch_size):
     first, second, third = picky.enqueue_many([id] * 3, [12, 13, 14], **options).result()
     assert (type(first), type(second), type(third)) == (tuple, ActivityError, tuple)
     assert isinstance(second.cause, ApplicationError)
+
+
+@pytest.mark.parametrize("batch_size", [1, 3])
+def test_an_items_failure_is_encrypted(make_temporal, id, batch_size):
+    app = make_temporal(encryption_keys={"one": "A" * 43 + "="})
+    with app.worker():
+        start = app.aclient._enqueue_many(picky, [[id], [13]], {"batch_size": batch_size})
+        handle = app.client.get_workflow_handle(app.client.run(start).id)
+        with pytest.raises(WorkflowFailureError) as failure:
+            handle.result()
+    assert str(failure.value.cause.cause) == "ValueError: 13 is unlucky"
+    assert "unlucky" not in handle.fetch_history().to_json()
 
 
 def test_the_timeout_of_a_batch_is_for_each_item(temporal):
@@ -148,9 +161,9 @@ def test_items_and_results_that_fill_many_payloads(temporal):
 def test_a_repeated_id_sends_its_items_only_once(temporal, id):
     job, texts = echo.with_options(id=id, start_delay=600), [os.urandom(400_000).hex()] * 3
     handle = job.enqueue_many(texts)
-    size = handle.describe().raw_info.history_size_bytes
-    assert job.enqueue_many(texts).describe().raw_info.history_size_bytes < size + 10_000
+    job.enqueue_many(texts)
     handle.terminate()
+    assert sum(each.ByteSize() for each in handle.fetch_history().events) < 2_000_000
 
 
 def test_the_async_form(temporal):

@@ -9,9 +9,10 @@ from django.urls import path
 from fastapi import FastAPI, Request
 from fastapi.testclient import TestClient
 from flask import Flask, request
-from temporalio import workflow
+from temporalio import activity, workflow
 from temporalio.exceptions import ApplicationError
 
+import tenuto
 import tenuto_django
 import tenuto_fastapi
 import tenuto_flask
@@ -44,10 +45,15 @@ class Book:
         raise ApplicationError("SECRET")
 
 
+@tenuto.activity(start_to_close_timeout=10)
+def book_at_once(how: str) -> str:
+    return activity.info().workflow_run_id
+
+
 def arguments(query):
     how = "SECRET" * 400_000 if query["how"] == "large" else query["how"]
     options = {name: query[name] for name in ("id", "user") if name in query}
-    return (Book.run, how), {
+    return (book_at_once if how == "job" else Book.run, how), {
         "wait": 0.2 if how == "slow" else 20,
         "status_url": "/status/{}".format,
         **options,
@@ -199,6 +205,14 @@ def test_a_repeated_key_gets_the_first_run_and_users_never_collide(app, id):
         400,
         400,
     ]
+
+
+def test_an_activity_is_started_as_a_job(app, id):
+    _, get = app
+    first, again = (get("/start?how=job&user=a", id)[:2] for _ in range(2))
+    assert first == again == get(f"/status/{first[1]['id']}")[:2]
+    assert first[1]["id"].startswith("book_at_once-")
+    assert get("/start?how=job")[1]["result"] != first[1]["result"]
 
 
 def test_fastapi_shows_them_in_its_schema():

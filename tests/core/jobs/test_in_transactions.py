@@ -49,6 +49,18 @@ def test_a_transactional_activity_enqueues_with_its_commit(with_ledger, kind):
     assert store.ledger() == ["attempt 2"]
 
 
+@pytest.mark.parametrize("timing", [{}, {"debounce": 0.1}])
+def test_a_job_can_be_cancelled_and_replaced_in_one_transaction(with_ledger, id, timing):
+    store, flows = make(with_ledger, "sync-sqlite")
+    job = flows.post.with_options(id=id)
+    with store.temporal.worker():
+        store.temporal.client.enqueue(job.with_options(start_delay=600), "old")
+        with store.transaction() as outbox:
+            outbox.get_workflow_handle(id).cancel()
+            outbox.enqueue(job.with_options(**timing), "new")
+        assert wait_until(store.ledger) == ["new"]
+
+
 def test_enqueue_joins_djangos_atomic(with_ledger, id, caplog):
     store, flows = make(with_ledger, "django-postgres")
     job = flows.post.with_options(id=id)

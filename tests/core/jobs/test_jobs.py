@@ -3,6 +3,7 @@ import json
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
@@ -99,6 +100,10 @@ def test_mistakes_are_refused_at_the_call(client):
         price.with_options(start_at=datetime(2030, 1, 1))
     with pytest.raises(TypeError, match="Use max_attempts="):
         price.with_options(max_retries=3)
+    with pytest.raises(TypeError, match="Use start_delay="):
+        price.with_options(countdown=3)
+    with pytest.raises(AttributeError, match=r"Use price.enqueue\("):
+        price.delay(3)
 
 
 def test_an_id_that_waits_or_runs_gives_the_same_job(temporal, id):
@@ -129,6 +134,29 @@ def test_a_delayed_job_waits_and_can_be_cancelled(temporal, id):
         late.result()
     assert isinstance(failure.value.cause, CancelledError)
     assert seen[id] == [1]
+
+
+@pytest.mark.parametrize("how", ["plain", "debounced", "many"])
+@pytest.mark.parametrize("has_a_worker", [True, False])
+def test_a_cancelled_job_gives_its_id_to_the_next(make_temporal, id, how, has_a_worker):
+    app, job = make_temporal(), note.with_options(id=id)
+    with app.worker() if has_a_worker else nullcontext():
+        app.client.enqueue(job.with_options(start_delay=600), id, 1).cancel()
+        if how == "many":
+            keys = [os.urandom(400_000).hex()] * 2
+            handle = app.client.run(app.aclient._enqueue_many(job, [keys, [2, 2]], {}))
+        else:
+            timing = {"debounce": 0.1} if how == "debounced" else {}
+            handle = app.client.enqueue(job.with_options(**timing), id, 2)
+    with app.worker():
+        assert app.client.get_workflow_handle(handle.id).result() in (2, [2, 2])
+
+
+@pytest.mark.parametrize("first", [{"debounce": 600}, {"start_delay": 600}])
+def test_a_debounced_call_can_shorten_the_wait(temporal, id, first):
+    handle = temporal.client.enqueue(note.with_options(id=id, **first), id, 1)
+    wait_until(lambda: len(handle.fetch_history().events) >= 5)
+    assert temporal.client.enqueue(note.with_options(id=id, debounce=0.1), id, 2).result() == 2
 
 
 def test_a_debounced_call_that_arrives_while_it_runs_leads_to_one_more_run(temporal, id):
@@ -211,6 +239,18 @@ def test_defaults_make_the_bare_decorator_enough(make_temporal, package):
         assert "Its result: [7.0,2]" in command(app, "start", "Bare", "--wait", "20")
 
 
+def test_defaults_can_be_typed_as_json(make_temporal):
+    policy = {"initial_interval": "0.01", "maximum_attempts": 2}
+    typed = {"HEARTBEAT_TIMEOUT": "9", "retry_on": "ConnectionError", "retry_policy": policy}
+    app = make_temporal(activity_defaults=json.dumps(typed | {"max_attempts": "3"}))
+    assert app._application.registry.activity_defaults == {
+        "heartbeat_timeout": timedelta(seconds=9),
+        "retry_on": (ConnectionError,),
+        "retry_policy": RetryPolicy(timedelta(seconds=0.01), maximum_attempts=2),
+        "max_attempts": 3,
+    }
+
+
 def test_it_needs_no_standalone_activities(make_temporal):
     with TemporalServer("--dynamic-config-value=activity.enableStandalone=false") as older:
         app = make_temporal(address=older.address)
@@ -262,6 +302,7 @@ class TestCommands:
     def test_start(self, temporal, id):
         said = command(temporal, "start", "price", "3", "3", '"USD"', "--id", id, "--wait", "20")
         assert 'Its result: ["1","USD",{}]' in said
+        assert "'price'?" in command(temporal, "start", "prize", status=1)
 
     @pytest.mark.parametrize("kind", ["job", "standalone"])
     def test_list_describe_and_retry(self, temporal, kind, id):
@@ -270,7 +311,8 @@ class TestCommands:
         said = command(temporal, "describe", id)
         assert "not this time" in said
         assert f'["{id}",-1]' in said
-        wait_until(lambda: id in command(temporal, "list", "--limit", "50"))
+        query = f"TaskQueue STARTS_WITH '{temporal._application.settings.task_queue}'"
+        wait_until(lambda: id in command(temporal, "list", "--query", query))
         assert command(temporal, "retry", id) == f"Enqueued {id} again.\n"
         wait_until(lambda: "completed" in command(temporal, "describe", id))
         assert seen[id] == [-1, -1]

@@ -6,6 +6,7 @@ import pytest
 from scripts.processes import wait_until
 from tests.helpers import command
 from tests.histories import app as released
+from tests.histories import flow_app
 
 APP = """
     import tenuto
@@ -96,6 +97,19 @@ def test_finding_no_history_is_not_a_pass(project):
 def test_the_histories_of_earlier_releases_replay():
     saved = Path(released.__file__).with_name("patterns")
     assert command(released.temporal, "replay", str(saved)).endswith("6 replayed, 0 failed\n")
+
+
+def test_the_histories_of_jobs_maps_and_semaphores_replay():
+    saved = Path(flow_app.__file__).with_name("flow")
+    said = command(flow_app.temporal, "replay", str(saved))
+    assert said.endswith(f"{len(list(saved.iterdir()))} replayed, 0 failed\n")
+
+
+def test_they_replay_after_a_rate_limit_is_added(project):
+    source = Path(flow_app.__file__)
+    limited = source.read_text().replace("max_attempts=1", 'max_attempts=1, rate_limit="1/s"')
+    said = project.write({"main.py": limited}).run(*TENUTO, "replay", str(source.with_name("flow")))
+    assert said.endswith(" 0 failed\n")
 
 
 def test_a_bug_is_named_under_encryption(project):

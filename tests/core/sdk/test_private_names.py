@@ -1,13 +1,17 @@
 """When a library renames one of these, this says which. Other tests cover what each one does."""
 
 import inspect
+import warnings
 
 import pytest
 from dependency_injector import wiring
 from django.db.transaction import Atomic
-from temporalio.worker import _activity, _workflow_instance
+from temporalio import activity
+from temporalio.bridge.proto.activity_task import Cancel
+from temporalio.client import Client
+from temporalio.worker import Worker, _activity, _workflow_instance
 
-from tenuto._sdk.activities import UNREADABLE_ARGUMENTS
+from tenuto._sdk.activities import UNREADABLE_ARGUMENTS, Attempts
 
 
 @pytest.mark.parametrize(
@@ -48,3 +52,18 @@ def test_an_attempt_reads_its_definition_before_it_first_waits():
 def test_a_task_result_keeps_its_value_where_we_put_it():
     tasks = pytest.importorskip("django.tasks.base", reason="django.tasks is new in Django 6")
     assert "_return_value" in tasks.TaskResult.__dataclass_fields__
+
+
+async def test_a_cancellation_that_crosses_an_attempts_end_is_no_warning(server):
+    """Under `-W error`, the SDK's warning would end the worker."""
+
+    @activity.defn
+    async def nothing() -> None: ...
+
+    client = await Client.connect(server.address)
+    async with Worker(client, task_queue="nobodys", activities=[nothing]) as worker:
+        Attempts(worker, lambda *_: None, lambda token, start, run: run())
+        with warnings.catch_warnings(record=True) as heard:
+            warnings.simplefilter("always")
+            worker._activity_worker._handle_cancel_activity_task(b"has ended", Cancel())
+    assert heard == []

@@ -48,8 +48,7 @@ class Django(ext.Framework):
             for name in _DISCOVERED:
                 if module_has_submodule(config.module, name):
                     yield f"{config.name}.{name}"
-            if _has_jobs_in_tasks(config.name):
-                yield f"{config.name}.tasks"
+            yield from _tasks_with_jobs(config.name)
         if _task_backends():
             yield "tenuto_django._tasks"
 
@@ -118,15 +117,21 @@ class _DjangoUnderTest(Django):
                 await sync_to_async(stack.close)()
 
 
-def _has_jobs_in_tasks(app: str) -> bool:
-    """Read and not imported, since another app's `tasks.py` may need a Celery that is missing."""
+def _tasks_with_jobs(app: str) -> Iterator[str]:
+    """Read and not imported, since any other module may need a Celery that is missing."""
     spec = find_spec(f"{app}.tasks") if hasattr(import_module(app), "__path__") else None
     if spec is None or app.partition(".")[0] in ("django", "tenuto_django"):
-        return False
-    folders = spec.submodule_search_locations or ()
-    files = [file for each in folders for file in Path(each).rglob("*.py")]
-    files += [Path(spec.origin)] if spec.origin else []
-    return any(b"tenuto" in file.read_bytes() for file in files if file.is_file())
+        return
+    if spec.origin and b"tenuto" in Path(spec.origin).read_bytes():
+        yield spec.name
+        return
+    for folder in spec.submodule_search_locations or ():
+        for file in sorted(Path(folder).rglob("*.py")):
+            path = file.parent if file.stem == "__init__" else file.with_suffix("")
+            parts = path.relative_to(folder).parts
+            is_a_test = any(part.startswith(("test_", "tests", "conftest")) for part in parts)
+            if not is_a_test and b"tenuto" in file.read_bytes():
+                yield ".".join([spec.name, *parts])
 
 
 def _task_backends() -> list[Any]:

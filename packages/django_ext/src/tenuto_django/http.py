@@ -35,20 +35,20 @@ class ErrorMiddleware(MiddlewareMixin):
 
 def start_response(
     request: HttpRequest,
-    workflow: ext.Run[Any, *Ts, object],
+    workflow: ext.Run[Any, *Ts, object] | Callable[[*Ts], object],
     /,
     *args: *Ts,
     status_url: Callable[[str], str],
     **options: Unpack[ext.ReplyOptions],
 ) -> HttpResponse:
-    """Start a workflow. Answer with its result if that comes within `wait`, and else with 202."""
+    """Start a workflow or a job. Answer with its result if that comes within `wait`, or 202."""
     key = request.headers.get(ext.Replies.KEY_HEADER)
     return _response(ext.Replies(temporal).start(key, workflow, args, status_url, **options))
 
 
 async def astart_response(
     request: HttpRequest,
-    workflow: ext.Run[Any, *Ts, object],
+    workflow: ext.Run[Any, *Ts, object] | Callable[[*Ts], object],
     /,
     *args: *Ts,
     status_url: Callable[[str], str],

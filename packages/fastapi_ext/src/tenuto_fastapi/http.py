@@ -47,13 +47,13 @@ def add_error_handlers(app: FastAPI) -> None:
 
 async def start_response(
     request: Request,
-    workflow: ext.Run[Any, *Ts, object],
+    workflow: ext.Run[Any, *Ts, object] | Callable[[*Ts], object],
     /,
     *args: *Ts,
     status_url: Callable[[str], object],
     **options: Unpack[ext.ReplyOptions],
 ) -> Response:
-    """Start a workflow. Answer with its result if that comes within `wait`, and else with 202."""
+    """Start a workflow or a job. Answer with its result if that comes within `wait`, or 202."""
     replies = ext.Replies(temporal_of(request))
     key = request.headers.get(replies.KEY_HEADER)
     return _response(await replies.astart(key, workflow, args, status_url, **options))

@@ -23,13 +23,13 @@ def add_error_handlers(app: Flask | Blueprint) -> None:
 
 
 def start_response(
-    workflow: ext.Run[Any, *Ts, object],
+    workflow: ext.Run[Any, *Ts, object] | Callable[[*Ts], object],
     /,
     *args: *Ts,
     status_url: Callable[[str], str],
     **options: Unpack[ext.ReplyOptions],
 ) -> Response:
-    """Start a workflow. Answer with its result if that comes within `wait`, and else with 202."""
+    """Start a workflow or a job. Answer with its result if that comes within `wait`, or 202."""
     replies = ext.Replies(current_app.extensions["tenuto"])
     key = request.headers.get(replies.KEY_HEADER)
     return _response(replies.start(key, workflow, args, status_url, **options))

@@ -55,7 +55,7 @@ from tenuto._client.with_start import StartOperation, WithStartWorkflowOperation
 from tenuto._definitions.activities import BaseActivity
 from tenuto._definitions.jobs import MORE_ITEMS
 from tenuto._sdk.service import adopt_start_operation
-from tenuto._transport.connection import require_same_job
+from tenuto._transport.job_ids import gives_way
 from tenuto._transport.rpc_errors import translated
 
 
@@ -442,15 +442,18 @@ class AsyncClient:
         call, parts = many_start(self._app, activity, iterables, options)
         if parts and self._is_direct:  # They would only fill a running job's history.
             call.options["id_conflict_policy"] = WorkflowIDConflictPolicy.FAIL
-        try:
-            handle: AsyncWorkflowHandle[Any, Any] = await self._start(call)
-        except WorkflowAlreadyStartedError as error:
-            found = self.sdk.get_workflow_handle(
-                error.workflow_id, run_id=error.run_id, result_type=RawValue
-            )
-            handle, parts = AsyncWorkflowHandle(self._app, found, None), []
-            with self._translated(found.id):
-                require_same_job(call.name, await found.describe())
+        handle: AsyncWorkflowHandle[Any, Any] | None = None
+        while handle is None:
+            try:
+                handle = await self._start(call)
+            except WorkflowAlreadyStartedError as error:
+                id, run_id = error.workflow_id, error.run_id
+                with self._translated(id):
+                    if not await gives_way(self.sdk, call.name, id, run_id):
+                        found = self.sdk.get_workflow_handle(
+                            id, run_id=run_id, result_type=RawValue
+                        )
+                        handle, parts = AsyncWorkflowHandle(self._app, found, None), []
         for part in parts:
             await handle.signal(MORE_ITEMS, *part)
         handle._items = activity._signature

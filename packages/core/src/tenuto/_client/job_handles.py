@@ -13,6 +13,7 @@ from tenuto._base.generics import Hint
 from tenuto._client.waiting import until_a_worker_answers
 from tenuto._definitions import jobs
 from tenuto._definitions.maps import value_of
+from tenuto._transport.job_ids import is_cancelled
 from tenuto._transport.rpc_errors import unless_gone
 
 NOT_SENT = "It is still in the outbox: its transaction is open, was rolled back, or has no relay."
@@ -38,9 +39,9 @@ class Unsent:
             await asyncio.sleep(pause := min(2 * pause, 0.5))
 
     async def _is(self, sdk: client.Client, run: client.WorkflowExecutionDescription) -> bool:
-        if not run.close_time or run.close_time >= self.written:
+        if not is_cancelled(run) and (not run.close_time or run.close_time >= self.written):
             return True
-        # The server's clock may be behind.
+        # The server's clock may be behind, and a cancelled job may be this one or the one before.
         handle = sdk.get_workflow_handle(run.id, run_id=run.run_id)
         events = await handle.fetch_history_events(page_size=1).__anext__()
         return events.workflow_execution_started_event_attributes.identity == self.identity

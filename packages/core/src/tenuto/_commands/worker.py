@@ -24,6 +24,7 @@ from tenuto._commands.init_process import run_as_init
 from tenuto._commands.members import Member
 from tenuto._commands.signals import hearing_signals
 from tenuto._commands.supervisor import Supervisor
+from tenuto._sdk.logs import mute_the_grace_period
 from tenuto._settings.fields import Address
 from tenuto._settings.model import QueueSettings
 from tenuto._worker.banner import banner
@@ -81,6 +82,7 @@ def _work(app: Application, arguments: Namespace, console: Console, member: Memb
         stopper = _Stopper(group, loop, is_a_member=bool(member))
         stack.enter_context(hearing_signals(stopper.on_signal))
         if member:
+            mute_the_grace_period()
             member.serve(group, stop=stopper.stop, cancel=stopper.cancel, retire=stopper.retire)
         run_despite_exits(loop, loop.create_task(_serve(group, console), context=Context()))
     return 0

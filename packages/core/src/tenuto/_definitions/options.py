@@ -20,6 +20,16 @@ AUTO_HEARTBEAT_TIMEOUT = timedelta(seconds=10)
 _SECONDS_IN = {"s": 1, "m": 60, "h": 3600}
 _ABOUT_RETRIES = "Use max_attempts=, and name exceptions with retry_on= or non_retryable=."
 
+_CELERYS = {
+    "countdown": "start_delay",
+    "eta": "start_at",
+    "queue": "task_queue",
+    "task_id": "id",
+    "expires": "schedule_to_start_timeout",
+    "time_limit": "start_to_close_timeout",
+    "soft_time_limit": "start_to_close_timeout",
+}
+
 
 @runtime_checkable
 class Limit(Protocol):
@@ -80,6 +90,7 @@ _KINDS: dict[str, type] = {
 def validated(options: Mapping[str, object], known: Collection[str], label: str) -> Options:
     for name in options.keys() - known:
         advice = _ABOUT_RETRIES if re.search("retries|^retry|autoretry", name) else ""
+        advice = f"Use {_CELERYS[name]}=." if name in _CELERYS else advice
         raise TypeError(f"{label}: unknown option {name!r}. {advice or suggest(name, known)}")
     try:
         return _converted(options)

@@ -2,9 +2,9 @@
 
 import sys
 import traceback
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol, TypedDict, Unpack, overload
+from typing import Any, TypedDict, Unpack, overload
 
 from temporalio import activity
 from temporalio.client import ScheduleOverlapPolicy
@@ -32,12 +32,6 @@ class ScheduleOptions(TypedDict, total=False):
     retry_policy: RetryPolicy
 
 
-class Startable(Protocol[*Ts]):
-    """An activity that takes those arguments."""
-
-    def start(self, *args: *Ts) -> object: ...
-
-
 @dataclass(frozen=True)
 class Declared:
     id: str
@@ -53,7 +47,7 @@ def schedule(
 ) -> None: ...
 @overload
 def schedule(
-    id: str, workflow: Startable[*Ts], /, *args: *Ts, **options: Unpack[ScheduleOptions]
+    id: str, workflow: Callable[[*Ts], object], /, *args: *Ts, **options: Unpack[ScheduleOptions]
 ) -> None: ...
 @overload
 def schedule(

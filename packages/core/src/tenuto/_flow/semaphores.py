@@ -132,7 +132,7 @@ class _Place(Block):
         self._close()
         is_bug = isinstance(error, Exception) and not ends_the_workflow(error)
         # An activity that is being cancelled still does what the limit is for.
-        stopping = [step for step in self._steps if step.task.cancelling() and not is_bug]
+        stopping = [step for step in self._steps if step.is_stopping and not is_bug]
         was_cancelled = await wait_despite_cancellation(lambda: all(s.has_ended for s in stopping))
         del self._caller.answers[self._name]
         leaving = _leave(self._key, self._ticket)

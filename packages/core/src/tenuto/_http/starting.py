@@ -1,4 +1,4 @@
-"""Starting a workflow from a request, and telling how it stands."""
+"""Starting a workflow or a job from a request, and telling how it stands."""
 
 import hashlib
 import json
@@ -17,8 +17,10 @@ from tenuto._base.errors import UnavailableError, WaitTimeoutError, WorkflowNotF
 from tenuto._base.generics import AnyMethod, Options
 from tenuto._client.async_client import AsyncClient
 from tenuto._client.calls import MAX_ID_BYTES, record_of
+from tenuto._client.jobs import AnyActivity, job_start
 from tenuto._client.options import StartOptions
 from tenuto._context.values import read_context
+from tenuto._definitions.activities import BaseActivity
 from tenuto._http.replies import Reply
 
 KEY_HEADER = "Idempotency-Key"
@@ -45,8 +47,11 @@ async def start_reply(
 ) -> Reply:
     client, user = AsyncClient(app), options.pop("user", None)
     wait = as_timedelta(options.pop("wait", 2), "wait")
+    if isinstance(workflow, BaseActivity):
+        name, options = workflow._name, _of_a_job(workflow, options)
+    else:
+        name = workflow if isinstance(workflow, str) else str(record_of(workflow).name)
     is_keyed = bool(key) and "id" not in options
-    name = workflow if isinstance(workflow, str) else record_of(workflow).name
     if key and is_keyed:
         user = (await read_context()).get("user_id") if user is None else user
         if user is None:
@@ -61,7 +66,12 @@ async def start_reply(
         }
     id = options.setdefault("id", f"{name}-{uuid.uuid4().hex}")
     try:
-        await client._start_workflow(workflow, args, options)
+        if isinstance(workflow, BaseActivity):
+            call = job_start(app, workflow.with_options(id=id), args, {})
+            call.options.update(options)
+            await client._start(call)
+        else:
+            await client._start_workflow(workflow, args, options)
     except WorkflowAlreadyStartedError:
         if not is_keyed:
             raise
@@ -87,6 +97,12 @@ async def status_reply(app: Application, id: str) -> Reply:
     if status is WorkflowExecutionStatus.COMPLETED:
         body["result"] = await handle.result()
     return Reply.json(200, body, {"Cache-Control": "no-store"})
+
+
+def _of_a_job(activity: AnyActivity, options: Options) -> Options:
+    for name in options.keys() - {"id"}:
+        raise TypeError(f"A job takes its options from with_options(), so not {name} from here.")
+    return ({"id": id} if (id := activity._option("id")) else {}) | options
 
 
 def _for_header(url: str) -> str:

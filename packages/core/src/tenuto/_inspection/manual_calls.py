@@ -8,7 +8,7 @@ from typing import Any
 from temporalio import client, exceptions
 
 from tenuto._app.application import Application
-from tenuto._base.errors import TenutoError, WorkflowNotFoundError
+from tenuto._base.errors import TenutoError, UnknownNameError, WorkflowNotFoundError, suggest
 from tenuto._base.failure_chains import failure_chain
 from tenuto._base.loops import run_blocking
 from tenuto._client.async_client import AsyncClient
@@ -64,6 +64,13 @@ def start_by_name(
     record = (
         None if name in registry.workflows_by_name else registry.jobs.get(activity_of(name) or name)
     )
+    workflows = registry.workflows_by_name
+    if not (record or queue or name in workflows or None in workflows):
+        known = suggest(name, filter(None, [*workflows, *registry.jobs]))
+        raise UnknownNameError(
+            f"No workflow here is named {name!r}, and no activity. {known} "
+            "For a workflow of another service, pass its task_queue."
+        )
     if not (record and record.declaration):
         return own.start_workflow(name, *args, id=id, task_queue=queue)
     job = record.declaration.with_options(id=id)

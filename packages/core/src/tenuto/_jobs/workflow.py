@@ -4,7 +4,7 @@ import asyncio
 import dataclasses
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import ClassVar, NoReturn
 
 from temporalio import workflow
@@ -90,14 +90,23 @@ class Job:
         elif plan.start_delay:  # It may have waited for a worker already.
             left = plan.start_delay - (info.start_time - info.workflow_start_time)
         if left > timedelta(0):
-            await workflow.sleep(left)
+            with suppress(TimeoutError):
+                await workflow.wait_condition(lambda: bool(self._calls), timeout=left)
         await self._wait_for_quiet()
 
     async def _wait_for_quiet(self) -> None:
         while left := self._quiet_in():
-            with suppress(TimeoutError):
-                await workflow.wait_condition(_has_a_long_history, timeout=left)
+            await self._wait_until(workflow.now() + left)
+            if _has_a_long_history():
                 self._continue()
+
+    async def _wait_until(self, due: datetime) -> None:
+        """A call that makes it due later sets no new timer, which keeps the history short."""
+        with suppress(TimeoutError):
+            await workflow.wait_condition(
+                lambda: _has_a_long_history() or workflow.now() + self._quiet_in() < due,
+                timeout=due - workflow.now(),
+            )
 
     def _quiet_in(self) -> timedelta:
         if not self._calls:

@@ -16,7 +16,8 @@ from tenuto._database.outbox_table import FAILED, MISSED, WAITING, Row
 from tenuto._outbox.earlier_runs import ListLagsError, Search
 from tenuto._outbox.outcomes import DELIVERED, LEASE_RAN_OUT, MOVED_ON, Outcome
 from tenuto._outbox.requests import KINDS, read_request, replaces_a_run, signal_of
-from tenuto._transport.connection import Connection, require_same_job
+from tenuto._transport.connection import Connection
+from tenuto._transport.job_ids import is_cancelled, stands_for
 from tenuto._transport.rpc_errors import is_gone, unless_gone
 
 _NO_RUN = "none"
@@ -103,8 +104,8 @@ class Delivery:
             return DELIVERED
         self.new_pin = latest.run_id if latest else _NO_RUN
         is_open = latest and not latest.close_time and not replaces_a_run(self._request)
+        is_open = is_open and latest and stands_for(self._request.workflow_type.name, latest)
         if latest and is_open and not await self._waits_to_begin(latest):
-            require_same_job(self._request.workflow_type.name, latest)
             # A busy run keeps a signal out of its history for a while, but knows its request id.
             self._kind, self._request = "signal", signal_of(self._request)
         return None
@@ -130,7 +131,7 @@ class Delivery:
     def _was_cancelled(self, run: WorkflowExecutionDescription | None) -> bool:
         # Older servers don't say that one was requested.
         return run is not None and (
-            run.raw_description.workflow_extended_info.cancel_requested
+            is_cancelled(run)
             or run.status is WorkflowExecutionStatus.CANCELED
             or not run.close_time
         )

@@ -2,17 +2,35 @@
 
 import dataclasses
 
+from temporalio.api.failure.v1 import Failure
 from temporalio.converter import (
     CompositePayloadConverter,
     DataConverter,
     DefaultFailureConverter,
     DefaultFailureConverterWithEncodedAttributes,
     PayloadCodec,
+    PayloadConverter,
 )
 from temporalio.plugin import SimplePlugin
 
 from tenuto._payloads.converter import Converter
 from tenuto._settings.model import Settings
+
+
+class EncodedFailures(DefaultFailureConverterWithEncodedAttributes):
+    """Moves messages and stack traces into payloads, where the codec reaches them."""
+
+    def to_failure(
+        self, exception: BaseException, payload_converter: PayloadConverter, failure: Failure
+    ) -> None:
+        super().to_failure(exception, payload_converter, failure)
+        # The SDK copies the causes of an error that was read from a failure, such as a map item's.
+        while failure.HasField("cause"):
+            failure = failure.cause
+            if not failure.HasField("encoded_attributes"):
+                words = {"message": failure.message, "stack_trace": failure.stack_trace}
+                failure.encoded_attributes.CopyFrom(payload_converter.to_payloads([words])[0])
+                failure.message, failure.stack_trace = "Encoded failure", ""
 
 
 def build_converter(settings: Settings) -> DataConverter:
@@ -47,7 +65,6 @@ def _encrypting(converter: DataConverter, settings: Settings) -> DataConverter:
     if not isinstance(codec, EncryptionCodec):
         codec = EncryptionCodec(settings.encryption_keys, settings.encryption_key_id, codec)
     failures = converter.failure_converter_class
-    if failures is DefaultFailureConverter:
-        # This moves messages and stack traces into a payload, where the codec reaches them.
-        failures = DefaultFailureConverterWithEncodedAttributes
+    if failures in (DefaultFailureConverter, DefaultFailureConverterWithEncodedAttributes):
+        failures = EncodedFailures
     return dataclasses.replace(converter, payload_codec=codec, failure_converter_class=failures)

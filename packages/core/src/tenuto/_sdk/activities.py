@@ -29,13 +29,20 @@ class Attempts:
         if self._runner:
             self._execute = self._runner._execute_activity
             self._runner._execute_activity = self._surrounded
+            self._cancel = self._runner._handle_cancel_activity_task
+            self._runner._handle_cancel_activity_task = self._cancel_if_running
 
     def cancel(self, token: bytes, *, is_timed_out: bool = False) -> None:
         """As the SDK's core would for a timeout or a shutdown, but now."""
         cancellation = Cancel()
         cancellation.details.is_timed_out = is_timed_out
         cancellation.details.is_worker_shutdown = not is_timed_out
-        self._runner._handle_cancel_activity_task(token, cancellation)
+        self._cancel_if_running(token, cancellation)
+
+    def _cancel_if_running(self, token: bytes, cancellation: Cancel) -> None:
+        # It can cross the attempt's end. Under `-W error`, the SDK's warning would end the worker.
+        if token in self._runner._running_activities:
+            self._cancel(token, cancellation)
 
     async def _surrounded(
         self, start: Start, running: object, token: bytes, *rest: object

@@ -41,7 +41,7 @@ PRIVATE_NAMES = {
     f"{_INSTANCE}.workflow_time_ns": "",
     "temporalio.worker:Worker._run": "_activity_worker _workflow_worker",
     f"{_ACTIVITIES}._execute_activity": "_activities arg_types task_token",
-    f"{_ACTIVITIES}._handle_cancel_activity_task": "task_token cancel",
+    f"{_ACTIVITIES}._handle_cancel_activity_task": "task_token cancel _running_activities",
 }
 
 

@@ -1,9 +1,10 @@
-"""The SDK's own records of failures."""
+"""The SDK's own log records, where Tenuto knows better."""
 
 import logging
 from contextvars import ContextVar
 
 from temporalio import activity
+from temporalio.worker import Worker
 from temporalio.worker._workflow_instance import _WorkflowInstanceImpl
 
 _own_report: ContextVar[bool] = ContextVar("tenuto_reports_failures", default=False)
@@ -12,6 +13,11 @@ _own_report: ContextVar[bool] = ContextVar("tenuto_reports_failures", default=Fa
 def mute_failure_warnings() -> None:
     """In this context, drop the SDK's warnings of failed tasks: Tenuto logs them as errors."""
     _own_report.set(True)
+
+
+def mute_the_grace_period() -> None:
+    """For a process that keeps the grace period itself, so that the SDK's is not the true one."""
+    logging.getLogger(Worker.__module__).addFilter(lambda said: "will wait" not in str(said.msg))
 
 
 def _is_wanted(record: logging.LogRecord) -> bool:

@@ -4,7 +4,18 @@ import copy
 import inspect
 import sys
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
-from typing import Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar, Unpack, overload
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    Literal,
+    NoReturn,
+    ParamSpec,
+    Protocol,
+    TypeVar,
+    Unpack,
+    overload,
+)
 
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.generics import (
@@ -171,6 +182,13 @@ class Activity(BaseActivity[P, Called, Result]):
         `return_exceptions` puts its error among the results.
         """
         return await self._holding(lambda: run_map(self, iterables, options))
+
+    if not TYPE_CHECKING:  # Or mypy would accept every name.
+
+        def __getattr__(self, name: str) -> NoReturn:
+            is_celerys = name in ("delay", "apply_async", "delay_on_commit")
+            advice = f" Use {self.__name__}.enqueue(...)." if is_celerys else ""
+            raise AttributeError(f"An activity has no attribute {name!r}.{advice}")
 
     def __get__(
         self: "Activity[Concatenate[Any, Rest], Called, Result]", instance: object, owner: type

@@ -22,6 +22,7 @@ from tenuto._sdk.service import Rpc, Service, has_default_runtime
 from tenuto._settings.endpoint import Endpoint
 from tenuto._settings.model import Settings
 from tenuto._transport.context_sender import ContextSender
+from tenuto._transport.job_ids import gives_way
 from tenuto._transport.runtimes import (
     after_a_call,
     keep_the_runtime,
@@ -102,7 +103,8 @@ class Connection(Service):
             # The SDK's timeout is for one try. This one also covers connecting and retrying.
             async with asyncio.timeout(rpc.timeout.total_seconds()):
                 response = await rpc.send(await self.live())
-                await self._refuse_a_strangers_id(rpc.request, response)
+                while await self._has_met_a_cancelled_job(rpc.request, response):
+                    response = await rpc.send(await self.live())
                 return response
         except TimeoutError:
             raise _no_answer(rpc.timeout.total_seconds()) from None
@@ -140,15 +142,13 @@ class Connection(Service):
             if not getattr(can, "standalone_activity_start_delay", False):
                 raise RPCError(_NO_DELAY, RPCStatusCode.INVALID_ARGUMENT, b"")
 
-    async def _refuse_a_strangers_id(self, request: Any, response: Any) -> None:
-        """The server takes any open run with a job's id for that job, which would never run."""
-        if (
-            not getattr(response, "started", True)
-            and hasattr(request, "workflow_type")
-            and activity_of(request.workflow_type.name)
-        ):
-            run = self.client.get_workflow_handle(request.workflow_id, run_id=response.run_id)
-            require_same_job(request.workflow_type.name, await run.describe())
+    async def _has_met_a_cancelled_job(self, request: Any, response: Any) -> bool:
+        if getattr(response, "started", True) or not hasattr(request, "workflow_type"):
+            return False
+        name = request.workflow_type.name
+        return bool(activity_of(name)) and await gives_way(
+            self.client, name, request.workflow_id, response.run_id
+        )
 
     def _refresh_api_key(self) -> None:
         source = self.endpoint.api_key
@@ -228,14 +228,6 @@ class Connection(Service):
                 raise
         self.config.runtime = process_runtime(self)
         return await self._dial()
-
-
-def require_same_job(workflow_type: str, run: client.WorkflowExecution) -> None:
-    if activity_of(workflow_type) and run.workflow_type != workflow_type:
-        message = (
-            f"{run.id!r} is the id of an open {run.workflow_type}, so no other job can have it."
-        )
-        raise RPCError(message, RPCStatusCode.ALREADY_EXISTS, b"")
 
 
 def _no_answer(seconds: float) -> RPCError:

@@ -22,12 +22,15 @@ class Step:
     queue: str | None = None
     is_out_of_reach: bool = False
     """Its worker is lost, so nothing waits for it."""
+    is_stopping: bool = False
+    """It has been cancelled. Its task can't tell, since the SDK takes that back at once."""
 
     @property
     def has_ended(self) -> bool:
         return self.is_out_of_reach or self.task.done()
 
     def cancel(self) -> None:
+        self.is_stopping = True
         # One that is cleaning up after a cancellation must not get a second.
         if not self.task.cancelling():
             self.task.cancel()
@@ -80,6 +83,7 @@ class StepHandle(asyncio.Future[object]):
         step.task.add_done_callback(self._take)
 
     def cancel(self, msg: object = None) -> bool:
+        self._step.is_stopping = True
         self._step.task.cancel(msg)
         if self._is_patient and not self._step.has_ended:
             return True

@@ -1,0 +1,43 @@
+"""The server takes any open run with a job's id for that job, even one that will never run it."""
+
+import asyncio
+from contextlib import suppress
+
+from temporalio import client
+from temporalio.service import RPCError, RPCStatusCode
+
+from tenuto._definitions.jobs import activity_of
+from tenuto._transport.rpc_errors import unless_gone
+
+_SECONDS_TO_CLOSE = 1
+
+
+def stands_for(workflow_type: str, run: client.WorkflowExecutionDescription) -> bool:
+    """Whether a start of that type can leave its work to this run, which has its id."""
+    if not activity_of(workflow_type):
+        return True
+    if run.workflow_type != workflow_type:
+        message = (
+            f"{run.id!r} is the id of an open {run.workflow_type}, so no other job can have it."
+        )
+        raise RPCError(message, RPCStatusCode.ALREADY_EXISTS, b"")
+    return not is_cancelled(run)
+
+
+def is_cancelled(run: client.WorkflowExecutionDescription) -> bool:
+    """Or about to be."""
+    return run.raw_description.workflow_extended_info.cancel_requested
+
+
+async def gives_way(sdk: client.Client, workflow_type: str, id: str, run_id: str | None) -> bool:
+    """True if that run was being cancelled. It is closed then, and the start can be repeated."""
+    handle = sdk.get_workflow_handle(id, run_id=run_id)
+    if stands_for(workflow_type, await handle.describe()):
+        return False
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_SECONDS_TO_CLOSE):
+            while not (await handle.describe()).close_time:
+                await asyncio.sleep(0.02)
+            return True
+    await unless_gone(handle.terminate(reason="It was cancelled, and a new job needs its id."))
+    return True
