@@ -16,6 +16,8 @@ from temporalio.plugin import SimplePlugin
 from tenuto._payloads.converter import Converter
 from tenuto._settings.model import Settings
 
+_ENCODED = "Encoded failure"
+
 
 class EncodedFailures(DefaultFailureConverterWithEncodedAttributes):
     """Moves messages and stack traces into payloads, where the codec reaches them."""
@@ -27,10 +29,10 @@ class EncodedFailures(DefaultFailureConverterWithEncodedAttributes):
         # The SDK copies the causes of an error that was read from a failure, such as a map item's.
         while failure.HasField("cause"):
             failure = failure.cause
-            if not failure.HasField("encoded_attributes"):
+            if failure.message != _ENCODED:
                 words = {"message": failure.message, "stack_trace": failure.stack_trace}
                 failure.encoded_attributes.CopyFrom(payload_converter.to_payloads([words])[0])
-                failure.message, failure.stack_trace = "Encoded failure", ""
+                failure.message, failure.stack_trace = _ENCODED, ""
 
 
 def build_converter(settings: Settings) -> DataConverter:

@@ -12,6 +12,7 @@ from temporalio.runtime import Runtime, TelemetryConfig
 
 from tenuto._app.application import Application
 from tenuto._jobs.workflow import own_workflows
+from tenuto._payloads.data_converter import EncodedFailures
 from tenuto._worker.interceptor import WorkflowInterceptor
 from tenuto._workflow.instance import Runner
 
@@ -27,7 +28,7 @@ async def replaying(
     options: Any = {k: v for k, v in settings.worker_options.items() if k in _SHARED_WITH_WORKERS}
     options |= Runner.for_worker(options.get("workflow_runner", app.sandbox))
     data = config["data_converter"]
-    if data.failure_converter_class is converter.DefaultFailureConverterWithEncodedAttributes:
+    if data.failure_converter_class is EncodedFailures:
         # This one reads encrypted failures too, and leaves the replay's own readable.
         data = dataclasses.replace(data, failure_converter_class=converter.DefaultFailureConverter)
     replayer = worker.Replayer(
