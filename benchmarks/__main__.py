@@ -21,7 +21,8 @@ ROWS = {
     "kit": "others",
     "dbos": "others",
     "backlog": "others",
-    **dict.fromkeys(("enqueue", "processes", "many", "rate", "semaphore", "mapping"), "jobs"),
+    **dict.fromkeys(("enqueue", "processes", "many", "rate", "semaphore"), "jobs"),
+    **dict.fromkeys(("crowds", "mapping"), "jobs"),
 }
 # A development server has one shard, and reads that one's tasks 20 times a second. The rows that
 # mostly wait for it run a second time without that limit.
@@ -54,7 +55,7 @@ def main(rows):
         for row in rows or ROWS:
             run = getattr(importlib.import_module(f"benchmarks.{ROWS[row]}"), row)
             on_disk = ON_DISK if row in ("backlog", "mapping") else ()
-            options = (*on_disk, *[UNTHROTTLED] * (row in ("many", "mapping")))
+            options = (*on_disk, *[UNTHROTTLED] * (row in ("many", "crowds", "mapping")))
             measure(run, TemporalServer(*options, lasting=bool(on_disk), port=port))
             if row in ALSO_UNTHROTTLED:
                 print("  and on an unthrottled server:")

@@ -1,8 +1,11 @@
 """Jobs and flow control. The workers are processes of their own."""
 
 import asyncio
+import json
 import os
 import sys
+import time
+import zlib
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
@@ -13,7 +16,9 @@ from django.test import override_settings
 from benchmarks.app import jobs
 from benchmarks.measuring import atimed, interleave, new_id, show, show_ratio, timed
 from benchmarks.starts import sdk_start
-from scripts.processes import Process, free_port
+from scripts.processes import Process, free_port, wait_until
+from tenuto._flow.lines import ASK
+from tenuto._workflow.live import line_id
 from tenuto_django import temporal
 
 
@@ -102,6 +107,37 @@ def semaphore():
     busy = sum(end - began for began, end in spans)
     whole = max(end for _, end in spans) - min(began for began, _ in spans)
     show("one-second jobs keep a semaphore of five busy", f"{busy / whole / 5:.0%}", ">= 85%")
+
+
+def crowds():
+    client, line = temporal.client, temporal.client.get_workflow_handle(line_id("one"))
+
+    def in_line():
+        first, *rest = line.fetch_history().events
+        earlier = first.workflow_execution_started_event_attributes.input.payloads[1].data
+        kept = sum(map(len, json.loads(zlib.decompress(earlier)))) if earlier else 0
+        return kept + sum(
+            each.workflow_execution_signaled_event_attributes.signal_name == ASK for each in rest
+        )
+
+    def drain(what, handles, count, limit):
+        began = time.monotonic()
+        most = max(each.result(timeout=None) for each in handles())
+        rate = count / (time.monotonic() - began)
+        show(what, f"at most {most} holders, {rate:.0f} turns a second", f"<= {limit}")
+
+    def crowd(key, count, limit):
+        return client.start_workflow(jobs.Crowd.run, key, count, limit, id=new_id())
+
+    with workers():
+        drain("1,000 keys", lambda: [crowd(f"key {n}", 3, 2) for n in range(1000)], 3000, 2)
+        gate = client.start_workflow(jobs.Gate.run, "one", id=new_id())
+        wait_until(lambda: len(gate.fetch_history().events) > 6)
+        waiting = [crowd("one", 20, 50) for _ in range(500)]
+        while in_line() <= 10_000:
+            time.sleep(5)
+        gate.cancel()
+        drain("10,000 waiters on one key", lambda: waiting, 10_000, 50)
 
 
 def mapping():

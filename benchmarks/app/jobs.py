@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter
 
 from temporalio import workflow
 
@@ -35,6 +36,33 @@ async def one_second() -> tuple[float, float]:
     began = time.time()
     await asyncio.sleep(1)
     return began, time.time()
+
+
+inside: Counter[str] = Counter()
+
+
+@tenuto.activity(**TIMEOUT)
+async def count_holders(key: str) -> int:
+    inside[key] += 1
+    await asyncio.sleep(0.05)
+    inside[key] -= 1
+    return inside[key] + 1
+
+
+@workflow.defn
+class Crowd:
+    @workflow.run
+    async def run(self, key: str, count: int, limit: int) -> int:
+        one = count_holders.with_options(semaphore=tenuto.Semaphore(key, limit))
+        return max(await asyncio.gather(*(one.execute_local(key) for _ in range(count))))
+
+
+@workflow.defn
+class Gate:
+    @workflow.run
+    async def run(self, key: str) -> None:
+        async with tenuto.Semaphore(key):
+            await workflow.wait_condition(lambda: False)
 
 
 @workflow.defn

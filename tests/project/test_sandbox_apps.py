@@ -25,7 +25,7 @@ def test_the_apps_own_tests(folder):
 
 def test_the_demo_holds_and_leaves_nothing_running():
     with Process(sys.executable, "-m", "scripts.demo", cwd=ROOT) as demo:
-        demo.wait_for("Flask media")
+        demo.wait_for("SIGKILL").wait_for("FastAPI trips").wait_for("Flask media")
         started = psutil.Process(demo.pid).children(recursive=True)
         assert demo.wait(240) == 0, demo.output
         assert demo.output.count("SIGKILL") == 3

@@ -150,6 +150,25 @@ def test_no_child_of_many_forks_crashes_or_hangs(project):
     project.write({"fork.py": SCRIPT + fork}).run("python", "-W", "ignore", "fork.py")
 
 
+def test_a_process_outwaits_the_thread_that_hands_over_its_last_reply(project):
+    """On a busy machine that thread can still be in Python when Python ends, and aborts it."""
+    late = """
+    import time
+    from asyncio.selector_events import BaseSelectorEventLoop as Loop
+
+    class SlowToEnd:
+        def __del__(self, sleep=time.sleep):
+            sleep(1)
+
+    call()
+    wake, lingering = Loop._write_to_self, SlowToEnd()
+    slow = {"__name__": "asyncio.slow", "wake": wake, "sleep": time.sleep}
+    Loop._write_to_self = eval("lambda loop: (wake(loop), sleep(0.3))", slow)
+    print(call())
+    """
+    assert project.write({"late.py": SCRIPT + late}).run("python", "late.py") == "0\n"
+
+
 def test_the_sdks_threads_end_before_a_fork(project):
     fork = """
     import psutil, time

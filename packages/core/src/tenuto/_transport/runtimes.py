@@ -1,10 +1,11 @@
-"""The SDK's native threads, which must not be there when the process forks.
+"""The SDK's native threads, which must not be there when the process forks or ends.
 
 Rust keeps its sleeping threads in one table. A child inherits their entries and reuses their
 stacks, and then crashes or misses a wake-up. So they are stopped before a fork, if nothing uses
 them, and the next call on either side starts new ones.
 """
 
+import atexit
 import os
 import sys
 import threading
@@ -19,6 +20,7 @@ from temporalio.runtime import Runtime, TelemetryConfig
 from tenuto._sdk.service import release_native_part
 
 _SETTLE_SECONDS = 0.05
+_MOST_SECONDS_AT_EXIT = 2
 
 
 class User(Protocol):
@@ -82,10 +84,7 @@ def _stop_the_threads() -> None:
         return
     # Stopping waits for them with the GIL held, so none may still be handing over a reply.
     time.sleep(max(process.last_use + _SETTLE_SECONDS - time.monotonic(), 0))
-    for _ in range(20):
-        if not (is_busy := _has_native_threads_in_python()):
-            break
-        time.sleep(_SETTLE_SECONDS / 10)
+    is_busy = not _wait_for_native_threads(2 * _SETTLE_SECONDS)
     held = [process.runtime, *filter(None, (user.let_go() for user in list(process.users)))]
     process.runtime = None
     if is_busy or process.uses or time.monotonic() - process.last_use < _SETTLE_SECONDS:
@@ -95,10 +94,25 @@ def _stop_the_threads() -> None:
             release_native_part(each)
 
 
+def _wait_for_native_threads(seconds: float) -> bool:
+    """Returns whether they have all left Python."""
+    deadline = time.monotonic() + seconds
+    while (is_busy := _has_native_threads_in_python()) and time.monotonic() < deadline:
+        time.sleep(_SETTLE_SECONDS / 10)
+    return not is_busy
+
+
 def _has_native_threads_in_python() -> bool:
+    """One that hands over a reply has no frame, or one of asyncio's."""
     known = {thread.ident for thread in threading.enumerate()} | {threading.get_ident()}
-    return bool(sys._current_exceptions().keys() - sys._current_frames().keys() - known)
+    frames = sys._current_frames()
+    return any(
+        id not in frames or frames[id].f_globals.get("__name__", "").startswith("asyncio.")
+        for id in sys._current_exceptions().keys() - known
+    )
 
 
+# One that is still handing over the last reply when Python ends would abort the process.
+atexit.register(_wait_for_native_threads, _MOST_SECONDS_AT_EXIT)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_stop_the_threads)
