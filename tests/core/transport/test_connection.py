@@ -151,7 +151,7 @@ def test_no_child_of_many_forks_crashes_or_hangs(project):
 
 
 def test_a_process_outwaits_the_thread_that_hands_over_its_last_reply(project):
-    """On a busy machine that thread can still be in Python when Python ends, and aborts it."""
+    """On a busy machine it can still be in Python when Python ends, which crashes SDK 1.34."""
     late = """
     import time
     from asyncio.selector_events import BaseSelectorEventLoop as Loop
