@@ -5,6 +5,7 @@ import signal
 import threading
 import time
 
+from scripts.processes import is_listening, wait_until
 from scripts.soak.cluster import WEB, WORKERS
 from scripts.soak.network import PAST_A_LEASE_SECONDS
 
@@ -48,6 +49,8 @@ class Faults:
         if thaw := self._thaws.pop(name, None):
             thaw.join()
         self._cluster.processes[name].kill()
+        if name in WEB:  # Its workers may take a moment to die.
+            wait_until(lambda: not is_listening(self._cluster.ports[name]))
         self._cluster.start(name, **config)
         return name
 
