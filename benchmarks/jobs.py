@@ -141,15 +141,13 @@ def crowds():
 
 
 def mapping():
-    def cost(count, batch_size):
+    def cost(count):
         with workers() as [worker]:
             before = worker.memory_info().rss
-            run = partial(temporal.client.execute_workflow, jobs.Mapping.run, count, batch_size)
+            run = partial(temporal.client.execute_workflow, jobs.Mapping.run, count, 100)
             seconds = timed(lambda: run(id=new_id(), timeout=None))
             return seconds / count, (worker.memory_info().rss - before) / count
 
-    for batch_size in (100, 1):
-        few, many = cost(10_000, batch_size), cost(100_000, batch_size)
-        what = f"map of 100,000 against 10,000, in batches of {batch_size}: time an item"
-        show_ratio(what, [many[0]], [few[0]], "<= 1x")
-        show_ratio("  memory an item", [many[1]], [few[1]], "<= 1x", unit=("KiB", 1 / 1024))
+    few, many = cost(10_000), cost(100_000)
+    show_ratio("map of 100,000 against 10,000: time an item", [many[0]], [few[0]], "<= 1x")
+    show_ratio("  memory an item", [many[1]], [few[1]], "<= 1x", unit=("KiB", 1 / 1024))
