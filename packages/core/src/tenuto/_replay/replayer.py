@@ -2,6 +2,8 @@
 
 import asyncio
 import dataclasses
+import functools
+import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import Any
@@ -47,8 +49,7 @@ async def replaying(
             *(each for each in settings.interceptors if isinstance(each, worker.Interceptor)),
             WorkflowInterceptor(app),
         ],
-        # Without a log of its own, which would repeat each failure.
-        runtime=Runtime(telemetry=TelemetryConfig(logging=None)),
+        runtime=_quiet_runtime(os.getpid()),
         **options,
     )
     waiting: asyncio.Queue[client.WorkflowHistory | None] = asyncio.Queue()
@@ -66,3 +67,12 @@ async def replaying(
         yield replay
         waiting.put_nowait(None)
         await anext(results, None)
+
+
+@functools.cache
+def _quiet_runtime(pid: int) -> Runtime:
+    """It has no log, which would repeat each failure.
+
+    It is never freed: that waits for its threads with the GIL held, while they may wait for the GIL.
+    """
+    return Runtime(telemetry=TelemetryConfig(logging=None))
