@@ -11,6 +11,7 @@ CORE = Path(__file__).parents[1] / "packages/core/src/tenuto"
 ONLY_OVERLOADS = ("_client/with_start.py", "_temporal/activity.py")
 DELEGATING = {
     "_client/async_client.py": "_client/client.py",
+    "_client/async_schedules.py": "_client/schedules.py",
     "_client/async_handles.py": "_client/handles.py",
 }
 TRANSLATED = {"_outbox/async_outbox.py": "_outbox/outbox.py"}

@@ -72,6 +72,11 @@ FORMS = {
     "handler": _forms(
         "Method[W, *Ts, T]", "Method[W, A, T]", "NotUnaryMethod[W, Awaitable[T] | T]"
     ),
+    "schedule": [
+        Form("Run[W, *Ts, R]", "*Ts"),
+        Form("Callable[[*Ts], object]", "*Ts"),
+        Form("str", "object", is_by_name=True),
+    ],
     "activity": _with_id([*_of_activity("Awaitable[T]")[:-1], *_of_activity("T")]),
 }
 
@@ -102,7 +107,7 @@ def with_overloads(source):
 
 
 def _overload(method, form, options):
-    target, returns = method.args.posonlyargs[1], ast.unparse(method.returns)
+    (_, *leading, target), returns = method.args.posonlyargs, ast.unparse(method.returns)
     kind = form.target
     if ast.unparse(target.annotation) == "AnyMethod[None]":
         kind = re.sub(r"\bT\b", "None", kind)
@@ -114,6 +119,7 @@ def _overload(method, form, options):
     ]
     parameters = [
         "self",
+        *map(ast.unparse, leading),
         f"{target.arg}: {kind}",
         "/",
         f"*values: {form.values}" if form.values else "*",

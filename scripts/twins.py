@@ -26,8 +26,10 @@ def delegating(source, module):
         "from tenuto._client.bridge import ClientExtras, block, block_start, iterate",
     ]
     imports += [
-        _blocking(line).replace("async_", "") for line in imports if "async_handles" in line
-    ] * ("async_handles" not in module)
+        _blocking(line).replace("async_", "")
+        for line in imports
+        if ".async_" in line and module not in line and "bridge" not in line
+    ]
     return "\n".join([ast.unparse(tree.body[0]), *imports, *(_twin(c, lines) for c in classes)])
 
 
@@ -74,8 +76,8 @@ def _method(method, lines, starts_work):
         value = f"block_start(self._async._app, {original}, {arguments})"
     else:
         value = f"block({original}, {arguments})"
-    if handle := re.match(r"\w+Handle\b", returns):
-        value = f"{handle[0]}({value})"
+    if handle := re.match(r"'?(\w+Handle|Client)\b", returns):
+        value = f"{handle[1]}({value})"
     return f"{head}\n        {'' if returns == 'None' else 'return '}{value}"
 
 

@@ -7,6 +7,7 @@ import sys
 import textwrap
 import uuid
 from argparse import ArgumentParser
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from scripts.processes import wait_until
@@ -51,6 +52,12 @@ class Blocking:
 
 async def _collect(generator):
     return [item async for item in generator]
+
+
+def beside_the_browser(call, *args, **kwargs):
+    """Playwright keeps a loop running on the test's thread, where a blocking client refuses."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(call, *args, **kwargs).result()
 
 
 @contextmanager

@@ -113,13 +113,16 @@ class Checker:
             for kind, item in _differences(Counter(wanted), Counter(found)):
                 yield Finding(kind, story.id, f"{what} {item}")
         firsts = list(dict.fromkeys(each.number for each in arrivals))
-        if firsts != sorted(firsts):
+        starts = {each.number: each.waits_for for each in kept if each.waits_for}
+        if firsts != sorted(firsts, key=lambda n: (starts.get(n, n), n in starts, n)):
             yield Finding("out of order", story.id, f"arrivals {firsts}")
         for each in kept:
             if self.ledger[each.number] == ["overrun", "undo of nothing"]:
                 yield Finding("out of order", story.id, f"step {each.number} followed its undoing")
 
     def _labels_of(self, request):
+        if request.is_repeat:
+            return []
         if request.kind == "job":
             return ["job"]
         if request.work == "overrun" and not request.ends_as:
@@ -182,7 +185,7 @@ def _in_brief(event):
 
 def _arrivals_of(request):
     kinds = {"signal-with-start": ["start"] * request.opens + ["signal"], "job": []}
-    whats = [] if request.ends_as else kinds.get(request.kind, [request.kind])
+    whats = [] if request.ends_as or request.is_repeat else kinds.get(request.kind, [request.kind])
     return [(what, request.number) for what in whats]
 
 

@@ -33,6 +33,12 @@ class Request:
     """Whether it begins a run."""
     ends_as: str = ""
     """"missed" or "failed", if it is meant to stay in the outbox."""
+    key: str = ""
+    """A signal's `dedupe_key`."""
+    is_repeat: bool = False
+    """Whether an earlier signal had its key, so that it must never arrive."""
+    waits_for: int = 0
+    """For a signal with `wait_for_start`: the number of the start that follows it."""
 
 
 @dataclass
@@ -62,6 +68,7 @@ class Story:
 class Planner:
     def __init__(self, seed, *, is_release=False):
         self._work = WORK if is_release else WORK | FLOW_CONTROL
+        self._has_webhooks = not is_release
         self.random = random.Random(seed)
         self._numbers = itertools.count(1)
         self.kept = 0
@@ -93,6 +100,9 @@ class Planner:
                     late = self._request("signal", id, ends_as="missed")
                     story.steps.append(self._transaction([late]))
                 wanted = [(self.random.choice(_KINDS[:2]), {"opens": True})]
+                if self._has_webhooks and chance() < 0.3:
+                    story.steps += self._early_webhooks(id)
+                    wanted = []
             for _ in range(self.random.randint(2, 12)):
                 wanted.append(
                     (self.random.choice(("signal", "signal-with-start") * 4 + ("job",)), {})
@@ -104,6 +114,19 @@ class Planner:
                 del wanted[:size]
             story.steps.append(WAIT_FOR_THE_END)
         return story
+
+    def _early_webhooks(self, id):
+        """Two that come before their start, and a redelivery on either side of it."""
+        first, second = (self._request("signal", id, work="remote") for _ in range(2))
+        before, start, after = (self._request(kind, id) for kind in ("signal", "start", "signal"))
+        start.opens = before.is_repeat = after.is_repeat = True
+        for each, original in ((first, first), (second, second), (before, first), (after, second)):
+            each.key, each.waits_for = f"event {original.number}", start.number
+        undone = self._request("signal", id, key=first.key)  # Its key must be rolled back too.
+        return [
+            Transaction([undone], commits=False),
+            *(self._transaction([each]) for each in (first, second, before, start, after)),
+        ]
 
     def _transactions(self, id, wanted):
         chance = self.random.random

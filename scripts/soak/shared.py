@@ -74,7 +74,8 @@ def call(outbox, request):
             ("post", "post_async")[number % 2], number, "job", id=id_of_job(number)
         )
     if request.kind == "signal":
-        return outbox.get_workflow_handle(id).signal(Account.note, number, request.work)
+        terms = {"dedupe_key": request.key, "wait_for_start": 3600} if request.key else {}
+        return outbox.get_workflow_handle(id).signal(Account.note, number, request.work, **terms)
     if request.kind == "cancel":
         return outbox.get_workflow_handle(id).cancel(reason=str(number))
     signal = {"start_signal": "note", "start_signal_args": [number, request.work]}

@@ -189,5 +189,5 @@ def test_a_def_dependency_binds_the_context_for_its_request(create_app):
 def test_declaring_a_schedule_in_a_route_is_an_error(create_app):
     app = create_app(worker=False)
     app.get("/plan")(lambda: tenuto.schedule("report", Look.run, every=60))
-    with pytest.raises(tenuto.TenutoError, match="use client.sdk.create_schedule"):
+    with pytest.raises(tenuto.TenutoError, match="use client.set_schedule"):
         TestClient(app).get("/plan")

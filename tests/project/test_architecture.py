@@ -29,26 +29,28 @@ EXPORTS = {
         UnknownNameError WaitTimeoutError WithStartWorkflowOperation WorkerLostError WorkflowHandle
         WorkflowNotFoundError activity bind_context current_context idempotency_key on_queue
         same_worker schedule Activity AsyncOutbox AsyncOutboxHandle AsyncUpdateHandle Health Outbox
-        OutboxHandle UpdateHandle Worker Progress Semaphore""",
+        OutboxHandle UpdateHandle Worker Progress Semaphore Event Refusal publish set_progress
+        ScheduleHandle AsyncScheduleHandle OutboxScheduleHandle AsyncOutboxScheduleHandle""",
     "tenuto.ext": """Chooser CodecEndpoint Databases Execute Extension Framework Inspector Need
         OutboxCall OutboxOverview OutboxRequest Problem Provider Replies Reply ReplyOptions Report
         RequestValues Run SettingsArguments Step Store Summary Transaction add_commands as_timedelta
         plain_form reload_settings request_context require run_command sqlalchemy_databases
-        worker_in_app""",
+        worker_in_app EventStream Files""",
     "tenuto.sentry": "TenutoIntegration",
     "tenuto.sqlalchemy": "add_tables current_session metadata",
     "tenuto.testing": "ActivityTimeout Started TemporalEnv TemporalTestMixin started",
     "tenuto_django": "temporal",
     "tenuto_django.admin": "WorkflowsMixin register",
     "tenuto_django.http": """ErrorMiddleware astart_response astatus_response codec_urls
-        start_response status_response""",
+        start_response status_response events_response aevents_response""",
     "tenuto_django.middleware": "TemporalMiddleware",
     "tenuto_django.tasks": "TemporalBackend",
     "tenuto_fastapi": "SyncTemporalClient Temporal TemporalClient get_client get_sync_client",
     "tenuto_fastapi.http": """add_error_handlers codec_router start_response start_schema
-        status_response status_schema""",
+        status_response status_schema events_response""",
     "tenuto_flask": "Temporal",
-    "tenuto_flask.http": "add_error_handlers codec_blueprint start_response status_response",
+    "tenuto_flask.http": """add_error_handlers codec_blueprint start_response status_response
+        events_response""",
 }
 DJANGOS_OWN = {"apps", "management", "migrations", "models"}
 

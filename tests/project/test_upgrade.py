@@ -115,3 +115,24 @@ def test_a_job_waits_for_a_new_worker_and_old_ones_relay_it(app, released, id):
     assert app.client.get_workflow_handle(id).result(timeout=60) == "job"
     assert ledger(app) == ["job"]
     assert "ERROR" not in old.output
+
+
+def test_rows_of_new_kinds_outlast_an_old_relay(app, released, id):
+    write = f"""
+        from write import *
+        with Session(engine) as session, session.begin():
+            outbox = temporal.outbox(session)
+            for _ in range(2):
+                outbox.get_workflow_handle({id!r}).signal(
+                    "add", "early", dedupe_key="event", wait_for_start=600
+                )
+            outbox.start_workflow(Account.run, 1, id={id!r})
+            outbox.set_schedule({id!r}, Account.run, 0, cron="@yearly")
+    """
+    app.write({"new.py": write}).run("python", "new.py", 0)
+    app.start(*WORKER, PYTHONPATH=released).wait_for("Its format is 2", times=2)
+    app.start(*WORKER)
+    assert wait_until(lambda: ledger(app)) == ["early"]
+    wait_until(lambda: "0 waiting, 0 failed" in app.run(*WORKER[:-1], "outbox", "status"))
+    app.client.get_schedule_handle(id).describe()
+    app.client.get_schedule_handle(id).delete()

@@ -16,7 +16,7 @@ import tenuto
 import tenuto_django
 import tenuto_fastapi
 import tenuto_flask
-from scripts.processes import free_port
+from scripts.processes import free_port, wait_until
 from tenuto_django import http as django_http
 from tenuto_fastapi import http as fastapi_http
 from tenuto_flask import http as flask_http
@@ -33,6 +33,10 @@ class Book:
     async def run(self, how: str) -> str:
         if how == "fail":
             raise ApplicationError("SECRET")
+        if how == "refuse":
+            await refuse.execute()
+        if how == "slow":
+            tenuto.set_progress(1, 2, "Waiting")
         await workflow.wait_condition(lambda: how != "slow" or self.released)
         return workflow.info().run_id
 
@@ -42,7 +46,19 @@ class Book:
 
     @workflow.update
     def change(self) -> None:
-        raise ApplicationError("SECRET")
+        raise ApplicationError("SECRET", type="Refusal")
+
+    @workflow.update
+    def move(self) -> None: ...
+
+    @move.validator
+    def may_move(self) -> None:
+        raise tenuto.Refusal("The trip has begun.")
+
+
+@tenuto.activity(start_to_close_timeout=10, retry_on=Exception)
+def refuse() -> None:
+    raise tenuto.Refusal("No rooms <left>.") from ValueError("SECRET")
 
 
 @tenuto.activity(start_to_close_timeout=10)
@@ -62,7 +78,8 @@ def arguments(query):
 
 def poke(client, action, id):
     handle = client.get_workflow_handle(id)
-    handle.execute_update(Book.change) if action == "change" else handle.result(timeout=0.1)
+    refuse() if action == "call" else None
+    handle.result(timeout=0.1) if action == "wait" else handle.execute_update(action)
 
 
 def with_django(settings, configure):
@@ -164,7 +181,9 @@ def test_the_result_if_it_comes_in_time_and_else_a_status_url(app):
     assert (status, body["status"], set(body)) == (200, "completed", {"id", "status", "result"})
     status, body, headers = get("/start?how=slow")
     assert (status, body["status"], headers["Location"]) == (202, "running", body["status_url"])
-    assert get(body["status_url"])[:2] == (200, {"id": body["id"], "status": "running"})
+    progress = {"done": 1, "total": 2, "message": "Waiting"}
+    running = (200, {"id": body["id"], "status": "running", "progress": progress})
+    wait_until(lambda: get(body["status_url"])[:2] == running)
     handle = temporal.client.get_workflow_handle(body["id"])
     handle.signal(Book.release)
     assert handle.result() == get(body["status_url"])[1]["result"]
@@ -183,6 +202,18 @@ def test_errors_become_statuses(app, id):
         "/status/" + "x" * 2000,
     ]
     assert [get(url)[0] for url in urls] == [404, 202, 409, 413, 422, 504, 404]
+
+
+def test_a_refusal_gives_its_reason_and_no_other_failure_does(app, id):
+    _, get = app
+    status, body, _ = get("/start?how=refuse")
+    assert (status, body["status"], body["detail"]) == (422, "failed", "No rooms <left>.")
+    assert get(f"/status/{body['id']}")[:2] == (200, body)
+    for action in ("wait", "call"):
+        assert get(f"/poke/{action}/{body['id']}")[:2] == (422, {"detail": "No rooms <left>."})
+    get(f"/start?how=slow&id={id}")
+    assert get(f"/poke/move/{id}")[:2] == (422, {"detail": "The trip has begun."})
+    assert get(f"/poke/change/{id}")[:2] == (422, {"detail": "The change was rejected."})
 
 
 def test_an_outage_is_503_with_retry_after(create):

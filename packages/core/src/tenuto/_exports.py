@@ -10,24 +10,28 @@ from tenuto._base.errors import (
     WaitTimeoutError,
     WorkflowNotFoundError,
 )
+from tenuto._base.refusals import Refusal
 from tenuto._client.async_client import AsyncClient
 from tenuto._client.async_handles import AsyncActivityHandle, AsyncUpdateHandle, AsyncWorkflowHandle
+from tenuto._client.async_schedules import AsyncScheduleHandle
 from tenuto._client.client import Client
 from tenuto._client.handles import ActivityHandle, UpdateHandle, WorkflowHandle
+from tenuto._client.schedules import ScheduleHandle
 from tenuto._client.with_start import WithStartWorkflowOperation
 from tenuto._context.values import bind_context, current_context
+from tenuto._definitions.live import Event, Progress
 from tenuto._definitions.queues import on_queue
 from tenuto._definitions.schedules import schedule
 from tenuto._definitions.signatures import INJECTED
 from tenuto._flow.semaphores import Semaphore
 from tenuto._injection.protocol import Injector
-from tenuto._outbox.async_outbox import AsyncOutbox, AsyncOutboxHandle
-from tenuto._outbox.outbox import Outbox, OutboxHandle
+from tenuto._outbox.async_outbox import AsyncOutbox, AsyncOutboxHandle, AsyncOutboxScheduleHandle
+from tenuto._outbox.outbox import Outbox, OutboxHandle, OutboxScheduleHandle
 from tenuto._temporal.activity import Activity, activity
+from tenuto._temporal.publishing import publish, set_progress
 from tenuto._temporal.temporal import Temporal
 from tenuto._worker.attempt import idempotency_key
 from tenuto._worker.embedded import Worker
-from tenuto._workflow.live import Progress
 from tenuto._workflow.pinning import WorkerLostError, same_worker
 from tenuto._workflow.saga import Saga
 
@@ -39,17 +43,23 @@ __all__ = [
     "AsyncClient",
     "AsyncOutbox",
     "AsyncOutboxHandle",
+    "AsyncOutboxScheduleHandle",
+    "AsyncScheduleHandle",
     "AsyncUpdateHandle",
     "AsyncWorkflowHandle",
     "Client",
     "ConfigurationError",
+    "Event",
     "Health",
     "Injector",
     "Outbox",
     "OutboxHandle",
+    "OutboxScheduleHandle",
     "PayloadTooLargeError",
     "Progress",
+    "Refusal",
     "Saga",
+    "ScheduleHandle",
     "Semaphore",
     "Temporal",
     "TenutoError",
@@ -67,6 +77,8 @@ __all__ = [
     "current_context",
     "idempotency_key",
     "on_queue",
+    "publish",
     "same_worker",
     "schedule",
+    "set_progress",
 ]

@@ -30,6 +30,7 @@ from tenuto_django._connections import (
     tidy_the_loops_threads,
 )
 from tenuto_django._databases import DjangoDatabases
+from tenuto_django._files import StorageFiles
 from tenuto_django._private import forget_pools, has_own_transaction, is_running_tests
 from tenuto_django._testing import sharing_the_tests_databases
 
@@ -86,6 +87,9 @@ class Django(ext.Framework):
 
     def databases(self, setting: object) -> DjangoDatabases:
         return DjangoDatabases()
+
+    def files(self, name: str) -> ext.Files | None:
+        return StorageFiles.named(name)
 
     def in_transaction(self) -> bool:
         return any(map(has_own_transaction, db.connections.all(initialized_only=True)))

@@ -1,9 +1,12 @@
 """Opt-in HTTP helpers."""
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any, TypeVarTuple, Unpack
 
-from django.http import HttpRequest, HttpResponse
+from asgiref.sync import sync_to_async
+from django.core.handlers.asgi import ASGIRequest
+from django.db import connections
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.urls import include, path
 from django.utils.deprecation import MiddlewareMixin
 from django.views.decorators.csrf import csrf_exempt
@@ -14,9 +17,11 @@ from tenuto_django import temporal
 
 __all__ = [
     "ErrorMiddleware",
+    "aevents_response",
     "astart_response",
     "astatus_response",
     "codec_urls",
+    "events_response",
     "start_response",
     "status_response",
 ]
@@ -69,6 +74,33 @@ async def astatus_response(workflow_id: str) -> HttpResponse:
     return _response(await ext.Replies(temporal).astatus(workflow_id))
 
 
+def events_response(
+    request: HttpRequest, workflow_id: str, *, wait_for_start: bool = False
+) -> HttpResponseBase:
+    """A workflow's progress, events and final status, for a browser's `EventSource`.
+
+    The view must first check that the caller may know. With `wait_for_start`, a workflow that
+    doesn't exist is waited for, and gets no 404.
+    """
+    last_id, is_brief = _of_a_reader(request)
+    replies = ext.Replies(temporal)
+    return _streamed(
+        request,
+        replies.events(workflow_id, last_id, wait_for_start=wait_for_start, is_brief=is_brief),
+    )
+
+
+async def aevents_response(
+    request: HttpRequest, workflow_id: str, *, wait_for_start: bool = False
+) -> HttpResponseBase:
+    """`events_response` for an async view."""
+    last_id, is_brief = _of_a_reader(request)
+    reply = await ext.Replies(temporal).aevents(
+        workflow_id, last_id, wait_for_start=wait_for_start, is_brief=is_brief
+    )
+    return _streamed(request, reply)
+
+
 def codec_urls(*, authorize: Callable[[HttpRequest], bool]) -> Any:
     """For Temporal's UI: `path("codec/", codec_urls(authorize=lambda r: r.user.is_superuser))`."""
     ext.CodecEndpoint.require_check(authorize)
@@ -88,3 +120,33 @@ def codec_urls(*, authorize: Callable[[HttpRequest], bool]) -> Any:
 
 def _response(reply: ext.Reply) -> HttpResponse:
     return HttpResponse(reply.body, status=reply.status, headers=reply.headers)
+
+
+def _of_a_reader(request: HttpRequest) -> tuple[str | None, bool]:
+    has_one_thread = request.META.get("wsgi.multithread") is False
+    return request.headers.get(ext.Replies.LAST_ID_HEADER), has_one_thread
+
+
+def _streamed(request: HttpRequest, reply: ext.Reply | ext.EventStream) -> HttpResponseBase:
+    if isinstance(reply, ext.Reply):
+        return _response(reply)
+
+    def chunks() -> Iterator[bytes]:
+        _release_connections()
+        yield from reply
+
+    async def achunks() -> AsyncIterator[bytes]:
+        await sync_to_async(_release_connections)()
+        async for chunk in reply:
+            yield chunk
+
+    # Django would read the other kind of iterator to its end before sending anything.
+    content = achunks() if isinstance(request, ASGIRequest) else chunks()
+    return StreamingHttpResponse(content, headers=reply.HEADERS)
+
+
+def _release_connections() -> None:
+    """Or each reader would keep one for as long as it listens."""
+    for connection in connections.all(initialized_only=True):
+        if not connection.in_atomic_block:
+            connection.close()

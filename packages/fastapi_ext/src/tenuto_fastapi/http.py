@@ -4,14 +4,16 @@ from collections.abc import Callable
 from typing import Any, Generic, Literal, TypeVar, TypeVarTuple, Unpack
 
 from fastapi import APIRouter, Depends, FastAPI, Request, Response
+from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 
-from tenuto import ext
+from tenuto import Progress, ext
 from tenuto_fastapi._clients import temporal_of
 
 __all__ = [
     "add_error_handlers",
     "codec_router",
+    "events_response",
     "start_response",
     "start_schema",
     "status_response",
@@ -29,6 +31,8 @@ class WorkflowStatus(BaseModel, Generic[R]):
     ]
     result: R | None = None
     status_url: str | None = None
+    progress: Progress | None = None
+    detail: str | None = None
 
 
 class WorkflowProblem(BaseModel):
@@ -62,6 +66,22 @@ async def start_response(
 async def status_response(request: Request, workflow_id: str) -> Response:
     """How a workflow stands. The route must first check that the caller may know."""
     return _response(await ext.Replies(temporal_of(request)).astatus(workflow_id))
+
+
+async def events_response(
+    request: Request, workflow_id: str, *, wait_for_start: bool = False
+) -> Response:
+    """A workflow's progress, events and final status, for a browser's `EventSource`.
+
+    The route must first check that the caller may know. With `wait_for_start`, a workflow that
+    doesn't exist is waited for, and gets no 404.
+    """
+    replies = ext.Replies(temporal_of(request))
+    last_id = request.headers.get(replies.LAST_ID_HEADER)
+    reply = await replies.aevents(workflow_id, last_id, wait_for_start=wait_for_start)
+    if isinstance(reply, ext.Reply):
+        return _response(reply)
+    return StreamingResponse(reply, headers=reply.HEADERS)
 
 
 def start_schema(result: object) -> dict[str, Any]:

@@ -7,7 +7,13 @@ from flask import Blueprint, Flask, Response, current_app, request
 
 from tenuto import ext
 
-__all__ = ["add_error_handlers", "codec_blueprint", "start_response", "status_response"]
+__all__ = [
+    "add_error_handlers",
+    "codec_blueprint",
+    "events_response",
+    "start_response",
+    "status_response",
+]
 
 Ts = TypeVarTuple("Ts")
 
@@ -38,6 +44,23 @@ def start_response(
 def status_response(workflow_id: str) -> Response:
     """How a workflow stands. The view must first check that the caller may know."""
     return _response(ext.Replies(current_app.extensions["tenuto"]).status(workflow_id))
+
+
+def events_response(workflow_id: str, *, wait_for_start: bool = False) -> Response:
+    """A workflow's progress, events and final status, for a browser's `EventSource`.
+
+    The view must first check that the caller may know. With `wait_for_start`, a workflow that
+    doesn't exist is waited for, and gets no 404.
+    """
+    reply = ext.Replies(current_app.extensions["tenuto"]).events(
+        workflow_id,
+        request.headers.get(ext.Replies.LAST_ID_HEADER),
+        wait_for_start=wait_for_start,
+        is_brief=not request.is_multithread,
+    )
+    if isinstance(reply, ext.Reply):
+        return _response(reply)
+    return Response(iter(reply), headers=reply.HEADERS)
 
 
 def codec_blueprint(*, authorize: Callable[[], bool]) -> Blueprint:

@@ -56,7 +56,7 @@ class Application:
         self._go_offline = go_offline
         self._has_warned_of_tests = False
         self._load_settings = load_settings
-        self.configuration = Configuration(load_settings)
+        self.configuration = Configuration(load_settings, framework)
         self.framework = framework
         self.latest_worker: RunningWorker | None = None
         self.is_worker_process = False
@@ -107,10 +107,15 @@ class Application:
 
     @lazy
     def registry(self) -> Registry:
-        names = [*self.framework.modules(), *self.settings.modules]
-        return Registry(
-            names, self.settings.task_queue, read_defaults(self.settings.activity_defaults)
-        )
+        settings = self.settings
+        names = [*self.framework.modules(), *settings.modules]
+        served_by_hand = {
+            type(handler)
+            for each in (settings, *settings.queues.values())
+            for handler in each.worker_options.get("nexus_service_handlers", ())
+        }
+        defaults = read_defaults(settings.activity_defaults)
+        return Registry(names, settings.task_queue, defaults, served_by_hand)
 
     @lazy
     def databases(self) -> Databases | None:
@@ -146,7 +151,7 @@ class Application:
 
     def reset(self) -> None:
         """Forget all that was made from the settings, and read them again on next use."""
-        self.configuration = Configuration(self._load_settings)
+        self.configuration = Configuration(self._load_settings, self.framework)
         for name, attribute in vars(Application).items():
             if isinstance(attribute, lazy):
                 vars(self).pop(name, None)
@@ -155,7 +160,25 @@ class Application:
         """Change settings until the next `reset`."""
         settings = self.settings.model_copy(update=changes)
         self.reset()
-        self.configuration = Configuration(lambda: settings)
+        self.configuration = Configuration(lambda: settings, self.framework)
+
+
+class InNamespace(Application):
+    """An app as a client of another namespace sees it. It follows the app into a test."""
+
+    def __init__(self, home: Application, namespace: str) -> None:
+        self._home = home
+        self._namespace = namespace
+        self.latest_worker = None
+
+    def __getattr__(self, name: str) -> object:
+        if name == "configuration":
+            return self._home.configuration.in_namespace(self._namespace)
+        return getattr(self._home, name)
+
+    @property
+    def registry(self) -> Registry:
+        return self._home.registry
 
 
 current_app: ContextVar[Application | None] = ContextVar("tenuto_app", default=None)

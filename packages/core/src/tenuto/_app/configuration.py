@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from temporalio.converter import DataConverter
 
+from tenuto._app.framework import Framework
 from tenuto._base.lazy import lazy
 from tenuto._payloads.data_converter import build_converter
 from tenuto._settings.endpoint import Endpoint, resolve_endpoint
@@ -14,8 +15,16 @@ from tenuto._transport.connection import Connection
 class Configuration:
     """Each part is made on first use. Other settings take a new one of these."""
 
-    def __init__(self, load_settings: Callable[[], Settings]) -> None:
+    def __init__(self, load_settings: Callable[[], Settings], framework: Framework) -> None:
         self._load_settings = load_settings
+        self._framework = framework
+        self._elsewhere: dict[str, Configuration] = {}
+
+    def in_namespace(self, name: str) -> "Configuration":
+        if name not in self._elsewhere:
+            settings = self.settings.model_copy(update={"namespace": name})
+            self._elsewhere.setdefault(name, Configuration(lambda: settings, self._framework))
+        return self._elsewhere[name]
 
     @lazy
     def settings(self) -> Settings:
@@ -27,7 +36,7 @@ class Configuration:
 
     @lazy
     def converter(self) -> DataConverter:
-        return build_converter(self.settings)
+        return build_converter(self.settings, self._framework.files)
 
     @lazy
     def connection(self) -> Connection:

@@ -9,6 +9,7 @@ from typing import ClassVar
 from tenuto._database.setting import sqlalchemy_databases
 from tenuto._database.stores import Databases
 from tenuto._injection.providers import Providers
+from tenuto._payloads.storage import Files
 
 
 class Framework(Providers):
@@ -67,6 +68,10 @@ class Framework(Providers):
     def databases(self, setting: object) -> Databases | None:
         """Where the outbox and stored results are kept, given the `database` setting."""
         return None if setting is None else sqlalchemy_databases(setting)
+
+    def files(self, name: str) -> Files | None:
+        """The storage that the `payload_storage` setting names. None takes it for a directory."""
+        return None
 
     def in_transaction(self) -> bool:
         """Whether this thread has a transaction open that a direct start would not be part of."""

@@ -12,12 +12,14 @@ from tenuto._definitions.options import has_timeout, needs_timeout
 from tenuto._definitions.records import ActivityRecord, WorkflowRecord, workflow_record
 from tenuto._definitions.references import Reference, references, unawaited, workflow_modules
 from tenuto._definitions.registry import Registry
+from tenuto._definitions.services import ServiceRecord
 from tenuto._payloads.hints import holds_set, is_loadable, undefined_name
 
 
 def check_definitions(registry: Registry, *, own_converter: bool) -> Iterator[Problem]:
     yield from _names_used_twice("workflow", registry.workflows)
     yield from _names_used_twice("activity", registry.activities)
+    yield from _services(registry)
     yield from _options(registry)
     yield from _in_the_source(registry)
     yield from _classes_without_arguments(registry)
@@ -28,7 +30,7 @@ def check_definitions(registry: Registry, *, own_converter: bool) -> Iterator[Pr
 
 
 def _names_used_twice(
-    kind: str, records: Sequence[WorkflowRecord | ActivityRecord]
+    kind: str, records: Sequence[WorkflowRecord | ActivityRecord | ServiceRecord]
 ) -> Iterator[Problem]:
     places = defaultdict(list)
     for record in records:
@@ -40,6 +42,21 @@ def _names_used_twice(
                 "E002",
                 f"{what} is defined more than once: {' and '.join(where)}. "
                 "Rename one, or give it another name=.",
+            )
+
+
+def _services(registry: Registry) -> Iterator[Problem]:
+    for queue in sorted(registry.queues):
+        yield from _names_used_twice("Nexus service", registry.services_on(queue))
+    for record in registry.services:
+        try:
+            if record.instance is None:
+                inspect.signature(record.cls).bind()
+        except TypeError as error:
+            yield Problem(
+                "E005",
+                f"The worker can't make the Nexus handler {record.where}: {error}. "
+                "Put an instance in a discovered module.",
             )
 
 

@@ -8,7 +8,7 @@ from temporalio import client
 from temporalio.common import RawValue, WorkflowIDConflictPolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
-from tenuto._app.application import Application
+from tenuto._app.application import Application, InNamespace
 from tenuto._base.generics import (
     A,
     AnyMethod,
@@ -30,6 +30,7 @@ from tenuto._base.generics import (
 from tenuto._base.loops import refuse_in_workflow
 from tenuto._base.options import for_the_sdk
 from tenuto._client.async_handles import AsyncActivityHandle, AsyncWorkflowHandle
+from tenuto._client.async_schedules import AsyncScheduleHandle
 from tenuto._client.calls import (
     Call,
     check_id,
@@ -50,13 +51,16 @@ from tenuto._client.options import (
     UpdateOptions,
 )
 from tenuto._client.proxy import Proxy
+from tenuto._client.schedule_building import build_at_run_time
 from tenuto._client.waiting import take_timeout, wait_for
 from tenuto._client.with_start import StartOperation, WithStartWorkflowOperation
 from tenuto._definitions.activities import BaseActivity
 from tenuto._definitions.jobs import MORE_ITEMS
+from tenuto._definitions.schedules import ScheduleOptions
 from tenuto._sdk.service import adopt_start_operation
 from tenuto._transport.job_ids import gives_way
 from tenuto._transport.rpc_errors import translated
+from tenuto._transport.schedules import set_mark
 
 
 class AsyncClient:
@@ -76,6 +80,12 @@ class AsyncClient:
         """The SDK's client on the same connection, for all that this class leaves out."""
         self._app.warn_if_tests_reach_the_server()
         return self._app.connection.client
+
+    def for_namespace(self, name: str) -> "AsyncClient":
+        """The same client for another namespace of the server, with the same keys and context."""
+        if not isinstance(name, str) or not name.strip():
+            raise TypeError(f"A namespace's name is text such as 'billing', not {name!r}.")
+        return AsyncClient(InNamespace(self._app, name.strip()))
 
     # twin: starts work
     async def enqueue(
@@ -430,6 +440,49 @@ class AsyncClient:
         """How many workflows match a visibility query."""
         with self._translated():
             return await self.sdk.count_workflows(query, **for_the_sdk(options))
+
+    # overloads: schedule, ScheduleOptions
+    # fmt: off
+    @overload
+    async def set_schedule(
+        self, id: str, target: Run[W, *Ts, R], /, *values: *Ts, **options: Unpack[ScheduleOptions]
+    ) -> AsyncScheduleHandle: ...
+    @overload
+    async def set_schedule(
+        self, id: str, target: Callable[[*Ts], object], /, *values: *Ts,
+        **options: Unpack[ScheduleOptions]
+    ) -> AsyncScheduleHandle: ...
+    @overload
+    async def set_schedule(
+        self, id: str, target: str, /, *values: object, **options: Unpack[ScheduleOptions]
+    ) -> AsyncScheduleHandle: ...
+    # fmt: on
+    # twin: starts work
+    async def set_schedule(
+        self, id: str, target: object, /, *values: object, **options: object
+    ) -> AsyncScheduleHandle:
+        """Create or replace a schedule of a workflow, or of an activity as a job. A pause stays.
+
+        It takes the options of `tenuto.schedule`. A bad `cron` line or `time_zone` raises a
+        `ValueError` whose text a form can show.
+        """
+        schedule = await build_at_run_time(self._app, id, target, values, options)
+        with self._translated():
+            handle = await self.sdk.create_schedule(id, schedule, memo=set_mark())
+        return AsyncScheduleHandle(self._app, handle)
+
+    def get_schedule_handle(self, id: str) -> AsyncScheduleHandle:
+        """A schedule's handle by id. No call is made, so the schedule need not exist."""
+        check_id(id)
+        return AsyncScheduleHandle(self._app, self.sdk.get_schedule_handle(id))
+
+    async def list_schedules(
+        self, query: str | None = None
+    ) -> AsyncIterator[client.ScheduleListDescription]:
+        """The namespace's schedules, fetched a page at a time. The list lags by a moment."""
+        with self._translated():
+            async for schedule in await self.sdk.list_schedules(query):
+                yield schedule
 
     async def _start_workflow(
         self, workflow: object, values: Sequence[object], options: Options

@@ -1,6 +1,6 @@
 """The async client's handles. `./dev generate` writes their overloads and blocking twins."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from typing import Any, Generic, Unpack, overload
 
@@ -25,8 +25,10 @@ from tenuto._base.generics import (
     W,
 )
 from tenuto._base.options import for_the_sdk
+from tenuto._base.refusals import Refusal, WorkflowRefusedError
 from tenuto._client.calls import handler_call
 from tenuto._client.diagnosis import ACTIVITIES, Diagnosis
+from tenuto._client.following import Follower
 from tenuto._client.job_handles import NOT_SENT, Unsent, results_of_many
 from tenuto._client.options import QueryOptions, RpcOptions, UpdateOptions
 from tenuto._client.waiting import (
@@ -36,10 +38,11 @@ from tenuto._client.waiting import (
     wait_for,
     why_stuck,
 )
+from tenuto._definitions.live import STATE, Event, Progress
 from tenuto._definitions.records import WorkflowRecord
 from tenuto._definitions.signatures import Signature
 from tenuto._transport.rpc_errors import translated
-from tenuto._workflow.live import STATE, Live, Progress
+from tenuto._workflow.live import State
 from tenuto._workflow.saga import MEMO_KEY
 
 
@@ -110,6 +113,8 @@ class AsyncWorkflowHandle(Generic[W, R]):
             value: R = await self._wait(result, timeout)
             return value
         except client.WorkflowFailureError as error:
+            if Refusal.reason_of(error) is not None:
+                error.__class__ = WorkflowRefusedError
             error.add_note("\n  ".join([f"workflow {self.id!r}", *failure_chain(error.cause)]))
             with suppress(RPCError, ConfigurationError):
                 for report in await (await self._handle.describe()).memo_value(MEMO_KEY, []):
@@ -269,13 +274,29 @@ class AsyncWorkflowHandle(Generic[W, R]):
             return await self._handle.describe(**for_the_sdk(options))
 
     async def progress(self, *, timeout: Duration | None = DEFAULT_WAIT) -> Progress | None:
-        """How far its latest `map` or its `enqueue_many` has come. A worker answers."""
+        """The latest of `set_progress`, `map` and `enqueue_many`, or None. A worker answers."""
         await self._until_sent()
-        live: Live = await self._wait(
-            lambda: until_a_worker_answers(lambda: self._handle.query(STATE, result_type=Live)),
+        live: State = await self._wait(
+            lambda: until_a_worker_answers(lambda: self._handle.query(STATE, result_type=State)),
             timeout,
         )
         return live.progress
+
+    async def events(
+        self, after: int | None = None, *, timeout: Duration | None = None
+    ) -> AsyncIterator[Event]:
+        """What it has published, in order, and then each new event until the workflow ends.
+
+        `after` is the id of the last event that the reader has. If no event comes for `timeout`,
+        `WaitTimeoutError` says why. A worker answers.
+        """
+        if not isinstance(after, int | None):
+            raise TypeError(f"after must be the id of an event, not {after!r}.")
+        await self._until_sent()
+        run_id = self._handle.run_id or self._handle.result_run_id
+        follower = Follower(self._app.connection, self.id, run_id, after or 0)
+        async for event in follower.events(timeout):
+            yield event
 
     async def cancel(self, *, reason: str = "", **options: Unpack[RpcOptions]) -> None:
         """Ask the workflow to stop. It can clean up first."""

@@ -121,11 +121,11 @@ def handler_call(
     return Call(name, options)
 
 
-def check_id(workflow_id: object) -> None:
+def check_id(workflow_id: object, most: int = MAX_ID_BYTES) -> None:
     if not isinstance(workflow_id, str) or not workflow_id:
         raise TypeError(f"The id must be text such as 'order-7', not {workflow_id!r}.")
-    if (size := len(workflow_id.encode())) > MAX_ID_BYTES:
-        raise ValueError(f"The id takes {size:,} bytes, over the limit of {MAX_ID_BYTES:,}.")
+    if (size := len(workflow_id.encode())) > most:
+        raise ValueError(f"The id takes {size:,} bytes, over the limit of {most:,}.")
 
 
 def record_of(workflow: object) -> WorkflowRecord:

@@ -40,8 +40,10 @@ from tenuto._client.options import (
     UpdateOptions,
 )
 from tenuto._client.proxy import Proxy
+from tenuto._client.schedules import ScheduleHandle
 from tenuto._client.with_start import StartOperation
 from tenuto._definitions.activities import BaseActivity
+from tenuto._definitions.schedules import ScheduleOptions
 
 
 class Client(ClientExtras):
@@ -57,6 +59,10 @@ class Client(ClientExtras):
     def sdk(self) -> client.Client:
         """The SDK's client on the same connection, for all that this class leaves out."""
         return self._async.sdk
+
+    def for_namespace(self, name: str) -> "Client":
+        """The same client for another namespace of the server, with the same keys and context."""
+        return Client(self._async.for_namespace(name))
 
     def enqueue(
         self, activity: BaseActivity[P, Any, T], /, *args: P.args, **kwargs: P.kwargs
@@ -387,3 +393,39 @@ class Client(ClientExtras):
     ) -> client.WorkflowExecutionCount:
         """How many workflows match a visibility query."""
         return block(self._async.count_workflows, query, **options)
+
+    # overloads: schedule, ScheduleOptions
+    # fmt: off
+    @overload
+    def set_schedule(
+        self, id: str, target: Run[W, *Ts, R], /, *values: *Ts, **options: Unpack[ScheduleOptions]
+    ) -> ScheduleHandle: ...
+    @overload
+    def set_schedule(
+        self, id: str, target: Callable[[*Ts], object], /, *values: *Ts,
+        **options: Unpack[ScheduleOptions]
+    ) -> ScheduleHandle: ...
+    @overload
+    def set_schedule(
+        self, id: str, target: str, /, *values: object, **options: Unpack[ScheduleOptions]
+    ) -> ScheduleHandle: ...
+    # fmt: on
+    def set_schedule(
+        self, id: str, target: object, /, *values: object, **options: object
+    ) -> ScheduleHandle:
+        """Create or replace a schedule of a workflow, or of an activity as a job. A pause stays.
+
+        It takes the options of `tenuto.schedule`. A bad `cron` line or `time_zone` raises a
+        `ValueError` whose text a form can show.
+        """
+        return ScheduleHandle(
+            block_start(self._async._app, self._async.set_schedule, id, target, *values, **options)
+        )
+
+    def get_schedule_handle(self, id: str) -> ScheduleHandle:
+        """A schedule's handle by id. No call is made, so the schedule need not exist."""
+        return ScheduleHandle(self._async.get_schedule_handle(id))
+
+    def list_schedules(self, query: str | None = None) -> Iterator[client.ScheduleListDescription]:
+        """The namespace's schedules, fetched a page at a time. The list lags by a moment."""
+        return iterate(self._async.list_schedules(query))

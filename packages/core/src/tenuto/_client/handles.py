@@ -1,7 +1,7 @@
 """The blocking twin of async_handles.py. `./dev generate` writes it."""
 
 # mypy: disable-error-code="no-any-return"
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Iterator, Sequence
 from typing import Any, Generic, Unpack, overload
 
 from temporalio import client
@@ -10,12 +10,12 @@ from temporalio.client import WorkflowUpdateStage
 from tenuto._base.durations import Duration
 from tenuto._base.generics import A, AnyMethod, Method, NotUnaryMethod, R, T, Ts, UncheckedList, W
 from tenuto._client.async_handles import AsyncActivityHandle, AsyncUpdateHandle, AsyncWorkflowHandle
-from tenuto._client.bridge import block
+from tenuto._client.bridge import block, iterate
 from tenuto._client.options import QueryOptions, RpcOptions, UpdateOptions
 from tenuto._client.waiting import (
     DEFAULT_WAIT,
 )
-from tenuto._workflow.live import Progress
+from tenuto._definitions.live import Event, Progress
 
 
 class UpdateHandle(Generic[T]):
@@ -197,8 +197,18 @@ class WorkflowHandle(Generic[W, R]):
         return block(self._async.describe, **options)
 
     def progress(self, *, timeout: Duration | None = DEFAULT_WAIT) -> Progress | None:
-        """How far its latest `map` or its `enqueue_many` has come. A worker answers."""
+        """The latest of `set_progress`, `map` and `enqueue_many`, or None. A worker answers."""
         return block(self._async.progress, timeout=timeout)
+
+    def events(
+        self, after: int | None = None, *, timeout: Duration | None = None
+    ) -> Iterator[Event]:
+        """What it has published, in order, and then each new event until the workflow ends.
+
+        `after` is the id of the last event that the reader has. If no event comes for `timeout`,
+        `WaitTimeoutError` says why. A worker answers.
+        """
+        return iterate(self._async.events(after, timeout=timeout))
 
     def cancel(self, *, reason: str = "", **options: Unpack[RpcOptions]) -> None:
         """Ask the workflow to stop. It can clean up first."""

@@ -7,7 +7,7 @@ from tenuto._base.loops import run_blocking
 from tenuto._base.problems import refuse_errors
 from tenuto._commands.console import Console, printable
 from tenuto._schedules import planning
-from tenuto._schedules.building import check_schedules
+from tenuto._schedules.checking import check_schedules
 from tenuto._transport.rpc_errors import translated
 
 

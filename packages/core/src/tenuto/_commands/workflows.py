@@ -22,9 +22,9 @@ from tenuto._inspection.manual_calls import (
 from tenuto._inspection.reports import Report, Step, Summary, report
 from tenuto._payloads.writing import write_json
 from tenuto._transport.rpc_errors import translated
-from tenuto._workflow.live import Progress
 
 _BAR_WIDTH = 24
+_MOST_CHARACTERS = 10_000
 
 
 def list_(app: Application, arguments: Namespace, console: Console) -> None:
@@ -58,11 +58,11 @@ def describe(app: Application, arguments: Namespace, console: Console) -> None:
             f"the semaphore {key!r}, held by {', '.join(ids) or 'none that is known'}"
             for key, ids in found.waits_for.items()
         ),
-        "progress": found.progress and _progress(found.progress),
+        "progress": found.progress and str(found.progress),
         "started": f"{_time(run.started)} on the queue {run.task_queue}",
         "run": run.run_id,
-        "input": found.input and write_json(found.input).decode(),
-        "result": None if found.result is None else write_json(found.result).decode(),
+        "input": found.input and _brief(found.input),
+        "result": None if found.result is None else _brief(found.result),
         "unreadable": found.unreadable,
         "UI": found.ui_url,
     }
@@ -87,9 +87,11 @@ async def _report(app: Application, id: str, run_id: str | None) -> Report:
         raise
 
 
-def _progress(progress: Progress) -> str:
-    total = "" if progress.total is None else f" of {progress.total:,.0f}"
-    return f"{progress.done:,.0f}{total} {progress.message}"
+def _brief(value: object) -> str:
+    text = write_json(value).decode()
+    if len(text) <= _MOST_CHARACTERS:
+        return text
+    return f"{text[:_MOST_CHARACTERS]}... ({len(text):,} characters; --json gives them all)"
 
 
 def start(app: Application, arguments: Namespace, console: Console) -> None:

@@ -7,7 +7,10 @@ from typing import NamedTuple
 
 from tenuto._database.dialects import Dialect, Execute, Rows
 
-FORMAT = 1
+FORMAT = 2
+_KINDS_OF_FORMAT_1 = ("start", "signal-with-start", "signal", "cancel", "job")
+EARLY_SIGNAL = "early-signal"
+"""The kind of a signal that may wait for its workflow's start."""
 LEASE_SECONDS = 30
 
 WAITING = "waiting"
@@ -31,6 +34,12 @@ class Row(NamedTuple):
     attempts: int
     created_ms: int
     lease: str
+    due_ms: int
+
+    @property
+    def age_ms(self) -> int:
+        """By the database's clock, when it was leased."""
+        return self.due_ms - LEASE_SECONDS * 1000 - self.created_ms
 
 
 class Entry(NamedTuple):
@@ -60,17 +69,20 @@ class OutboxTable:
         self._execute = execute
         self._dialect = dialect
         self._update = f"UPDATE tenuto_outbox {dialect.by_id} SET"
-        self._is_due = f"state = '{WAITING}' AND due_ms <= {dialect.now_ms}"
+        # A relay that reads only format 1 marks the others as failed.
+        is_misjudged = f"state = '{FAILED}' AND substr(reason, 1, 16) = 'Its format is 2,'"
+        self._is_due = f"(state = '{WAITING}' AND due_ms <= {dialect.now_ms} OR {is_misjudged})"
         self._is_free = f"(lease = '' OR due_ms <= {dialect.now_ms})"
 
     def add(self, kind: str, workflow_id: str, request: bytes) -> None:
         self._run(
             f"""INSERT INTO tenuto_outbox (format, namespace, workflow_id, kind, request, checksum,
                     state, run_id, attempts, due_ms, lease, reason, created_ms)
-                VALUES ({FORMAT}, :namespace, :workflow_id, :kind, {self._dialect.blob}, :checksum,
+                VALUES (:format, :namespace, :workflow_id, :kind, {self._dialect.blob}, :checksum,
                     '{WAITING}', '', 0, 0, '', '', {self._dialect.now_ms})""",
             workflow_id=workflow_id,
             kind=kind,
+            format=1 if kind in _KINDS_OF_FORMAT_1 else FORMAT,
             **self._stored(request),
         )
 
@@ -83,17 +95,23 @@ class OutboxTable:
         rows = self._run(sql, after=row_id, limit=limit)
         return [(id, self._dialect.text(workflow_id)) for id, workflow_id in rows]
 
-    def claim(self, workflow_ids: Collection[str]) -> list[Row]:
-        """Lease the first row of each id, if it is due. A dead relay's lease just runs out."""
+    def claim(self, workflow_ids: Collection[str], *, passing: bool = False) -> list[Row]:
+        """Lease the first row of each id, if it is due. A dead relay's lease just runs out.
+
+        An early signal need not be due, since its start may have been written just now. With
+        `passing`, it is the first row that is no early signal.
+        """
         names = {f"id{index}": value for index, value in enumerate(workflow_ids)}
-        [firsts] = self._run(f"SELECT {', '.join(_first_in_line(f':{n}') for n in names)}", **names)
+        lines = (_first_in_line(f":{name}", passing=passing) for name in names)
+        [firsts] = self._run(f"SELECT {', '.join(lines)}", **names)
         if not any(firsts):
             return []
         dialect, lease, named = self._dialect, uuid.uuid4().hex, _id_in(filter(None, firsts))
-        due = f"{named} AND {self._is_due}"
+        is_early = f"kind = '{EARLY_SIGNAL}' AND state = '{WAITING}' AND lease = ''"
+        due = f"{named} AND ({self._is_due} OR {is_early})"
         if dialect.skip_locked:
             due = f"id IN (SELECT id FROM tenuto_outbox WHERE {due} {dialect.skip_locked})"
-        update = f"""{self._update} lease = :lease, attempts = attempts + 1,
+        update = f"""{self._update} lease = :lease, attempts = attempts + 1, state = '{WAITING}',
                      due_ms = {dialect.now_ms} + {LEASE_SECONDS * 1000} WHERE {due}"""
         if dialect.has_returning:
             return self._rows(f"{update} RETURNING {_COLUMNS}", lease=lease)
@@ -122,7 +140,10 @@ class OutboxTable:
             self._dialect.delete(self._execute, "tenuto_outbox", [row.id for row in rows])
 
     def counts(self) -> Counts:
-        sql = f"""SELECT namespace, state, count(*), {self._dialect.now_ms} - min(created_ms)
+        """An early signal has no age, since its waiting is no trouble."""
+        now = self._dialect.now_ms
+        sql = f"""SELECT namespace, state, count(*),
+                      max(CASE kind WHEN '{EARLY_SIGNAL}' THEN 0 ELSE {now} - created_ms END)
                   FROM tenuto_outbox GROUP BY namespace, state"""
         waiting = failed = oldest = elsewhere = 0
         for namespace, state, count, age in self._run(sql):
@@ -202,11 +223,12 @@ class OutboxTable:
 _COLUMNS = ", ".join(Row._fields)
 
 
-def _first_in_line(workflow_id: str) -> str:
+def _first_in_line(workflow_id: str, *, passing: bool = False) -> str:
     """No request depends on a job, so one that has failed is out of the line too."""
+    not_early = f"AND line.kind <> '{EARLY_SIGNAL}'" if passing else ""
     return f"""(
         SELECT line.id FROM tenuto_outbox line
-        WHERE line.workflow_id = {workflow_id} AND line.namespace = :namespace
+        WHERE line.workflow_id = {workflow_id} AND line.namespace = :namespace {not_early}
           AND (line.state = '{WAITING}' OR line.state = '{FAILED}' AND line.kind <> 'job')
         ORDER BY line.workflow_id, line.id LIMIT 1
     )"""

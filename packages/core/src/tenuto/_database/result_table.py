@@ -1,4 +1,4 @@
-"""The stored results of transactional activities, and the fences against their late commits."""
+"""Transactional activities' results, the fences against their late commits, and signals' keys."""
 
 from typing import NamedTuple
 
@@ -32,19 +32,29 @@ class ResultTable:
 
     def take(self, key: str, info: activity.Info, call: str) -> bool:
         """Add a row with no result, unless there is one. It waits for another that is adding it."""
+        run_id = str(info.workflow_run_id or info.activity_run_id)
+        return self._insert(key, info.namespace, info.workflow_id or "", call, run_id)
+
+    def remember(self, key: str, namespace: str, workflow_id: str) -> bool:
+        """Whether a signal's key is new. It has no run, so the pruning of runs passes it by."""
+        return self._insert(key, namespace, workflow_id, "", "")
+
+    def forget_keys(self, before_seconds: float) -> bool:
+        """Delete a page of signals' keys. Returns whether there may be more."""
+        sql = "SELECT id FROM tenuto_result WHERE run_id = '' AND created_ms <= :before LIMIT 500"
+        keys = [key for (key,) in self._execute(sql, {"before": int(before_seconds * 1000)})]
+        if keys:
+            self._dialect.delete(self._execute, "tenuto_result", keys)
+        return bool(keys)
+
+    def _insert(self, key: str, namespace: str, workflow_id: str, call: str, run_id: str) -> bool:
         sql = self._dialect.insert_if_absent(
             f"""tenuto_result (id, format, namespace, workflow_id, activity_id, run_id, created_ms)
                 VALUES (:key, {FORMAT}, :namespace, :workflow_id, :call, :run_id,
                     {self._dialect.now_ms})"""
         )
-        values = {
-            "key": key,
-            "namespace": info.namespace,
-            "workflow_id": info.workflow_id or "",
-            "call": call,
-            "run_id": info.workflow_run_id or info.activity_run_id,
-        }
-        return bool(self._execute(sql, values))
+        ids = {"namespace": namespace, "workflow_id": workflow_id, "run_id": run_id}
+        return bool(self._execute(sql, {"key": key, "call": call, **ids}))
 
     def claim(self, key: str, info: activity.Info, call: str) -> Stored | None:
         """Take the key, or return what its holder stored."""

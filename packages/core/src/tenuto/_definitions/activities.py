@@ -3,7 +3,9 @@
 import copy
 import functools
 import sys
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from types import TracebackType
 from typing import Any, Generic, Self, TypeVar, Unpack
@@ -26,6 +28,7 @@ Result = TypeVar("Result")
 DECLARED_NAMES = "__tenuto_activities__"
 DEFAULTS = "activity_defaults"
 """Where a run keeps the setting."""
+is_a_plain_call: ContextVar[bool] = ContextVar("tenuto_plain_call", default=False)
 _NOT_FOR_LOCAL = ("task_queue", "heartbeat_timeout", "priority")
 _ONLY_DECLARED = {"rate_limit", "rate_limit_per_key", "process", "transactional", "non_retryable"}
 
@@ -71,8 +74,8 @@ class BaseActivity(Generic[P, Called, Result]):
         declare_activity(self, declared, self._signature.returns)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Called:
-        self._refuse_in_workflow()
-        result: Called = self._function(*args, **kwargs)
+        with self._plain_call():
+            result: Called = self._function(*args, **kwargs)
         return result
 
     def execute(self, *args: P.args, **kwargs: P.kwargs) -> Coroutine[Any, Any, Result]:
@@ -163,9 +166,15 @@ class BaseActivity(Generic[P, Called, Result]):
         plain = {k: v for k, v in opt.sdk_options(options).items() if k not in without}
         return {"args": args, "result_type": self._signature.returns, **plain}
 
-    def _refuse_in_workflow(self) -> None:
+    @contextmanager
+    def _plain_call(self) -> Iterator[None]:
         if workflow.in_workflow():
             raise TenutoError(
                 f"Calling {self.__name__} would run its body inside the workflow, again on every "
                 f"replay. Use `await {self.__name__}.execute(...)`."
             )
+        token = is_a_plain_call.set(True)
+        try:
+            yield
+        finally:
+            is_a_plain_call.reset(token)

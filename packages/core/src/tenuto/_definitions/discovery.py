@@ -12,6 +12,7 @@ from typing import Any
 from tenuto._base.errors import ConfigurationError
 from tenuto._definitions.activities import BaseActivity
 from tenuto._definitions.records import ActivityRecord, WorkflowRecord, workflow_record
+from tenuto._definitions.services import ServiceRecord
 from tenuto._sdk.declarations import declared_activity
 
 # Importing these would run a program or need the tools of development.
@@ -98,6 +99,16 @@ def find_activities(modules: list[ModuleType]) -> list[ActivityRecord]:
             if record:
                 found.setdefault((record.function, id(record.owner)), record)
     return list(found.values())
+
+
+def find_services(modules: list[ModuleType]) -> list[ServiceRecord]:
+    """An instance that the app made stands for its class."""
+    values = members(modules)
+    instances = {type(value): value for value in values if not _is_class(value)}
+    classes = [value for value in values if _is_class(value) and value not in instances]
+    made = (ServiceRecord.of(cls, instance) for cls, instance in instances.items())
+    own = (each for each in map(ServiceRecord.of, classes) if each and _is_own(each.cls, modules))
+    return [*filter(None, made), *own]
 
 
 def _activity_methods(cls: type) -> dict[str, Any]:

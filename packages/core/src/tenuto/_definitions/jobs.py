@@ -11,6 +11,7 @@ AGAIN = "tenuto.job.again.v1"
 MORE_ITEMS = "tenuto.job.items.v1"
 RESULTS = "tenuto.job.results.v1"
 BATCH = "tenuto.batch.v1"
+MAP_PART = "tenuto.map.v1"
 PAGED = "tenuto-paged-v1"
 """In the metadata of a result that only counts the items. The query RESULTS has theirs."""
 PART_BYTES = 1_000_000

@@ -1,6 +1,6 @@
 """The one registry of an app's definitions."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from temporalio.common import SearchAttributeKey
@@ -10,17 +10,24 @@ from tenuto._base.side_queues import rate_queue
 from tenuto._definitions import discovery, schedules
 from tenuto._definitions.activities import BaseActivity
 from tenuto._definitions.records import ActivityRecord, WorkflowRecord
+from tenuto._definitions.services import ServiceRecord
 
 
 class Registry:
     """Names that are defined twice are kept in the lists, for `check` to report."""
 
     def __init__(
-        self, module_names: Iterable[str], default_queue: str, activity_defaults: Options
+        self,
+        module_names: Iterable[str],
+        default_queue: str,
+        activity_defaults: Options,
+        served_by_hand: Collection[type] = (),
     ) -> None:
         self.modules = discovery.import_modules(module_names)
         self.default_queue = default_queue
         self.workflows = discovery.find_workflows(self.modules)
+        services = discovery.find_services(self.modules)
+        self.services = [record for record in services if record.cls not in served_by_hand]
         self.activity_defaults = activity_defaults
         found = [
             r.with_defaults(activity_defaults) for r in discovery.find_activities(self.modules)
@@ -46,7 +53,7 @@ class Registry:
             if issubclass(type(value), SearchAttributeKey)
         ]
 
-    def queue_of(self, record: WorkflowRecord | ActivityRecord) -> str:
+    def queue_of(self, record: WorkflowRecord | ActivityRecord | ServiceRecord) -> str:
         return record.queue or self.default_queue
 
     def declares(self, activity: BaseActivity[..., Any, Any]) -> bool:
@@ -72,9 +79,13 @@ class Registry:
     def activities_on(self, queue: str) -> list[ActivityRecord]:
         return [record for record in self.activities if self.queue_of(record) == queue]
 
+    def services_on(self, queue: str) -> list[ServiceRecord]:
+        return [record for record in self.services if self.queue_of(record) == queue]
+
     @property
     def queues(self) -> set[str]:
-        return {*map(self.queue_of, self.workflows), *map(self.queue_of, self.activities)}
+        definitions = (self.workflows, self.activities, self.services)
+        return {self.queue_of(record) for records in definitions for record in records}
 
     @property
     def home_queue(self) -> str:

@@ -19,9 +19,9 @@ ATTRIBUTE = "__tenuto_schedules__"
 
 
 class ScheduleOptions(TypedDict, total=False):
-    cron: str
-    every: Duration
-    time_zone: str
+    cron: str | None
+    every: Duration | None
+    time_zone: str | None
     jitter: Duration
     overlap: ScheduleOverlapPolicy
     catchup_window: Duration
@@ -58,18 +58,22 @@ def schedule(id: str, workflow: Any, /, *args: Any, **options: Any) -> None:  # 
 
     `schedules apply` puts it on the server.
     """
-    known = ScheduleOptions.__annotations__
-    for name in options.keys() - known.keys():
-        raise TypeError(f"The schedule {id!r}: unknown option {name!r}. {suggest(name, known)}")
+    refuse_unknown_options(id, options)
     if _is_at_run_time():
         raise TenutoError(
             f"tenuto.schedule({id!r}, ...) declares a schedule when its module is imported, and "
-            "does nothing later. In a view or an activity, use client.sdk.create_schedule(...)."
+            "does nothing later. In a view or an activity, use client.set_schedule(...)."
         )
     module = sys._getframe(1).f_globals
     module.setdefault(ATTRIBUTE, []).append(
         Declared(id, workflow, args, options, module["__name__"])
     )
+
+
+def refuse_unknown_options(id: str, options: Mapping[str, object]) -> None:
+    known = ScheduleOptions.__annotations__
+    for name in options.keys() - known.keys():
+        raise TypeError(f"The schedule {id!r}: unknown option {name!r}. {suggest(name, known)}")
 
 
 def _is_at_run_time() -> bool:

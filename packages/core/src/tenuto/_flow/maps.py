@@ -22,15 +22,15 @@ from tenuto._definitions import jobs
 from tenuto._definitions.activities import BaseActivity
 from tenuto._definitions.arguments import Arguments
 from tenuto._definitions.headers import Items, StoredOptions
+from tenuto._definitions.live import Progress
 from tenuto._definitions.maps import is_failure, rows_of, value_of
 from tenuto._flow.tasks import Take, run_tasks
 from tenuto._payloads.fit import why_unreadable
 from tenuto._sdk.workflows import fail_task, is_being_evicted, notes_of_this_run
 from tenuto._workflow.blocks import open_blocks, wait_despite_cancellation
-from tenuto._workflow.live import Live, Progress
+from tenuto._workflow.live import Live
 from tenuto._workflow.pinning import is_pinned
 
-PART = "tenuto.map.v1"
 _OUTCOMES = "tenuto.map.outcomes.v1"
 _MOST_OWN_TASKS = 500
 _MOST_OWN_BYTES = 4_000_000
@@ -110,8 +110,8 @@ async def _run_in_a_child(items: Items, part: Sequence[jobs.Item], take: Take) -
     workflow.set_signal_handler(f"{_OUTCOMES}:{items.label}", receive)
     try:
         await workflow.execute_child_workflow(
-            PART,
-            args=args.announce(PART),
+            jobs.MAP_PART,
+            args=args.announce(jobs.MAP_PART),
             id=f"{info.workflow_id[:200]}/map-{workflow.uuid4().hex}",
             task_queue=jobs_queue(info.task_queue),
             static_summary=f"{items.activity}, from item {items.first:,}",
@@ -122,7 +122,7 @@ async def _run_in_a_child(items: Items, part: Sequence[jobs.Item], take: Take) -
         raise
 
 
-@workflow.defn(name=PART, sandboxed=False)
+@workflow.defn(name=jobs.MAP_PART, sandboxed=False)
 class MapPart:
     def __init__(self) -> None:
         self._items = Items.read(workflow.info().headers)

@@ -15,6 +15,7 @@ from tenuto._base.generics import Options
 from tenuto._definitions import jobs
 from tenuto._definitions.arguments import Arguments
 from tenuto._definitions.headers import Items
+from tenuto._definitions.live import Audience
 from tenuto._definitions.maps import failed, is_failure
 from tenuto._definitions.options import AUTO_HEARTBEAT_TIMEOUT
 from tenuto._sdk.workflows import is_being_evicted
@@ -87,7 +88,7 @@ async def _run(items: Items, batch: Sequence[jobs.Item]) -> list[Payload]:
     else:
         name, args = items.activity, Arguments(map(RawValue, batch[0]))
         args.headers = items.rules.as_headers()
-    args.is_checked = True
+    args.headers, args.is_checked = {**args.headers, **_audience().as_headers()}, True
     try:
         result = await workflow.execute_activity(
             name, args=args.announce(name), result_type=RawValue, **options
@@ -98,6 +99,12 @@ async def _run(items: Items, batch: Sequence[jobs.Item]) -> list[Payload]:
         converter = workflow.payload_converter()
         return [failed(error.cause or error, items.activity, items.first, converter)]
     return jobs.unpacked(result.payload) if name == jobs.BATCH else [result.payload]
+
+
+def _audience() -> Audience:
+    info = workflow.info()
+    run = info.parent if info.parent and info.workflow_type == jobs.MAP_PART else info
+    return Audience(run.workflow_id, run.run_id)
 
 
 def _for_a_batch(items: Items, options: Options, count: int) -> Options:

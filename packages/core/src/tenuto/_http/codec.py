@@ -4,10 +4,12 @@ from urllib.parse import urlsplit
 
 from google.protobuf import json_format
 from temporalio.api.common.v1 import Payloads
+from temporalio.common import RawValue
 
 from tenuto._app.application import Application
 from tenuto._base.errors import ConfigurationError
 from tenuto._http.replies import Reply
+from tenuto._payloads.storage import stored_payloads_explained
 
 ACTIONS = ("encode", "decode")
 _UI_HEADERS = ("Authorization", "Authorization-Extras", "Content-Type", "X-Namespace")
@@ -49,8 +51,13 @@ async def convert(app: Application, action: str, body: bytes) -> Reply:
         return Reply.problem(413, f"The limit is {MAX_BODY_BYTES:,} bytes.", headers)
     try:
         payloads = json_format.Parse(body, Payloads())
-        if codec := app.connection.client.data_converter.payload_codec:
-            await (codec.encode_wrapper if action == "encode" else codec.decode_wrapper)(payloads)
+        converter, raw = app.connection.client.data_converter, list(payloads.payloads)
+        if action == "encode":
+            payloads = await converter.encode_wrapper([*map(RawValue, raw)])
+        else:
+            with stored_payloads_explained():
+                values = await converter.decode(raw, [RawValue] * len(raw))
+            payloads = Payloads(payloads=[each.payload for each in values])
     except (json_format.ParseError, UnicodeDecodeError):
         return Reply.problem(400, "The body is not a list of payloads.", headers)
     except ConfigurationError as error:

@@ -1,4 +1,4 @@
-"""Errors as statuses. The wording is fixed, so no stack trace or payload can reach a caller."""
+"""Errors as statuses. Only a refusal's own words reach a caller, and no stack trace or payload."""
 
 import logging
 
@@ -11,6 +11,7 @@ from tenuto._base.errors import (
     WaitTimeoutError,
     WorkflowNotFoundError,
 )
+from tenuto._base.refusals import Refusal, WorkflowRefusedError
 from tenuto._http.replies import Reply
 
 logger = logging.getLogger("tenuto.http")
@@ -20,6 +21,8 @@ STATUSES: dict[type[Exception], tuple[int, str]] = {
     WorkflowAlreadyStartedError: (409, "It has already been started."),
     ActivityAlreadyStartedError: (409, "It has already been started."),
     PayloadTooLargeError: (413, "The request is too large."),
+    Refusal: (422, "It was refused."),
+    WorkflowRefusedError: (422, "It was refused."),
     WorkflowUpdateFailedError: (422, "The change was rejected."),
     UnavailableError: (503, "The service is unavailable. The request may have taken effect."),
     WaitTimeoutError: (504, "No answer came in time. The work goes on."),
@@ -29,6 +32,7 @@ STATUSES: dict[type[Exception], tuple[int, str]] = {
 def reply_to(error: Exception) -> Reply | None:
     for kind, (status, detail) in STATUSES.items():
         if isinstance(error, kind):
+            detail = Refusal.reason_of(error) or detail
             if status >= 500:
                 logger.error("Answering %d: %s", status, error)
             return Reply.problem(status, detail, {"Retry-After": "5"} if status == 503 else None)

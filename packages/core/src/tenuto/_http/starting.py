@@ -15,9 +15,11 @@ from tenuto._app.application import Application
 from tenuto._base.durations import Duration, as_timedelta
 from tenuto._base.errors import UnavailableError, WaitTimeoutError, WorkflowNotFoundError
 from tenuto._base.generics import AnyMethod, Options
+from tenuto._base.refusals import Refusal
 from tenuto._client.async_client import AsyncClient
 from tenuto._client.calls import MAX_ID_BYTES, record_of
 from tenuto._client.jobs import AnyActivity, job_start
+from tenuto._client.live_state import live_state
 from tenuto._client.options import StartOptions
 from tenuto._context.values import read_context
 from tenuto._definitions.activities import BaseActivity
@@ -25,6 +27,8 @@ from tenuto._http.replies import Reply
 
 KEY_HEADER = "Idempotency-Key"
 MAX_KEY_LENGTH = 255
+_NOT_CACHED = {"Cache-Control": "no-store"}
+_PATIENCE_FOR_PROGRESS = 1
 
 
 class ReplyOptions(StartOptions, total=False):
@@ -81,22 +85,40 @@ async def start_reply(
                 result = await client.get_workflow_handle(id).result(timeout=wait)
                 return Reply.json(200, {"id": id, "status": "completed", "result": result})
     except WorkflowFailureError:
-        return Reply(500, (failed := await status_reply(app, id)).body, failed.headers)
+        failed = await standing(app, id)
+        return Reply.json(422 if "detail" in failed else 500, failed, _NOT_CACHED)
     url = str(status_url(id))
     body = {"id": id, "status": "running", "status_url": url}
     return Reply.json(202, body, {"Location": _for_header(url), "Retry-After": "1"})
 
 
 async def status_reply(app: Application, id: str) -> Reply:
-    """Why a workflow failed is for the app's logs, not for its callers."""
+    return Reply.json(200, await standing(app, id), _NOT_CACHED)
+
+
+async def standing(app: Application, id: str, run_id: str | None = None) -> dict[str, object]:
+    """Unless it is a refusal, why a workflow failed is for the app's logs, not for its callers."""
+    require_possible(id)
+    client = AsyncClient(app)
+    run = await client.get_workflow_handle(id, run_id=run_id).describe()
+    handle = client.get_workflow_handle(id, run_id=run.run_id)
+    status = run.status or WorkflowExecutionStatus.RUNNING
+    body: dict[str, object] = {"id": id, "status": status.name.lower()}
+    if status is WorkflowExecutionStatus.RUNNING:
+        if progress := (await live_state(client.sdk, run, _PATIENCE_FOR_PROGRESS)).progress:
+            body["progress"] = progress
+    elif status in (WorkflowExecutionStatus.COMPLETED, WorkflowExecutionStatus.FAILED):
+        try:
+            body["result"] = await handle.result(follow_runs=False)
+        except WorkflowFailureError as error:
+            if (reason := Refusal.reason_of(error)) is not None:
+                body["detail"] = reason
+    return body
+
+
+def require_possible(id: str) -> None:
     if not 0 < len(id.encode()) <= MAX_ID_BYTES:
         raise WorkflowNotFoundError("No workflow can have this id.")
-    handle = AsyncClient(app).get_workflow_handle(id)
-    status = (await handle.describe()).status or WorkflowExecutionStatus.RUNNING
-    body = {"id": id, "status": status.name.lower()}
-    if status is WorkflowExecutionStatus.COMPLETED:
-        body["result"] = await handle.result()
-    return Reply.json(200, body, {"Cache-Control": "no-store"})
 
 
 def _of_a_job(activity: AnyActivity, options: Options) -> Options:

@@ -19,12 +19,13 @@ from tenuto._base.generics import T
 from tenuto._base.side_queues import apps_queue
 from tenuto._client.async_client import AsyncClient
 from tenuto._client.diagnosis import Diagnosis
+from tenuto._client.live_state import holders_of, live_state
 from tenuto._client.sent_jobs import SentJob
 from tenuto._definitions.jobs import activity_of
-from tenuto._inspection.live_state import live_state
+from tenuto._definitions.live import Progress
 from tenuto._inspection.timeline import Span, spans_of
+from tenuto._payloads.storage import stored_payloads_explained
 from tenuto._payloads.writing import write_json
-from tenuto._workflow.live import Progress
 from tenuto._workflow.saga import MEMO_KEY
 
 
@@ -150,7 +151,7 @@ async def report(app: Application, workflow_id: str, run_id: str | None = None) 
     results = await reader.values(
         last.workflow_execution_completed_event_attributes.result.payloads
     )
-    progress, waits_for = await live_state(client.sdk, described)
+    live = await live_state(client.sdk, described)
     endpoint = app.connection.endpoint
     path = "/".join(
         quote(part, safe="")
@@ -165,8 +166,8 @@ async def report(app: Application, workflow_id: str, run_id: str | None = None) 
         timeline=[await step(span) for span in spans_of(events, described.raw_description)],
         unreadable=reader.problem,
         ui_url=endpoint.ui_url and f"{endpoint.ui_url}/namespaces/{path}/history",
-        progress=progress,
-        waits_for=waits_for,
+        progress=live.progress,
+        waits_for=await holders_of(client.sdk, live.semaphores),
     )
 
 
@@ -196,7 +197,8 @@ class Reader:
 
     async def attempt(self, decoding: Awaitable[T]) -> T | None:
         try:
-            return await decoding
+            with stored_payloads_explained():
+                return await decoding
         except Exception as error:
             self.problem = self.problem or str(error)
             return None

@@ -20,8 +20,11 @@ from tenuto._base.generics import (
     W,
 )
 from tenuto._client.async_handles import AsyncWorkflowHandle
-from tenuto._client.options import HandleOptions, JobOptions, RpcOptions, StartOptions
+from tenuto._client.async_schedules import AsyncScheduleHandle
+from tenuto._client.options import HandleOptions, JobOptions, StartOptions
 from tenuto._definitions.activities import BaseActivity
+from tenuto._definitions.schedules import ScheduleOptions
+from tenuto._outbox.webhooks import SignalOptions, Terms
 from tenuto._outbox.writers import AsyncJobHandle, AsyncWriter
 
 
@@ -36,38 +39,67 @@ class AsyncOutboxHandle(Generic[W]):
         self._handle = handle
         self.id = handle.id
 
-    # overloads: handler, RpcOptions
+    # overloads: handler, SignalOptions
     # fmt: off
     @overload
     async def signal(
-        self, signal: Method[W, *Ts, None], /, *values: *Ts, **options: Unpack[RpcOptions]
+        self, signal: Method[W, *Ts, None], /, *values: *Ts, **options: Unpack[SignalOptions]
     ) -> None: ...
     @overload
     async def signal(
-        self, signal: Method[W, *Ts, None], /, *, args: tuple[*Ts], **options: Unpack[RpcOptions]
+        self, signal: Method[W, *Ts, None], /, *, args: tuple[*Ts], **options: Unpack[SignalOptions]
     ) -> None: ...
     @overload
     async def signal(
-        self, signal: Method[W, A, None], /, *, args: list[A], **options: Unpack[RpcOptions]
+        self, signal: Method[W, A, None], /, *, args: list[A], **options: Unpack[SignalOptions]
     ) -> None: ...
     @overload
     async def signal(
         self, signal: NotUnaryMethod[W, Awaitable[None] | None], /, *, args: UncheckedList,
-        **options: Unpack[RpcOptions]
+        **options: Unpack[SignalOptions]
     ) -> None: ...
     @overload
     async def signal(
         self, signal: str, /, *values: object, args: Sequence[object] = ...,
-        **options: Unpack[RpcOptions]
+        **options: Unpack[SignalOptions]
     ) -> None: ...
     # fmt: on
     async def signal(self, signal: AnyMethod[None], /, *values: object, **options: object) -> None:
-        """Send a signal with the commit."""
-        await self._writer._write(self._handle.signal, signal, *values, **options)
+        """Send a signal with the commit.
+
+        A `dedupe_key` that this workflow id has had in the last seven days drops it quietly. With
+        `wait_for_start`, it waits that long for its workflow, and doesn't hold up the start.
+        """
+        terms = Terms.taken_from(options)
+        await self._writer._record(terms, self._handle.signal, signal, *values, **options)
 
     async def cancel(self, *, reason: str = "") -> None:
         """Ask the workflow to stop, with the commit."""
         await self._writer._write(self._handle.cancel, reason=reason)
+
+
+class AsyncOutboxScheduleHandle:
+    """A schedule as the outbox sees it. Its requests arrive in order, after the commit."""
+
+    id: str
+    """The schedule's id."""
+
+    def __init__(self, writer: AsyncWriter, handle: AsyncScheduleHandle) -> None:
+        self._writer = writer
+        self._handle = handle
+        self.id = handle.id
+
+    async def pause(self, *, note: str | None = None) -> None:
+        """Pause it with the commit."""
+        await self._writer._write(self._handle.pause, note=note)
+
+    async def unpause(self, *, note: str | None = None) -> None:
+        """Let it go on, with the commit."""
+        await self._writer._write(self._handle.unpause, note=note)
+
+    async def delete(self) -> None:
+        """Remove it with the commit, if it exists."""
+        await self._writer._write(self._handle.delete)
 
 
 class AsyncOutbox(AsyncWriter):
@@ -206,3 +238,30 @@ class AsyncOutbox(AsyncWriter):
         """A handle that knows the names and types of the workflow's signals."""
         handle = self._client.get_workflow_handle_for(workflow, workflow_id, **options)
         return AsyncOutboxHandle(self, handle)
+
+    # overloads: schedule, ScheduleOptions
+    # fmt: off
+    @overload
+    async def set_schedule(
+        self, id: str, target: Run[W, *Ts, R], /, *values: *Ts, **options: Unpack[ScheduleOptions]
+    ) -> AsyncOutboxScheduleHandle: ...
+    @overload
+    async def set_schedule(
+        self, id: str, target: Callable[[*Ts], object], /, *values: *Ts,
+        **options: Unpack[ScheduleOptions]
+    ) -> AsyncOutboxScheduleHandle: ...
+    @overload
+    async def set_schedule(
+        self, id: str, target: str, /, *values: object, **options: Unpack[ScheduleOptions]
+    ) -> AsyncOutboxScheduleHandle: ...
+    # fmt: on
+    async def set_schedule(
+        self, id: str, target: object, /, *values: object, **options: object
+    ) -> AsyncOutboxScheduleHandle:
+        """Create or replace a schedule with the commit. A bad one raises `ValueError` now."""
+        handle = await self._write(self._client.set_schedule, id, target, *values, **options)
+        return AsyncOutboxScheduleHandle(self, handle)
+
+    def get_schedule_handle(self, id: str) -> AsyncOutboxScheduleHandle:
+        """A handle by id, to pause, unpause or delete with the commit."""
+        return AsyncOutboxScheduleHandle(self, self._client.get_schedule_handle(id))

@@ -12,9 +12,16 @@ from typing import Any
 from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionStatus
 from temporalio.service import RPCError
 
-from tenuto._database.outbox_table import FAILED, MISSED, WAITING, Row
+from tenuto._database.outbox_table import EARLY_SIGNAL, FAILED, MISSED, WAITING, Row
 from tenuto._outbox.earlier_runs import ListLagsError, Search
-from tenuto._outbox.outcomes import DELIVERED, LEASE_RAN_OUT, MOVED_ON, Outcome
+from tenuto._outbox.outcomes import (
+    DELIVERED,
+    GIVES_WAY,
+    LEASE_RAN_OUT,
+    MOVED_ON,
+    NOT_STARTED,
+    Outcome,
+)
 from tenuto._outbox.requests import KINDS, read_request, replaces_a_run, signal_of
 from tenuto._transport.connection import Connection
 from tenuto._transport.job_ids import is_cancelled, stands_for
@@ -33,13 +40,20 @@ class _LeaseRanOutError(Exception):
 class Delivery:
     """`prepare`, then store `new_pin` if there is one, then `send`."""
 
-    def __init__(self, connection: Connection, row: Row, send_by: float) -> None:
-        """Past `send_by`, a send could outlast the lease and overtake what another relay sends."""
+    def __init__(
+        self, connection: Connection, row: Row, send_by: float, *, is_passing: bool = False
+    ) -> None:
+        """Past `send_by`, a send could outlast the lease and overtake what another relay sends.
+
+        `is_passing` says that an early signal is ahead of it, which found no workflow.
+        """
         self.row = row
         self.new_pin: str | None = None
         self._connection = connection
         self._send_by = send_by
-        self._kind = row.kind
+        self._kind = "signal" if row.kind == EARLY_SIGNAL else row.kind
+        self._may_wait = False
+        self._is_passing = is_passing
         self._request: Any = None
 
     async def prepare(self) -> Outcome | None:
@@ -48,8 +62,12 @@ class Delivery:
             self._request = read_request(self.row)
         except ValueError as error:
             return Outcome(FAILED, str(error))
+        if self.row.kind == EARLY_SIGNAL:
+            is_in_time = self.row.age_ms < int(self._request.control)
+            self._may_wait = is_in_time and not self._request.workflow_execution.run_id
+            self._request.control = ""
         try:
-            if self.row.kind in ("signal", "cancel"):
+            if self._kind in ("signal", "cancel"):
                 return await self._choose_run()
             if self.row.kind == "signal-with-start":
                 return await self._choose_signal_or_start()
@@ -90,12 +108,14 @@ class Delivery:
                 return None
             return Outcome(MISSED, "Its run is gone, and with it the record of whether it arrived.")
         latest = await self._describe(self._request.workflow_execution.run_id or None)
+        if self._may_wait and (latest is None or latest.close_time):
+            return NOT_STARTED
         if latest is None:
             return Outcome(MISSED, "No workflow has its id.")
         if latest.close_time:
             return Outcome(MISSED, "Its workflow has closed.")
         self.new_pin = latest.run_id
-        return None
+        return GIVES_WAY if self._is_passing else None
 
     async def _choose_signal_or_start(self) -> Outcome | None:
         """Its pin says that it may have been sent, and which run it could first have reached."""
@@ -103,9 +123,12 @@ class Delivery:
         if self.row.run_id and await self._has_arrived(latest):
             return DELIVERED
         self.new_pin = latest.run_id if latest else _NO_RUN
-        is_open = latest and not latest.close_time and not replaces_a_run(self._request)
-        is_open = is_open and latest and stands_for(self._request.workflow_type.name, latest)
-        if latest and is_open and not await self._waits_to_begin(latest):
+        if latest is None or latest.close_time or replaces_a_run(self._request):
+            return None
+        if self._is_passing:
+            return GIVES_WAY
+        name = self._request.workflow_type.name
+        if stands_for(name, latest) and not await self._waits_to_begin(latest):
             # A busy run keeps a signal out of its history for a while, but knows its request id.
             self._kind, self._request = "signal", signal_of(self._request)
         return None

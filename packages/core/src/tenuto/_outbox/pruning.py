@@ -1,4 +1,4 @@
-"""Deleting the stored results that no attempt can ask for any more."""
+"""Deleting the stored results that no attempt can ask for any more, and signals' old keys."""
 
 import asyncio
 from typing import Any
@@ -12,12 +12,15 @@ from tenuto._transport.rpc_errors import is_gone
 
 # An attempt that timed out may still be on its way to the database when its run closes.
 KEPT_AFTER_CLOSE_SECONDS = 3600
+KEYS_KEPT_SECONDS = 8 * 86400
 
 
 def prune_page(connection: Connection, table: ResultTable, after: str) -> str:
     """Returns where to go on, or "" at the end."""
     namespace = connection.endpoint.namespace
     cutoff = table.now_seconds() - KEPT_AFTER_CLOSE_SECONDS
+    while not after and table.forget_keys(table.now_seconds() - KEYS_KEPT_SECONDS):
+        pass
     page = table.runs_before(namespace, cutoff, after=after)
 
     async def ask() -> list[bool]:

@@ -6,6 +6,7 @@ interceptors and codec.
 
 from collections.abc import Awaitable, Mapping
 from contextvars import ContextVar
+from datetime import timedelta
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -15,9 +16,12 @@ from tenuto._app.application import Application
 from tenuto._base.errors import PayloadTooLargeError
 from tenuto._client.async_client import AsyncClient
 from tenuto._database.hazards import OutboxCall
-from tenuto._database.stores import Transaction
+from tenuto._database.outbox_table import EARLY_SIGNAL
+from tenuto._database.result_table import ResultTable
+from tenuto._database.stores import Transaction, dialect_for
 from tenuto._outbox.background import send_soon, table_of
 from tenuto._outbox.requests import KINDS, target_of
+from tenuto._outbox.webhooks import Terms
 from tenuto._payloads.limits import DEFAULT_LIMIT, REQUEST_LIMIT, check_size
 from tenuto._sdk.service import Rpc, Service
 from tenuto._transport.connection import Connection
@@ -25,7 +29,7 @@ from tenuto._transport.offline import Offline
 
 T = TypeVar("T")
 
-_KIND_OF_RPC = {kind.rpc: name for name, kind in KINDS.items()}
+_KIND_OF_RPC = {kind.rpc: name for name, kind in KINDS.items() if name != EARLY_SIGNAL}
 _recorded: ContextVar[list["Recorded"]] = ContextVar("tenuto_recorded")
 _clients: WeakKeyDictionary[Connection, client.Client] = WeakKeyDictionary()
 
@@ -35,13 +39,22 @@ class Recorded(NamedTuple):
     workflow_id: str
     request: Any
 
-    def write(self, app: Application, transaction: Transaction, site: str) -> None:
+    def write(self, app: Application, transaction: Transaction, terms: Terms, site: str) -> None:
         store, call = transaction.store, OutboxCall(self.kind, self.workflow_id, site)
         if isinstance(connection := app.connection, Offline):
             transaction.follow_in_a_test(call, lambda: connection.take(self.request))
             return
         table = table_of(connection, store, transaction.execute)
-        table.add(self.kind, self.workflow_id, self.request.SerializeToString())
+        if terms.dedupe_key is not None:
+            key = terms.stored_key(table.namespace, self.workflow_id)
+            keys = ResultTable(transaction.execute, dialect_for(store))
+            if not keys.remember(key, table.namespace, self.workflow_id):
+                return
+        kind = self.kind
+        if terms.wait_for_start:
+            kind = EARLY_SIGNAL
+            self.request.control = str(terms.wait_for_start // timedelta(milliseconds=1))
+        table.add(kind, self.workflow_id, self.request.SerializeToString())
         app.environment.note_outbox_write(store, app.framework)
         transaction.follow(call, lambda: send_soon(app, store, self.workflow_id))
 
@@ -75,7 +88,7 @@ class _Recorder(Service):
         if (size := request.ByteSize()) > REQUEST_LIMIT:
             raise PayloadTooLargeError("This call", size, REQUEST_LIMIT)
         # Histories keep the identity, so a relay can later see whether this request arrived.
-        request.identity = f"{request.identity} outbox {request.request_id}"
+        request.identity = f"{request.identity} outbox {getattr(request, 'request_id', '')}"
         _recorded.get().append(Recorded(_KIND_OF_RPC[rpc.name], target_of(request), request))
         return rpc.response_type()
 

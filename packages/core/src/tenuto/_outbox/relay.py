@@ -9,7 +9,7 @@ from typing import TypeVar
 from tenuto._base.loops import run_blocking
 from tenuto._database.outbox_table import LEASE_SECONDS, WAITING, OutboxTable, Row
 from tenuto._outbox.delivery import Delivery
-from tenuto._outbox.outcomes import MOVED_ON, Outcome, outcome_of
+from tenuto._outbox.outcomes import GIVES_WAY, MOVED_ON, NOT_STARTED, Outcome, outcome_of
 from tenuto._transport.connection import Connection
 
 T = TypeVar("T")
@@ -50,11 +50,20 @@ class Relay:
 
     def send(self, workflow_ids: Collection[str]) -> set[str]:
         """Try the first row of each id. Returns the ids whose next row may now be due."""
+        outcomes = self._try_first_rows(workflow_ids, passing=False)
+        early = {row.workflow_id for row, outcome in outcomes if outcome is NOT_STARTED}
+        moving = self._settle(outcomes) - early
+        passed = self._try_first_rows(early, passing=True)
+        return moving | self._settle(passed)
+
+    def _try_first_rows(
+        self, workflow_ids: Collection[str], *, passing: bool
+    ) -> list[tuple[Row, Outcome]]:
         send_by = time.monotonic() + LEASE_SECONDS - _STEP_SECONDS
-        rows = self._table.claim(workflow_ids) if workflow_ids else []
+        rows = self._table.claim(workflow_ids, passing=passing) if workflow_ids else []
         if not rows:
-            return set()
-        deliveries = [Delivery(self._connection, row, send_by) for row in rows]
+            return []
+        deliveries = [Delivery(self._connection, row, send_by, is_passing=passing) for row in rows]
         prepared = run_blocking(_each(Delivery.prepare, deliveries))
         outcomes = {d: outcome for d, outcome in zip(deliveries, prepared, strict=True) if outcome}
         ready = [
@@ -65,7 +74,7 @@ class Relay:
         ]
         if ready:
             outcomes |= zip(ready, run_blocking(_each(Delivery.send, ready)), strict=True)
-        return self._settle([(delivery.row, outcome) for delivery, outcome in outcomes.items()])
+        return [(delivery.row, outcome) for delivery, outcome in outcomes.items()]
 
     def _settle(self, outcomes: Sequence[tuple[Row, Outcome]]) -> set[str]:
         delivered = [row for row, outcome in outcomes if outcome.state is None]
@@ -74,7 +83,11 @@ class Relay:
         for row, outcome in outcomes:
             if outcome is MOVED_ON:
                 self._table.pin(row, "")
+            if outcome in (MOVED_ON, GIVES_WAY):
                 self._table.release(row, WAITING, outcome.reason)
+            elif outcome is NOT_STARTED:
+                delay = min(max(row.age_ms / 10_000, 0.25), _LONGEST_DELAY_SECONDS)
+                self._table.release(row, WAITING, outcome.reason, delay)
             elif outcome.state == WAITING:
                 delay = min(0.25 * 2 ** min(row.attempts, 10), _LONGEST_DELAY_SECONDS)
                 self._table.release(row, WAITING, outcome.reason, delay)

@@ -8,7 +8,7 @@ from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import WorkflowIdConflictPolicy, WorkflowIdReusePolicy
 from temporalio.api.workflowservice import v1 as api
 
-from tenuto._database.outbox_table import FORMAT, Row
+from tenuto._database.outbox_table import EARLY_SIGNAL, FORMAT, Row
 
 
 class Kind(NamedTuple):
@@ -24,10 +24,16 @@ KINDS = {
     "signal": Kind("signal_workflow_execution", api.SignalWorkflowExecutionRequest),
     "cancel": Kind("request_cancel_workflow_execution", api.RequestCancelWorkflowExecutionRequest),
     "job": Kind("start_activity_execution", api.StartActivityExecutionRequest),
+    EARLY_SIGNAL: Kind("signal_workflow_execution", api.SignalWorkflowExecutionRequest),
+    "set-schedule": Kind("create_schedule", api.CreateScheduleRequest),
+    "patch-schedule": Kind("patch_schedule", api.PatchScheduleRequest),
+    "delete-schedule": Kind("delete_schedule", api.DeleteScheduleRequest),
 }
 
 
 def target_of(request: Any) -> str:
+    if hasattr(request, "schedule_id"):  # A workflow may have the same id.
+        return f"tenuto-schedule:{request.schedule_id}"
     if hasattr(request, "workflow_execution"):
         return str(request.workflow_execution.workflow_id)
     return str(getattr(request, "workflow_id", "") or request.activity_id)
@@ -60,8 +66,8 @@ def signal_of(
 
 def read_request(row: Row) -> Any:
     """Raises ValueError, with the reason, if the row can't be trusted."""
-    if row.format != FORMAT:
-        raise ValueError(f"Its format is {row.format}, and this release reads {FORMAT}.")
+    if not 1 <= row.format <= FORMAT:
+        raise ValueError(f"Its format is {row.format}, and this release reads 1 to {FORMAT}.")
     data = row.request.encode() if isinstance(row.request, str) else bytes(row.request)
     if row.kind not in KINDS or zlib.crc32(data) != row.checksum:
         raise ValueError("Its row is damaged.")

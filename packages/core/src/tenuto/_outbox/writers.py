@@ -13,6 +13,7 @@ from tenuto._client.handles import WorkflowHandle
 from tenuto._client.job_handles import Unsent
 from tenuto._database.stores import Transaction
 from tenuto._outbox.recording import Recorded, RecordingClient, record
+from tenuto._outbox.webhooks import Terms
 
 AsyncJobHandle: TypeAlias = AsyncWorkflowHandle[Any, T]
 JobHandle: TypeAlias = WorkflowHandle[Any, T]
@@ -24,9 +25,11 @@ class _Writer:
         self._app = app
         self._client = RecordingClient(app)
 
-    def _save(self, requests: Sequence[Recorded], site: str, transaction: Transaction) -> None:
+    def _save(
+        self, requests: Sequence[Recorded], terms: Terms, site: str, transaction: Transaction
+    ) -> None:
         for request in requests:
-            request.write(self._app, transaction, site)
+            request.write(self._app, transaction, terms, site)
 
     def _awaiting(self, recorded: AsyncJobHandle[T], start: Recorded) -> AsyncJobHandle[T]:
         """A handle on the real connection, for a job that the outbox is yet to send."""
@@ -44,19 +47,19 @@ class AsyncWriter(_Writer):
         self._within = app.require_databases().ajoin(session, using)
 
     async def _write(self, call: _Call[T], /, *args: object, **options: object) -> T:
-        return (await self._record(call, *args, **options))[0]
+        return (await self._record(Terms(), call, *args, **options))[0]
 
     async def _write_job(
         self, call: _Call[AsyncJobHandle[T]], /, *args: object, **options: object
     ) -> AsyncJobHandle[T]:
-        return self._awaiting(*await self._record(call, *args, **options))
+        return self._awaiting(*await self._record(Terms(), call, *args, **options))
 
     async def _record(
-        self, call: _Call[T], /, *args: object, **options: object
+        self, terms: Terms, call: _Call[T], /, *args: object, **options: object
     ) -> tuple[T, Recorded]:
         site = call_site()
         result, requests = await record(call(*args, **options))
-        await self._within(functools.partial(self._save, requests, site))
+        await self._within(functools.partial(self._save, requests, terms, site))
         return result, requests[0]
 
 
@@ -66,14 +69,16 @@ class Writer(_Writer):
         self._join = functools.partial(app.require_databases().join, session, using)
 
     def _write(self, call: _Call[T], /, *args: object, **options: object) -> T:
-        return self._record(call, *args, **options)[0]
+        return self._record(Terms(), call, *args, **options)[0]
 
     def _write_job(
         self, call: _Call[AsyncJobHandle[T]], /, *args: object, **options: object
     ) -> JobHandle[T]:
-        return WorkflowHandle(self._awaiting(*self._record(call, *args, **options)))
+        return WorkflowHandle(self._awaiting(*self._record(Terms(), call, *args, **options)))
 
-    def _record(self, call: _Call[T], /, *args: object, **options: object) -> tuple[T, Recorded]:
+    def _record(
+        self, terms: Terms, call: _Call[T], /, *args: object, **options: object
+    ) -> tuple[T, Recorded]:
         result, requests = block_with_context(self._app, lambda: record(call(*args, **options)))
-        self._save(requests, call_site(), self._join())
+        self._save(requests, terms, call_site(), self._join())
         return result, requests[0]

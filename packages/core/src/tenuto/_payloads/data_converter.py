@@ -1,6 +1,7 @@
 """The data converter that an app's settings ask for, whatever its plugins would set."""
 
 import dataclasses
+from collections.abc import Callable
 
 from temporalio.api.failure.v1 import Failure
 from temporalio.converter import (
@@ -14,6 +15,7 @@ from temporalio.converter import (
 from temporalio.plugin import SimplePlugin
 
 from tenuto._payloads.converter import Converter
+from tenuto._payloads.storage import Files, external_storage
 from tenuto._settings.model import Settings
 
 _ENCODED = "Encoded failure"
@@ -35,8 +37,11 @@ class EncodedFailures(DefaultFailureConverterWithEncodedAttributes):
                 failure.message, failure.stack_trace = _ENCODED, ""
 
 
-def build_converter(settings: Settings) -> DataConverter:
+def build_converter(settings: Settings, find_files: Callable[[str], Files | None]) -> DataConverter:
     converter = settings.data_converter or DataConverter(payload_converter_class=Converter)
+    if settings.payload_storage:
+        storage = external_storage(settings.payload_storage, find_files)
+        converter = dataclasses.replace(converter, external_storage=storage)
     return _encrypting(converter, settings)
 
 
@@ -52,6 +57,8 @@ def last_plugins(settings: Settings, own: DataConverter) -> list[SimplePlugin]:
             mended = dataclasses.replace(mended, payload_converter_class=both)
         if mended.payload_codec is None:
             mended = dataclasses.replace(mended, payload_codec=own.payload_codec)
+        if mended.external_storage is None:
+            mended = dataclasses.replace(mended, external_storage=own.external_storage)
         return _encrypting(mended, settings)
 
     return [SimplePlugin("tenuto", data_converter=mend)] if settings.plugins else []

@@ -73,6 +73,6 @@ async def replaying(
 def _quiet_runtime(pid: int) -> Runtime:
     """It has no log, which would repeat each failure.
 
-    It is never freed: that waits for its threads with the GIL held, while they may wait for the GIL.
+    It is never freed: that waits for its threads with the GIL held, which they may be waiting for.
     """
     return Runtime(telemetry=TelemetryConfig(logging=None))

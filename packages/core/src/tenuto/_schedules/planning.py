@@ -1,6 +1,7 @@
 """The difference between the declared schedules and the server's, and making it."""
 
 import dataclasses
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -11,12 +12,11 @@ from temporalio.common import RawValue
 from tenuto._app.application import Application
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.side_queues import apps_queue
+from tenuto._client.schedule_building import build
 from tenuto._definitions.headers import JobPlan
 from tenuto._payloads.writing import write_json
-from tenuto._schedules.building import build
 from tenuto._transport.rpc_errors import unless_gone
-
-OWNER_KEY = "tenuto-owner-v1"
+from tenuto._transport.schedules import OWNER_KEY
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ async def _facts(app: Application, schedule: client.Schedule) -> dict[str, objec
     plan = (action.headers or {}).get(JobPlan.KEY)
     times = ("second", "minute", "hour", "day_of_month", "month", "day_of_week", "year")
     return {
-        "cron": [[_values(getattr(each, name)) for name in times] for each in spec.calendars],
+        "cron": [[values_in(getattr(each, name)) for name in times] for each in spec.calendars],
         "every": [interval.every for interval in spec.intervals],
         "time_zone": spec.time_zone_name,
         "jitter": spec.jitter or None,
@@ -104,7 +104,7 @@ async def _facts(app: Application, schedule: client.Schedule) -> dict[str, objec
     }
 
 
-def _values(ranges: list[client.ScheduleRange]) -> set[int]:
+def values_in(ranges: Iterable[Any]) -> set[int]:
     return {
         n
         for each in ranges

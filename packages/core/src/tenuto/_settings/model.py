@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
+from pathlib import Path
 from types import ModuleType
 from typing import Annotated, Any, Literal, Self, TypedDict
 
@@ -19,7 +20,7 @@ from pydantic import (
     model_validator,
 )
 from temporalio import client, worker
-from temporalio.converter import DataConverter
+from temporalio.converter import DataConverter, StorageDriver
 from temporalio.service import TLSConfig
 
 from tenuto._base.durations import Duration
@@ -79,6 +80,7 @@ class SettingsArguments(TypedDict, total=False):
     graceful_shutdown_timeout: Duration
     encryption_keys: Mapping[str, str] | None
     encryption_key_id: str | None
+    payload_storage: str | Path | StorageDriver | None
     dev_server: bool
     ui_url: str | None
     data_converter: DataConverter
@@ -116,6 +118,7 @@ class Settings(QueueSettings):
     rpc_timeout: Seconds = timedelta(seconds=10)
     encryption_keys: Keys = Field(default={}, repr=False)
     encryption_key_id: Name | None = None
+    payload_storage: Any = Field(default=None, repr=False)
     dev_server: bool = False
     ui_url: Name | None = None
     data_converter: InstanceOf[DataConverter] | None = Field(default=None, repr=False)
@@ -137,6 +140,15 @@ class Settings(QueueSettings):
         if not callable(value):
             raise ValueError("must be text, or a callable that returns it")
         return value
+
+    @field_validator("payload_storage")
+    @classmethod
+    def _place_or_driver(cls, value: object) -> object:
+        if not isinstance(value, str | Path | StorageDriver):
+            raise ValueError("must be a directory, a storage's alias or the SDK's StorageDriver")
+        if isinstance(value, str) and "://" in value:
+            raise ValueError("can't be a URL. For a bucket, give a storage's alias or a driver")
+        return value.strip() if isinstance(value, str) else value
 
     @field_validator("tls")
     @classmethod
@@ -201,4 +213,10 @@ class Settings(QueueSettings):
             raise ValueError(f"encryption_key_id must say which of {', '.join(keys)} encrypts")
         if key_id is not None and key_id not in keys:
             raise ValueError(f"encryption_key_id {key_id!r} is not among the encryption_keys")
+        return self
+
+    @model_validator(mode="after")
+    def _has_one_storage(self) -> Self:
+        if self.payload_storage and self.data_converter and self.data_converter.external_storage:
+            raise ValueError("payload_storage and the data_converter's external_storage conflict")
         return self

@@ -203,8 +203,8 @@ class Activity(BaseActivity[P, Called, Result]):
 class _AsyncActivity(Activity[P, Any, Result]):
     # The SDK tells `def` from `async def` by looking at this method.
     async def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Any:
-        self._refuse_in_workflow()
-        return await self._function(*args, **kwargs)
+        with self._plain_call():
+            return await self._function(*args, **kwargs)
 
 
 class _Decorator(Protocol):

@@ -1,6 +1,7 @@
 """Connections that tell the test what was started, and give up when the worker finds a bug."""
 
 import asyncio
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -30,14 +31,23 @@ class NotingConnection(Connection):
         if rpc.name == "start_activity_execution":
             hurry(request.retry_policy)
             state.job_ids[request.activity_id] = None
+        if hasattr(request, "schedule_id"):
+            return await state.schedules.call(
+                rpc, self.client, functools.partial(super().call, rpc)
+            )
+        start = request.operations[0].start_workflow if hasattr(request, "operations") else request
+        if (
+            hasattr(start, "workflow_type")
+            and ("workflow", start.workflow_type.name) in state.mocks
+        ):
+            start.task_queue.name = state.queue_of_mocks
         response = started = await super().call(rpc)
         if rpc.name == "execute_multi_operation":
-            request = request.operations[0].start_workflow
             started = response.responses[0].start_workflow
-        if hasattr(request, "workflow_type"):
-            state.workflow_ids[request.workflow_id] = None
-            if request.workflow_type.name != LINE:
-                state.starts.setdefault(started.run_id, request)
+        if hasattr(start, "workflow_type"):
+            state.workflow_ids[start.workflow_id] = None
+            if start.workflow_type.name != LINE:
+                state.starts.setdefault(started.run_id, start)
         return response
 
 

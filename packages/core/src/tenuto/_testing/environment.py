@@ -8,21 +8,21 @@ from unittest.mock import MagicMock
 
 from tenuto._app.environment import environments
 from tenuto._base.durations import Duration, as_timedelta
-from tenuto._base.errors import ConfigurationError, UnknownNameError, WaitTimeoutError, suggest
-from tenuto._base.generics import Function
+from tenuto._base.errors import ConfigurationError, WaitTimeoutError
 from tenuto._base.loops import apart
 from tenuto._client.async_client import AsyncClient
 from tenuto._client.client import Client
-from tenuto._definitions.records import ActivityRecord
 from tenuto._temporal.temporal import Temporal
 from tenuto._testing import server
 from tenuto._testing.connections import KitEnvironment, NotingConnection
+from tenuto._testing.mocks import mock_of
+from tenuto._testing.other_services import create_endpoints
 from tenuto._testing.outbox import KitRelay
 from tenuto._testing.quiet import wait_for_quiet
 from tenuto._testing.skipping import fire_next_timer
 from tenuto._testing.started import Started, read_start
 from tenuto._testing.state import KitState
-from tenuto._testing.worker import KitWorkerFactory, make_mock
+from tenuto._testing.worker import KitWorkerFactory
 from tenuto._worker.embedded import Worker
 from tenuto._worker.local_server import create_search_attributes
 
@@ -62,33 +62,29 @@ class TemporalEnv:
             apart(read_start(self._app, request)) for request in list(self._state.starts.values())
         ]
 
-    def mock(self, activity: str | Function, **options: object) -> MagicMock:
-        """Replace an activity. `return_value` and `side_effect` are unittest.mock's."""
-        registry = self._app.registry
-        known = {
-            record.name: record for record in (*registry.remote_activities, *registry.activities)
-        }
-        record = None if isinstance(activity, str) else ActivityRecord.of(activity)
-        name = str(record.name if record else activity)
-        if name not in known:
-            raise UnknownNameError(
-                f"No discovered activity is named {name!r}. {suggest(name, filter(None, known))}"
-            )
-        mock = self._state.mocks[name] = make_mock(known[name], options)
-        return mock
+    def mock(self, activity: object, **options: object) -> MagicMock:
+        """Replace an activity, a workflow's `run` method or a Nexus operation.
+
+        `return_value` and `side_effect` are unittest.mock's.
+        """
+        mocked = mock_of(activity, self._app.registry, options)
+        self._state.mocks[mocked.kind, mocked.name] = mocked
+        return mocked.mock
 
     def expect(self, *errors: type[BaseException]) -> None:
         """Let real activities raise these, and be retried, without failing the test."""
         self._state.expected += errors
 
-    def advance(self, duration: Duration = 0) -> None:
-        """Move the workflows' clock, firing timers in order. It returns when all is quiet."""
-        nanoseconds = as_timedelta(duration, "duration") // timedelta(microseconds=1) * 1000
-        apart(self._advance(self._state.clock.offset + nanoseconds))
+    def advance(self, duration: Duration = 0, *, schedules: bool = True) -> None:
+        """Move the workflows' clock, firing timers and schedules in order, until all is quiet.
+
+        With `schedules=False`, the schedules that exist miss their times in this stretch.
+        """
+        apart(self._advance(as_timedelta(duration, "duration"), schedules))
 
     def now(self) -> datetime:
         """What `workflow.now()` would say."""
-        return datetime.now(UTC) + timedelta(microseconds=self._state.clock.offset // 1000)
+        return self._state.clock.now()
 
     def __enter__(self) -> Self:
         app = self._app
@@ -106,6 +102,7 @@ class TemporalEnv:
             self._relay.start()
             stack.callback(self._relay.close)
             apart(create_search_attributes(app))
+            apart(create_endpoints(app, self._state))
             factory = functools.partial(KitWorkerFactory, state=self._state)
             self._worker = stack.enter_context(ExitStack())
             self._worker.enter_context(Worker(app, (), factory=factory))
@@ -131,7 +128,24 @@ class TemporalEnv:
     async def _quiet(self, seconds: float) -> None:
         await wait_for_quiet(self._state, self._own.client, self._relay.flush, seconds)
 
-    async def _advance(self, final_offset: int) -> None:
+    async def _advance(self, duration: timedelta, with_schedules: bool) -> None:
+        state, sdk = self._state, self._own.client
+        final_offset = state.clock.offset + _nanoseconds(duration)
         await self._quiet(_QUIET_SECONDS)
-        while await fire_next_timer(self._state, self._own.client, final_offset):
+        until = self.now() + duration
+        await state.schedules.prepare(self._app, until, are_wanted=with_schedules)
+        while True:
+            due = state.schedules.next_due(until) if duration else None
+            offset = _nanoseconds(due[0] - datetime.now(UTC)) if due else final_offset
+            if not (
+                await state.schedules.start_a_buffered_run(sdk)
+                or await fire_next_timer(state, sdk, offset)
+            ):
+                if not due:
+                    return
+                await state.schedules.fire(sdk, *due)
             await self._quiet(_QUIET_SECONDS)
+
+
+def _nanoseconds(duration: timedelta) -> int:
+    return duration // timedelta(microseconds=1) * 1000

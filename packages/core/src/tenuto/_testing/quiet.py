@@ -46,6 +46,8 @@ async def _look(state: KitState, client: Client) -> tuple[list[str], dict[str, o
         ]
         # A child that isn't running is yet to start, or its parent is yet to hear of its end.
         awaits_child = any(child.workflow_id not in running for child in raw.pending_children)
+        # One that has started waits for its handler's workflow, which is looked at by itself.
+        awaits_child |= any(not each.operation_token for each in raw.pending_nexus_operations)
         if raw.HasField("pending_workflow_task") or awaits_child or (notes and notes.in_transit):
             busy.append(f"the workflow {id!r} is still at work")
     for id in list(state.job_ids):

@@ -25,6 +25,7 @@ _QUICK = {
     # And each step waits for a queue that is read 20 times a second.
     "history.transferProcessorMaxPollRPS": "10000",
     "history.timerProcessorMaxPollRPS": "10000",
+    "system.refreshNexusEndpointsMinWait": '"1ms"',
     "matching.numTaskqueueReadPartitions": "1",
     "matching.numTaskqueueWritePartitions": "1",
 }

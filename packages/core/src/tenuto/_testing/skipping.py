@@ -114,13 +114,16 @@ class _Instance(instance.Instance):
             self.notes.in_transit.add((kind.removesuffix("_execution"), body.seq))
         elif kind == "start_child_workflow_execution":
             self.state.workflow_ids[body.workflow_id] = None
+            if ("workflow", body.workflow_type) in self.state.mocks:
+                body.task_queue = self.state.queue_of_mocks
             self.require_worker(body.workflow_type, body.task_queue)
         elif (
             kind in ("schedule_activity", "schedule_local_activity") and body.activity_type != BATCH
         ):
             hurry(body.retry_policy)
         if kind == "schedule_activity":
-            if body.activity_type in {*self.state.remote_activities, *self.state.mocks}:
+            is_mocked = ("activity", body.activity_type) in self.state.mocks
+            if is_mocked or body.activity_type in self.state.remote_activities:
                 body.task_queue = self.state.queues[0]
             self.require_worker(body.activity_type, body.task_queue)
 
@@ -129,6 +132,6 @@ class _Instance(instance.Instance):
             self.state.fail(
                 ConfigurationError(
                     f"{name} was sent to the queue {queue!r}, which this app doesn't serve. List "
-                    "it in the queues setting or, for another service's activity, mock its stub."
+                    "it in the queues setting or, if it is another service's, mock it."
                 )
             )

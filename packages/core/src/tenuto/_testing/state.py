@@ -3,7 +3,11 @@
 import time
 from bisect import bisect_right
 from dataclasses import dataclass, field
-from typing import Any
+from datetime import UTC, datetime, timedelta
+
+from tenuto._base.side_queues import jobs_queue
+from tenuto._testing.mocks import Mocked
+from tenuto._testing.schedules import KitSchedules
 
 
 class ActivityTimeout(Exception):  # noqa: N818
@@ -19,6 +23,9 @@ class Clock:
     @property
     def offset(self) -> int:
         return self._changes[-1][1]
+
+    def now(self) -> datetime:
+        return datetime.now(UTC) + timedelta(microseconds=self.offset // 1000)
 
     def at(self, real_ns: int) -> int:
         latest = bisect_right(self._changes, real_ns, key=lambda change: change[0]) - 1
@@ -52,9 +59,20 @@ class KitState:
     job_ids: dict[str, None] = field(default_factory=dict)
     starts: dict[str, object] = field(default_factory=dict)
     """The requests that started something, by run."""
-    mocks: dict[str | None, Any] = field(default_factory=dict)
+    mocks: dict[tuple[str, str | None], Mocked] = field(default_factory=dict)
+    """By kind and name."""
+    endpoints: dict[str, str] = field(default_factory=dict)
+    """For each of the app's Nexus services."""
+    schedules: KitSchedules = field(init=False)
     expected: tuple[type[BaseException], ...] = ()
     bug: BaseException | None = None
+
+    def __post_init__(self) -> None:
+        self.schedules = KitSchedules(self.clock.now)
+
+    @property
+    def queue_of_mocks(self) -> str:
+        return jobs_queue(self.queues[0])
 
     def fail(self, error: BaseException) -> None:
         self.bug = self.bug or error

@@ -1,22 +1,21 @@
 """The app's real worker, with mocks, and with its failures brought to the test."""
 
-import inspect
 from collections.abc import Sequence
 from datetime import timedelta
-from unittest.mock import MagicMock, create_autospec
 
 from temporalio.api.common.v1 import RetryPolicy
 from temporalio.exceptions import FailureError
+from temporalio.worker import Interceptor
 
 from tenuto._app.application import Application
 from tenuto._base.errors import ConfigurationError
-from tenuto._base.generics import Options
+from tenuto._base.generics import Function, Options
 from tenuto._definitions.jobs import BATCH
 from tenuto._definitions.records import ActivityRecord
 from tenuto._injection.wiring import Needs
 from tenuto._offline.hurrying import hurry
-from tenuto._payloads.fit import why_not
 from tenuto._settings.model import QueueSettings
+from tenuto._testing.other_services import MockedWorkflow, OtherServices, is_a_mocks, mock_caller
 from tenuto._testing.skipping import STATE, Runner
 from tenuto._testing.state import KitState
 from tenuto._worker.attempt import Attempt
@@ -29,20 +28,6 @@ from tenuto._worker.verdicts import retried_classes
 _ENTERED, _MOCKED, _HAS_RULES = "entered", "mocked", "has retry_on"
 
 
-def make_mock(record: ActivityRecord, options: Options) -> MagicMock:
-    """It takes the arguments that travel, and no injected ones."""
-
-    class Stand:
-        def __call__(self) -> None: ...
-
-    sent = record.signature.sent
-    itself = inspect.Parameter("_self", inspect.Parameter.POSITIONAL_ONLY)
-    Stand.__call__.__signature__ = sent.replace(parameters=[itself, *sent.parameters.values()])  # type: ignore[attr-defined]
-    options.setdefault("return_value", None)
-    mock: MagicMock = create_autospec(Stand(), **options)
-    return mock
-
-
 class _Runner(ActivityRunner):
     """A mock takes the place of the scope, the transaction, the dependencies and the body."""
 
@@ -50,7 +35,7 @@ class _Runner(ActivityRunner):
 
     @property
     def _is_mocked(self) -> bool:
-        return self.record.name in self.state.mocks
+        return ("activity", self.record.name) in self.state.mocks
 
     def outer_steps(self) -> Sequence[OuterStep]:
         skipped = (self.fence_earlier_calls, self.open_async_dependencies) * self._is_mocked
@@ -77,20 +62,10 @@ class _Runner(ActivityRunner):
         args, named = self.record.signature.split(args)
         self.record.signature.positions(args, named)
         attempt.lifetime.values[_MOCKED] = True
-        result = await executor.call_body(
-            lambda: self.state.mocks[self.record.name](*args, **named)
-        )
+        mocked = self.state.mocks["activity", self.record.name]
+        result = await executor.call_body(lambda: mocked.mock(*args, **named))
         attempt.lifetime.values[_MOCKED] = False
-        returns = self.record.signature.returns
-        what = f"The result of the mock of {self.record.name}"
-        if returns and (
-            reason := why_not(result, returns, what, data_converter=self._app.converter)
-        ):
-            raise TypeError(
-                f"The mock of {self.record.name} must return {inspect.formatannotation(returns)}, "
-                f"and returned {result!r} ({reason}). Give it a return_value."
-            )
-        return result
+        return mocked.check(result, self._app.converter)
 
 
 class KitWorkerFactory(WorkerFactory):
@@ -108,6 +83,8 @@ class KitWorkerFactory(WorkerFactory):
 
     def report_failure(self, attempt: Attempt, error: BaseException) -> None:
         marks = attempt.lifetime.values
+        if is_a_mocks(attempt.start.activity_type):
+            marks[_ENTERED] = marks[_MOCKED] = True
         original = error.original if isinstance(error, StandInError) else error
         is_bug = isinstance(original, AssertionError | SystemExit) or attempt.has_unsendable_result
         is_declared = marks.get(_MOCKED) or marks.get(_HAS_RULES)
@@ -126,6 +103,15 @@ class KitWorkerFactory(WorkerFactory):
 
     def activities(self) -> Sequence[ActivityRecord]:
         return [*self.app.registry.remote_activities, *super().activities()]
+
+    def own_workflows(self) -> list[type]:
+        return [*super().own_workflows(), MockedWorkflow]
+
+    def own_activities(self) -> list[Function]:
+        return [mock_caller(self._state, self.app.converter)]
+
+    def last_interceptors(self) -> list[Interceptor]:
+        return [OtherServices(self._state)]
 
     def takes_everything(self, queue: str) -> bool:
         return True

@@ -29,6 +29,7 @@ from tenuto._transport.runtimes import (
     process_runtime,
     using_the_runtime,
 )
+from tenuto._transport.schedules import SET_KEY, create_or_replace
 
 _CLIENT_OPTIONS = ("default_workflow_query_reject_condition", "header_codec_behavior")
 # The server holds these until a worker answers. Their caller sets the deadline.
@@ -102,12 +103,19 @@ class Connection(Service):
         try:
             # The SDK's timeout is for one try. This one also covers connecting and retrying.
             async with asyncio.timeout(rpc.timeout.total_seconds()):
-                response = await rpc.send(await self.live())
-                while await self._has_met_a_cancelled_job(rpc.request, response):
-                    response = await rpc.send(await self.live())
-                return response
+                return await self._send(rpc)
         except TimeoutError:
             raise _no_answer(rpc.timeout.total_seconds()) from None
+
+    async def _send(self, rpc: Rpc) -> object:
+        request: Any = rpc.request
+        live = await self.live()
+        if rpc.name == "create_schedule" and SET_KEY in request.memo.fields:
+            return await create_or_replace(live.workflow_service, request, lambda: rpc.send(live))
+        response = await rpc.send(live)
+        while await self._has_met_a_cancelled_job(request, response):
+            response = await rpc.send(live)
+        return response
 
     async def prepare_for(self, request: Message) -> None:
         """Do now all that a call would wait for before it sends this request."""

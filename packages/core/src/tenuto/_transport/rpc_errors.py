@@ -14,6 +14,7 @@ from tenuto._base.errors import (
     UnavailableError,
     WorkflowNotFoundError,
 )
+from tenuto._payloads.storage import stored_payloads_explained
 from tenuto._settings.endpoint import Endpoint
 
 T = TypeVar("T")
@@ -32,7 +33,8 @@ _WORTH_RETRYING = {
 @contextmanager
 def translated(endpoint: Endpoint, workflow_id: str | None = None) -> Iterator[None]:
     try:
-        yield
+        with stored_payloads_explained():
+            yield
     except RPCError as error:
         raise translate(error, endpoint, workflow_id) from error
 

@@ -98,10 +98,10 @@ class Attempt:
         self.result, self.payload = result, payload
         return result
 
-    def check_size(self, size: int) -> None:
-        if size > self.size_limit:
+    def check_size(self, size: int, limit: int | None = None) -> None:
+        if size > (limit := limit or self.size_limit):
             what = f"The result of {self.start.activity_type}"
-            raise PayloadTooLargeError(what, size, self.size_limit)
+            raise PayloadTooLargeError(what, size, limit)
 
 
 current_attempt: ContextVar[Attempt] = ContextVar("tenuto_attempt")

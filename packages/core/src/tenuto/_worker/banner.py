@@ -5,6 +5,7 @@ from urllib.parse import quote
 
 from tenuto._app.application import Application
 from tenuto._definitions.records import ActivityRecord, WorkflowRecord
+from tenuto._definitions.services import ServiceRecord
 
 
 def banner(app: Application, queues: Sequence[str]) -> str:
@@ -23,8 +24,10 @@ def banner(app: Application, queues: Sequence[str]) -> str:
             f"    workflows   {_names(registry.workflows_on(queue))}",
             f"    activities  {_names(registry.activities_on(queue))}",
         ]
+        if services := registry.services_on(queue):
+            lines.append(f"    services    {_names(services)}")
     return "\n".join(lines)
 
 
-def _names(records: Sequence[WorkflowRecord | ActivityRecord]) -> str:
+def _names(records: Sequence[WorkflowRecord | ActivityRecord | ServiceRecord]) -> str:
     return ", ".join(sorted(record.name or "(dynamic)" for record in records)) or "-"

@@ -24,6 +24,7 @@ from tenuto._worker.attempt import Attempt
 from tenuto._worker.batches import batch_activity
 from tenuto._worker.detached import Detached
 from tenuto._worker.interceptor import ActivityInterceptor, WorkflowInterceptor
+from tenuto._worker.nexus import NexusInterceptor
 from tenuto._worker.overdue import Slots
 from tenuto._worker.private_queues import Holds, finder
 from tenuto._worker.processes.pool import Children, ProcessRunner
@@ -86,6 +87,15 @@ class WorkerFactory:
     def activities(self) -> Sequence[ActivityRecord]:
         return self.app.registry.activities
 
+    def own_workflows(self) -> list[type]:
+        return own_workflows(self.app.registry)
+
+    def own_activities(self) -> list[Function]:
+        return []
+
+    def last_interceptors(self) -> list[worker.Interceptor]:
+        return []
+
     def takes_everything(self, queue: str) -> bool:
         """Any other queue polls only for what it has: another service may take the rest."""
         return queue not in self.app.registry.queues or queue in self.app.settings.queues
@@ -115,13 +125,15 @@ class WorkerFactory:
                 )
             )
 
-        takes_everything = self.takes_everything(queue)
-        has_workflows = takes_everything or registry.workflows_on(queue)
+        takes_everything, services = self.takes_everything(queue), registry.services_on(queue)
+        # An operation starts its workflow on its own queue, unless it names another.
+        has_workflows = takes_everything or registry.workflows_on(queue) or services
         return await self._build(
             queue,
             settings,
             stack,
             finder(queue, open_private),
+            services=[each.cls() if each.instance is None else each.instance for each in services],
             workflows=[record.cls for record in registry.workflows] if has_workflows else [],
             no_remote_activities=not (takes_everything or registry.activities_on(queue)),
         )
@@ -134,8 +146,9 @@ class WorkerFactory:
             jobs_queue(queue),
             settings.model_copy(update={"worker_options": options}),
             stack,
+            *self.own_activities(),
             runs_the_app=False,
-            workflows=own_workflows(self.app.registry),
+            workflows=self.own_workflows(),
             activity_task_poller_behavior=worker.PollerBehaviorSimpleMaximum(1),
         )
 
@@ -159,6 +172,7 @@ class WorkerFactory:
         stack: AsyncExitStack,
         *built_in: Function,
         runs_the_app: bool = True,
+        services: Sequence[object] = (),
         **defaults: object,
     ) -> worker.Worker:
         app = self.app
@@ -179,6 +193,13 @@ class WorkerFactory:
             threads = thread_pool(slots + local_slots, queue, app.framework.release_thread)
             options["activity_executor"] = await stack.enter_async_context(threads)
 
+        if services:
+            options["nexus_service_handlers"] = [
+                *options.get("nexus_service_handlers", ()),
+                *services,
+            ]
+            threads = thread_pool(slots, f"{queue}-nexus", app.framework.release_thread)
+            options.setdefault("nexus_task_executor", await stack.enter_async_context(threads))
         sdk = app.connection.client
         size_limit = await app.connection.payload_limit()
         codec = sdk.data_converter.payload_codec
@@ -207,6 +228,8 @@ class WorkerFactory:
                 *only_for_workers(app.settings.interceptors, client.Interceptor),
                 WorkflowInterceptor(app, self.given_to_workflows() | limit),
                 ActivityInterceptor(self.runners),
+                NexusInterceptor(app),
+                *self.last_interceptors(),
             ],
             **options,
         )

@@ -8,6 +8,7 @@ from tenuto._app.application import Application
 from tenuto._context.values import adopt_context
 from tenuto._worker.attempt import current_attempt
 from tenuto._worker.heartbeats import NotingHeartbeats
+from tenuto._worker.nexus import nexus_context
 from tenuto._worker.runner import ActivityRunner
 from tenuto._workflow.outbound import Inbound, Routes
 from tenuto._workflow.pinning import FIND
@@ -40,6 +41,7 @@ class WorkflowInterceptor(worker.Interceptor):
             },
             registry=registry,
             fairness_key=app.settings.fairness_key,
+            nexus_context=nexus_context(app),
         )
 
     def workflow_interceptor_class(

@@ -14,6 +14,7 @@ from tenuto._context.values import adopt_context
 from tenuto._definitions.records import ActivityRecord
 from tenuto._injection.lifetime import Lifetime
 from tenuto._injection.wiring import Needs
+from tenuto._payloads import storage
 from tenuto._sdk.declarations import DeclaredActivity, declare_activity
 from tenuto._worker.attempt import Attempt, current_attempt
 from tenuto._worker.executors import Executor, OnLoop, OnThread, Proceed
@@ -156,7 +157,10 @@ class ActivityRunner:
     ) -> object:
         result = await executor.call_body(lambda: self._call(attempt, args))
         attempt.has_returned = True
-        return attempt.keep(result, self.record.signature.returns)
+        result = attempt.keep(result, self.record.signature.returns)
+        if self._app.settings.payload_storage and attempt.payload:
+            attempt.check_size(attempt.payload.ByteSize(), storage.MOST_BYTES)
+        return result
 
     def _call(self, attempt: Attempt, args: Sequence[object]) -> object:
         record, needs = self.record, self.needs

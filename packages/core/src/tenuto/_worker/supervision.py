@@ -21,6 +21,7 @@ from tenuto._sdk.logs import mute_failure_warnings
 from tenuto._worker.attempt import Attempt, current_attempt
 from tenuto._worker.failures import RETRY_LIMIT, sendable, stand_in, would_harm_the_worker
 from tenuto._worker.late_commits import CancelRequestedError, TimedOutError
+from tenuto._worker.publisher import Publisher, current_publisher
 from tenuto._worker.reporting import is_retried
 from tenuto._worker.tracebacks import trim_traceback
 from tenuto._workflow.call_notes import HEADER
@@ -60,7 +61,7 @@ class Supervisor:
             for observer in observers:
                 stack.enter_context(observer.attempt(attempt.ids))
             try:
-                return await self._finished(attempt, await run())
+                return await self._finished(attempt, await _publishing(attempt, run))
             except BaseException as error:
                 failure = await self._as_failure(attempt, error)
             raise failure
@@ -110,6 +111,19 @@ class Supervisor:
             keeps_details = may_be_the_last and bool(getattr(error, "details", ()))
             error = await sendable(error, self._converter, RETRY_LIMIT, keeps_details=keeps_details)
         return error
+
+
+async def _publishing(attempt: Attempt, run: Callable[[], Awaitable[object]]) -> object:
+    if current_publisher.get():
+        return await run()
+    current_publisher.set(publisher := Publisher(attempt))
+    try:
+        result = await run()
+    except BaseException:
+        await publisher.give_up()
+        raise
+    await publisher.finish(attempt.payload if result is attempt.result else None)
+    return result
 
 
 def _about_arguments(start: Start, error: BaseException) -> TypeError | None:

@@ -34,6 +34,7 @@ from tenuto._context.values import fixed_context, from_headers
 from tenuto._payloads.converter import is_new_input
 from tenuto._payloads.limits import check_size
 from tenuto._payloads.reading import describe
+from tenuto._payloads.storage import drop_large_payloads
 from tenuto._sdk.logs import mute_failure_warnings
 from tenuto._sdk.workflows import SdkInstance, notes_of
 from tenuto._workflow.blocks import no_blocks, track
@@ -68,7 +69,7 @@ class Instance(SdkInstance):
         self.payload_limit = details.extern_functions.get(PAYLOAD_LIMIT)
         self.calls = Calls(takes_messages=bool(details.defn.signals or details.defn.updates))
         self._activities = OpenActivities(self.calls)
-        self._live = notes_of(self).setdefault(NOTE, Live())
+        self._live = notes_of(self).setdefault(NOTE, Live(details.info))
 
     def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
         if asyncio.current_task(self):  # The SDK makes its own from outside of any.
@@ -118,11 +119,13 @@ class Instance(SdkInstance):
 
     def activate(self, act: WorkflowActivation) -> WorkflowActivationCompletion:
         mute_failure_warnings()
-        queries = Live.take_queries(act)
+        queries = self._live.take_from(act)
         for job in act.jobs:
             self._note(job, is_replayed=act.is_replaying)
         completion = super().activate(act)
         self._activities.note_commands(completion.successful.commands, is_replayed=act.is_replaying)
+        if act.is_replaying:
+            drop_large_payloads(completion)
         if queries and not completion.HasField("failed"):
             completion.successful.commands.extend(map(self._live.answer, queries))
         if completion.HasField("failed"):

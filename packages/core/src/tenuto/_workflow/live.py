@@ -1,21 +1,28 @@
-"""How far a run's map has come, and what semaphores it waits for. A query reads them.
+"""A run's progress, its events, and the semaphores that it waits for.
 
-The query is taken out of each activation before the SDK sees it, so the workflow's handlers and
-the app's interceptors never meet it.
+All of it is in the worker's memory, where a replay rebuilds it. Its queries and signals are taken
+out of each activation before the SDK sees it, so the workflow's handlers and the app's
+interceptors never meet them.
 """
 
 import dataclasses
 import json
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 
-from temporalio.bridge.proto.workflow_activation import WorkflowActivation
+from temporalio import workflow
+from temporalio.api.common.v1 import Payload
+from temporalio.bridge.proto.workflow_activation import QueryWorkflow, WorkflowActivation
 from temporalio.bridge.proto.workflow_commands import WorkflowCommand
 
+from tenuto._definitions.jobs import PART_BYTES, in_parts
+from tenuto._definitions.live import EVENTS, NEWS, STATE, Handover, News, Page, Progress
 from tenuto._sdk.workflows import notes_of_this_run
 
-STATE = "tenuto.live.v1"
 HOLDERS = "tenuto.semaphore.holders.v1"
 NOTE = "live"
+_PAGE_EVENTS = 5000
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def line_id(key: str) -> str:
@@ -23,42 +30,86 @@ def line_id(key: str) -> str:
 
 
 @dataclass(frozen=True)
-class Progress:
-    """How far a workflow has come."""
+class State:
+    """The answer to the query STATE."""
 
-    done: float
-    """How many of its items are done."""
-    total: float | None = None
-    """How many there are, if that is known."""
-    message: str = ""
-    """What it is doing. A map gives its activity's name."""
-
-
-@dataclass
-class Live:
     progress: Progress | None = None
     semaphores: list[str] = field(default_factory=list)
     """The keys that it waits for."""
 
+
+class Live:
+    def __init__(self, info: workflow.Info) -> None:
+        self._run_id = info.run_id
+        self._before = Handover.read(info.headers)
+        # Ids count on from the run's start, so they also grow when a workflow's id is used again.
+        began = (info.workflow_start_time - _EPOCH) // timedelta(microseconds=1)
+        self._base = max(began, self._before.last_id)
+        if info.attempt > 1:  # A retry gets the header of the run that failed.
+            self._before = Handover(self._base, info.continued_run_id, self._before.progress)
+        self.progress = self._before.progress
+        self.semaphores: list[str] = []
+        self.events: list[Payload] = []
+        self._senders: dict[str, tuple[int, int]] = {}
+        """For each: the number of its latest news, and how many of its events have come."""
+
     @classmethod
     def of_this_run(cls) -> "Live":
         """A runner of the app's own makes none, and nothing can read that one."""
-        live: Live = notes_of_this_run().setdefault(NOTE, cls())
+        notes = notes_of_this_run()
+        live: Live = notes.get(NOTE) or notes.setdefault(NOTE, cls(workflow.info()))
         return live
 
-    @staticmethod
-    def take_queries(activation: WorkflowActivation) -> list[str]:
-        """Returns their ids."""
-        ours = [job for job in activation.jobs if job.query_workflow.query_type == STATE]
-        ids = [job.query_workflow.query_id for job in ours]
-        for job in ours:
-            activation.jobs.remove(job)
-        return ids
+    def handover(self) -> Handover:
+        if self.events:
+            return Handover(self._base + len(self.events), self._run_id, self.progress)
+        return dataclasses.replace(self._before, progress=self.progress)
 
-    def answer(self, query_id: str) -> WorkflowCommand:
+    def take_from(self, activation: WorkflowActivation) -> list[QueryWorkflow]:
+        """Hears the news in it, and returns the queries that are to be answered."""
+        queries, taken = [], []
+        for index, job in enumerate(activation.jobs):
+            kind = job.WhichOneof("variant")
+            if kind == "query_workflow" and job.query_workflow.query_type in (STATE, EVENTS):
+                queries.append(job.query_workflow)
+                taken.append(index)
+            elif kind == "signal_workflow" and job.signal_workflow.signal_name == NEWS:
+                self._hear(News.read(job.signal_workflow.input[0]))
+                taken.append(index)
+            elif kind == "resolve_activity":
+                metadata = job.resolve_activity.result.completed.result.metadata
+                if NEWS in metadata:
+                    self._hear(News.read(Payload(data=metadata.pop(NEWS))))
+        for index in reversed(taken):
+            del activation.jobs[index]
+        return queries
+
+    def answer(self, query: QueryWorkflow) -> WorkflowCommand:
+        if query.query_type == EVENTS:
+            payload = self._page(after=int(query.arguments[0].data)).as_payload()
+        else:
+            state = json.dumps(dataclasses.asdict(State(self.progress, self.semaphores)))
+            payload = Payload(metadata={"encoding": b"json/plain"}, data=state.encode())
         command = WorkflowCommand()
-        command.respond_to_query.query_id = query_id
-        payload = command.respond_to_query.succeeded.response
-        payload.metadata["encoding"] = b"json/plain"
-        payload.data = json.dumps(dataclasses.asdict(self)).encode()
+        command.respond_to_query.query_id = query.query_id
+        command.respond_to_query.succeeded.response.CopyFrom(payload)
         return command
+
+    def _hear(self, news: News) -> None:
+        number, count = self._senders.get(news.sender, (0, 0))
+        if news.number > number:
+            self.events += news.events[count - news.first :]
+            self.progress = news.progress or self.progress
+            self._senders[news.sender] = news.number, max(count, news.first + len(news.events))
+
+    def _page(self, after: int) -> Page:
+        skipped = max(after - self._base, 0)
+        rest = ([each] for each in self.events[skipped : skipped + _PAGE_EVENTS])
+        events = [each for [each] in next(in_parts(rest, _PAGE_EVENTS, PART_BYTES), [])]
+        return Page(
+            events=events,
+            progress=self.progress,
+            after=self._base + skipped,
+            has_more=skipped + len(events) < len(self.events),
+            earlier_run=self._before.run if after < self._before.last_id else None,
+        )

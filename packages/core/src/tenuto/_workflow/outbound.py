@@ -9,8 +9,10 @@ from temporalio import worker, workflow
 from temporalio.api.common.v1 import Payload
 from temporalio.common import Priority
 
+from tenuto._base.generics import T
 from tenuto._base.options import as_retry_policy
 from tenuto._context.fairness import with_fairness
+from tenuto._context.nexus import NexusContext
 from tenuto._context.values import passed_on_context, with_context
 from tenuto._definitions.activities import DEFAULTS
 from tenuto._definitions.arguments import Arguments
@@ -19,6 +21,7 @@ from tenuto._definitions.registry import Registry
 from tenuto._sdk.workflows import fail_task, notes_of_this_run
 from tenuto._workflow.blocks import ActivityInput, StepHandle, open_blocks, track
 from tenuto._workflow.call_notes import Calls, Fence
+from tenuto._workflow.live import Live
 from tenuto._workflow.sent_values import SentValues
 
 _Start: TypeAlias = Callable[[Any], workflow.ActivityHandle[Any]]
@@ -41,6 +44,7 @@ class Routes:
     sent: SentValues
     registry: Registry
     fairness_key: str | None
+    nexus_context: NexusContext
 
 
 class Inbound(worker.WorkflowInboundInterceptor):
@@ -112,12 +116,18 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
             track(child)
         return child
 
+    async def start_nexus_operation(
+        self, input: worker.StartNexusOperationInput[Any, T]
+    ) -> workflow.NexusOperationHandle[T]:
+        input.headers = self._routes.nexus_context.add_to(input.headers or {}, passed_on_context())
+        return await super().start_nexus_operation(input)
+
     def continue_as_new(self, input: worker.ContinueAsNewInput) -> NoReturn:
         if input.workflow and input.workflow != workflow.info().workflow_type:
             input.task_queue = input.task_queue or _queue(self._routes.workflows, input.workflow)
         name = input.workflow or workflow.info().workflow_type
         input.args = Arguments.announced(name, input.args)
-        input.headers = _headers(input)
+        input.headers = {**_headers(input), **Live.of_this_run().handover().as_headers()}
         input.args = self._routes.sent.arguments(input.args, "workflow", name)
         super().continue_as_new(input)
 

@@ -14,11 +14,13 @@ from tenuto._database.dialects import Execute
 from tenuto._database.hazards import OutboxCall
 from tenuto._database.setting import sqlalchemy_databases
 from tenuto._database.stores import Databases, Store, Transaction
+from tenuto._http.events import EventStream
 from tenuto._http.replies import Reply
 from tenuto._http.starting import ReplyOptions
 from tenuto._injection.providers import Need, Provider
 from tenuto._inspection.outbox import OutboxOverview, OutboxRequest
 from tenuto._inspection.reports import Report, Step, Summary
+from tenuto._payloads.storage import Files
 from tenuto._payloads.writing import plain_form
 from tenuto._settings.model import SettingsArguments
 from tenuto.ext._commands import add_commands, run_command
@@ -30,8 +32,10 @@ __all__ = [
     "Chooser",
     "CodecEndpoint",
     "Databases",
+    "EventStream",
     "Execute",
     "Extension",
+    "Files",
     "Framework",
     "Inspector",
     "Need",

@@ -6,6 +6,7 @@ from typing import ClassVar, Unpack
 from tenuto._base.loops import run_blocking
 from tenuto._client.bridge import block, block_with_context
 from tenuto._http import codec, errors, starting
+from tenuto._http.events import LAST_ID_HEADER, EventStream, events_reply
 from tenuto._http.replies import Reply
 from tenuto._temporal.temporal import Temporal
 
@@ -15,6 +16,8 @@ class Replies:
 
     KEY_HEADER: ClassVar[str] = starting.KEY_HEADER
     """The header whose value `start` takes as `key`."""
+    LAST_ID_HEADER: ClassVar[str] = LAST_ID_HEADER
+    """The header whose value `events` takes as `last_id`."""
     MAX_KEY_LENGTH: ClassVar[int] = starting.MAX_KEY_LENGTH
     """The most characters that a key may have."""
     ERRORS: ClassVar[Mapping[type[Exception], tuple[int, str]]] = errors.STATUSES
@@ -59,6 +62,35 @@ class Replies:
     def status(self, workflow_id: str) -> Reply:
         """`astatus` for a blocking view."""
         return block(self.astatus, workflow_id)
+
+    async def aevents(
+        self,
+        workflow_id: str,
+        last_id: str | None,
+        *,
+        wait_for_start: bool = False,
+        is_brief: bool = False,
+    ) -> Reply | EventStream:
+        """A workflow's server-sent events, or the reply that says why there are none.
+
+        `is_brief` ends the stream after 20 s, for a server that would kill a longer request.
+        """
+        return await events_reply(
+            self._app, workflow_id, last_id, wait_for_start=wait_for_start, is_brief=is_brief
+        )
+
+    def events(
+        self,
+        workflow_id: str,
+        last_id: str | None,
+        *,
+        wait_for_start: bool = False,
+        is_brief: bool = False,
+    ) -> Reply | EventStream:
+        """`aevents` for a blocking view."""
+        return block(
+            self.aevents, workflow_id, last_id, wait_for_start=wait_for_start, is_brief=is_brief
+        )
 
 
 class CodecEndpoint:

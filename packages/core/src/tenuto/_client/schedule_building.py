@@ -1,7 +1,6 @@
-"""From a declaration to the SDK's schedule."""
+"""From a schedule as the app writes it to the SDK's."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
@@ -10,17 +9,21 @@ from temporalio import client
 
 from tenuto._app.application import Application
 from tenuto._base.durations import as_timedelta
-from tenuto._base.errors import TenutoError, suggest
+from tenuto._base.errors import suggest
+from tenuto._base.generics import Options
 from tenuto._base.options import for_the_sdk
-from tenuto._base.problems import Problem
-from tenuto._client.calls import Call, start_call
+from tenuto._client.calls import Call, check_id, start_call
 from tenuto._client.jobs import job_start
+from tenuto._context.fairness import with_fairness
+from tenuto._context.values import read_context, with_context
 from tenuto._definitions.activities import BaseActivity
 from tenuto._definitions.arguments import Arguments
-from tenuto._definitions.schedules import Declared
-from tenuto._schedules.clock_changes import clock_changes
+from tenuto._definitions.schedules import Declared, refuse_unknown_options
 
 _OF_THE_WORKFLOW = ("task_queue", "execution_timeout", "run_timeout", "retry_policy")
+_LONGEST_CRON_LINE = 500
+# The server adds a prefix to it, and a time to those of its runs.
+_MOST_ID_BYTES = 900
 _SHORTHANDS = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
@@ -32,33 +35,8 @@ _SHORTHANDS = {
 }
 
 
-def check_schedules(app: Application) -> Iterator[Problem]:
-    declarations = app.registry.schedules
-    for id, count in Counter(each.id for each in declarations).items():
-        if count > 1:
-            places = " and ".join(each.module for each in declarations if each.id == id)
-            yield Problem("E002", f"The schedule {id!r} is declared more than once: {places}.")
-    for declared in declarations:
-        try:
-            build(app, declared)
-        except (TenutoError, TypeError, ValueError) as error:
-            yield Problem("E012", f"The schedule {declared.id!r} in {declared.module}: {error}")
-        else:
-            yield from _check_clock(app, declared)
-
-
-def _check_clock(app: Application, declared: Declared) -> Iterator[Problem]:
-    line, zone = declared.options.get("cron"), declared.options.get("time_zone")
-    what, own = f"The schedule {declared.id!r} in {declared.module}", app.framework.time_zone()
-    if line and not zone and own not in ("UTC", "Etc/UTC"):
-        fix = f"Give it time_zone={own!r} or time_zone='UTC'."
-        yield Problem("W006", f"{what} runs in UTC, and the app's time zone is {own}. {fix}")
-    if line and zone and (warning := clock_changes(_parsed(line), ZoneInfo(str(zone)))):
-        yield Problem("W007", f"{what} {warning}")
-
-
 def build(app: Application, declared: Declared) -> client.Schedule:
-    options = declared.options
+    options = {name: value for name, value in declared.options.items() if value is not None}
     durations = {
         n: as_timedelta(options[n], n)
         for n in ("every", "jitter", "catchup_window")
@@ -79,7 +57,7 @@ def build(app: Application, declared: Declared) -> client.Schedule:
             calendars=_calendars(options["cron"]) if "cron" in options else [],
             intervals=[client.ScheduleIntervalSpec(every)] if every else [],
             jitter=durations.get("jitter"),
-            time_zone_name=_zone(str(options.get("time_zone", "UTC"))),
+            time_zone_name=_zone(str(options.get("time_zone", "UTC")).strip()),
         ),
         policy=client.SchedulePolicy(
             overlap=options.get("overlap", client.ScheduleOverlapPolicy.SKIP),
@@ -89,9 +67,29 @@ def build(app: Application, declared: Declared) -> client.Schedule:
     )
 
 
+async def build_at_run_time(
+    app: Application, id: str, target: object, args: Sequence[object], options: Options
+) -> client.Schedule:
+    """Its runs get the caller's context, so that they work for the same user and tenant."""
+    check_id(id, _MOST_ID_BYTES)
+    refuse_unknown_options(id, options)
+    if any(each.id == id for each in app.registry.schedules):
+        raise ValueError(f"The schedule {id!r} is declared in the code. Choose another id.")
+    try:
+        schedule = build(app, Declared(id, target, tuple(args), options, ""))
+    except ValueError as error:  # A form may show it.
+        raise ValueError(str(error)[:1].upper() + str(error)[1:]) from None
+    action = schedule.action
+    assert isinstance(action, client.ScheduleActionStartWorkflow)
+    context = {k: v for k, v in (await read_context()).items() if k != "request_id"}
+    action.headers = with_context(action.headers or {}, context)
+    action.priority = with_fairness(action.priority, context, app.settings.fairness_key)
+    return schedule
+
+
 def _start(app: Application, declared: Declared) -> Call:
     target = declared.workflow
-    given = {name: declared.options[name] for name in _OF_THE_WORKFLOW if name in declared.options}
+    given = {name: value for name in _OF_THE_WORKFLOW if (value := declared.options.get(name))}
     if not isinstance(target, BaseActivity):
         return start_call(app, target, declared.args, {"id": declared.id, **given})
     if target._option("debounce") is not None or target._option("id"):
@@ -107,13 +105,15 @@ def _zone(name: str) -> str:
     try:
         return ZoneInfo(name).key
     except (ZoneInfoNotFoundError, ValueError, OSError):
-        nearest = suggest(name, available_timezones())
+        nearest = suggest(name[:100], available_timezones())
         advice = nearest if nearest.startswith("Did") else "Use a name such as 'Europe/Paris'."
-        raise ValueError(f"{name!r} is not a time zone. {advice}") from None
+        raise ValueError(f"{name[:100]!r} is not a time zone. {advice}") from None
 
 
-def _parsed(line: str) -> CronSim:
+def parsed_cron(line: str) -> CronSim:
     """Read here, so that `check` needs no server and the line means what it does in cron."""
+    if not isinstance(line, str) or len(line) > _LONGEST_CRON_LINE:
+        raise ValueError(f"a cron line is text of {_LONGEST_CRON_LINE} characters at most.")
     fields = _SHORTHANDS.get(line.strip().lower(), line)
     if len(fields.split()) != 5:
         raise ValueError(
@@ -129,7 +129,7 @@ def _parsed(line: str) -> CronSim:
 
 
 def _calendars(line: str) -> list[client.ScheduleCalendarSpec]:
-    cron = _parsed(line)
+    cron = parsed_cron(line)
     days, weekdays = set(cron.days), {day % 7 for day in cron.weekdays if isinstance(day, int)}
 
     def calendar(days: set[int], weekdays: set[int]) -> client.ScheduleCalendarSpec:

@@ -1,0 +1,39 @@
+"""What only a worker knows of an open run, for a page that must not wait long for it."""
+
+import asyncio
+from contextlib import suppress
+
+from temporalio.client import Client, WorkflowExecutionDescription, WorkflowQueryFailedError
+from temporalio.service import RPCError
+
+from tenuto._client.diagnosis import Diagnosis
+from tenuto._definitions.live import STATE
+from tenuto._workflow.live import HOLDERS, State, line_id
+
+_PATIENCE_SECONDS = 3
+# A worker of another service doesn't know the question.
+_NO_ANSWER = (TimeoutError, RPCError, WorkflowQueryFailedError, ValueError)
+
+
+async def live_state(
+    sdk: Client, run: WorkflowExecutionDescription, seconds: float = _PATIENCE_SECONDS
+) -> State:
+    """An empty one, unless it is answered in time."""
+    can_answer = not run.close_time and run.raw_description.pending_workflow_task.attempt <= 1
+    with suppress(*_NO_ANSWER):
+        async with asyncio.timeout(seconds):
+            if can_answer and not await Diagnosis(sdk).queue(run.task_queue):
+                handle = sdk.get_workflow_handle(run.id, run_id=run.run_id)
+                state: State = await handle.query(STATE, result_type=State)
+                return state
+    return State()
+
+
+async def holders_of(sdk: Client, keys: list[str]) -> dict[str, list[str]]:
+    """The ids of those that hold each semaphore, as far as that is answered in time."""
+    holders: dict[str, list[str]] = {key: [] for key in keys}
+    with suppress(*_NO_ANSWER):
+        async with asyncio.timeout(_PATIENCE_SECONDS):
+            for key in holders:
+                holders[key] = await sdk.get_workflow_handle(line_id(key)).query(HOLDERS)
+    return holders

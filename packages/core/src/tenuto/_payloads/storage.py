@@ -1,0 +1,145 @@
+"""Keeping large payloads outside of the server. docs/large-payloads.md states the format."""
+
+import asyncio
+import hashlib
+import os
+import re
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Protocol
+
+from temporalio import converter
+from temporalio.api.common.v1 import Payload
+from temporalio.bridge.proto.workflow_completion import WorkflowActivationCompletion
+
+from tenuto._base.errors import ConfigurationError, PayloadTooLargeError
+
+THRESHOLD = 256 * 1024
+MOST_BYTES = 128 * 1024 * 1024
+_FOR_ENCRYPTION = 1024
+_NAME = re.compile(r"tenuto/[0-9]{4}-[0-9]{2}-[0-9]{2}/[0-9a-f]{32}")
+
+
+class Files(Protocol):
+    """Where large payloads are kept. A name has letters, digits, hyphens and slashes."""
+
+    def write(self, name: str, data: bytes) -> None:
+        """Store the data for good under a name that is new."""
+
+    def read(self, name: str) -> bytes:
+        """Return what was stored. Raise if there is nothing."""
+
+
+class StoredPayloadError(ConfigurationError):
+    pass
+
+
+class Directory:
+    def __init__(self, root: Path) -> None:
+        self._root = root.expanduser().absolute()
+
+    def write(self, name: str, data: bytes) -> None:
+        path = self._root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("xb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())  # A history will depend on it.
+
+    def read(self, name: str) -> bytes:
+        return (self._root / name).read_bytes()
+
+
+class Driver(converter.StorageDriver):
+    def __init__(self, files: Files) -> None:
+        self._files = files
+
+    def name(self) -> str:
+        return "tenuto.files.v1"
+
+    def type(self) -> str:
+        return self.name()
+
+    async def store(
+        self, context: object, payloads: Sequence[Payload]
+    ) -> list[converter.StorageDriverClaim]:
+        return [await asyncio.to_thread(self._write, each) for each in payloads]
+
+    async def retrieve(
+        self, context: object, claims: Sequence[converter.StorageDriverClaim]
+    ) -> list[Payload]:
+        return [await asyncio.to_thread(self._read, each) for each in claims]
+
+    def _write(self, payload: Payload) -> converter.StorageDriverClaim:
+        data = payload.SerializeToString()
+        if len(data) > MOST_BYTES + _FOR_ENCRYPTION:
+            raise PayloadTooLargeError("A stored payload", len(data), MOST_BYTES)
+        name = f"tenuto/{datetime.now(UTC):%Y-%m-%d}/{uuid.uuid4().hex}"
+        try:
+            self._files.write(name, data)
+        except Exception as error:  # Each backend has errors of its own.
+            raise StoredPayloadError(f"payload_storage can't store {name}: {error}") from error
+        return converter.StorageDriverClaim(
+            {"name": name, "sha256": hashlib.sha256(data).hexdigest()}
+        )
+
+    def _read(self, claim: converter.StorageDriverClaim) -> Payload:
+        name = claim.claim_data.get("name", "")
+        if not _NAME.fullmatch(name):
+            raise StoredPayloadError(f"{name[:100]!r} is not the name of a stored payload.")
+        try:
+            data = self._files.read(name)
+        except Exception as error:
+            raise StoredPayloadError(
+                f"The stored payload {name} is missing from payload_storage, or can't be read "
+                f"({type(error).__name__}). Every process needs the same store."
+            ) from error
+        if hashlib.sha256(data).hexdigest() != claim.claim_data.get("sha256"):
+            raise StoredPayloadError(f"The stored payload {name} has been altered.")
+        return Payload.FromString(data)
+
+
+def external_storage(
+    setting: str | Path | converter.StorageDriver, find: Callable[[str], Files | None]
+) -> converter.ExternalStorage:
+    """`find` gives the framework's storage of that name, if it has one."""
+    if not isinstance(setting, converter.StorageDriver):
+        named = find(setting) if isinstance(setting, str) else None
+        setting = Driver(named or Directory(Path(setting)))
+    return converter.ExternalStorage([setting], payload_size_threshold=THRESHOLD)
+
+
+@contextmanager
+def stored_payloads_explained() -> Iterator[None]:
+    """The SDK wraps a driver's error in one that doesn't say what is wrong."""
+    try:
+        yield
+    except Exception as error:
+        if type(error).__name__ == "ExternalStorageError" and error.__cause__:
+            if isinstance(cause := error.__cause__, StoredPayloadError | PayloadTooLargeError):
+                raise cause from cause.__cause__
+            raise StoredPayloadError(f"payload_storage has failed: {cause!r}") from cause
+        if "[TMPRL1105]" in str(error):
+            raise StoredPayloadError(
+                "A payload is kept outside of the server, and payload_storage is not set."
+            ) from error
+        raise
+
+
+def drop_large_payloads(replayed: WorkflowActivationCompletion) -> None:
+    """These commands are only compared with the history, and each replay would store them anew."""
+    if replayed.ByteSize() < THRESHOLD:
+        return
+    for command in replayed.successful.commands:
+        for payload in (
+            command.complete_workflow_execution.result,
+            *command.schedule_activity.arguments,
+            *command.start_child_workflow_execution.input,
+            *command.continue_as_new_workflow_execution.arguments,
+            *command.signal_external_workflow_execution.args,
+        ):
+            if payload.ByteSize() >= THRESHOLD:
+                payload.data = b""

@@ -1,0 +1,33 @@
+"""One of the project's `STORAGES` as the place for large payloads."""
+
+from pathlib import Path
+
+from django.conf import settings
+from django.core.files.base import ContentFile
+from django.core.files.storage import storages
+
+from tenuto import ConfigurationError
+
+
+class StorageFiles:
+    def __init__(self, alias: str) -> None:
+        self._alias = alias
+
+    @classmethod
+    def named(cls, name: str) -> "StorageFiles | None":
+        if name in settings.STORAGES:
+            return cls(name)
+        if Path(name).name == name and not Path(name).is_dir():
+            raise ConfigurationError(
+                f'TEMPORAL["PAYLOAD_STORAGE"] is {name!r}, and STORAGES has only '
+                f"{', '.join(settings.STORAGES)}. For a directory, give its whole path."
+            )
+        return None
+
+    def write(self, name: str, data: bytes) -> None:
+        if (given := storages[self._alias].save(name, ContentFile(data))) != name:
+            raise OSError(f"the storage {self._alias!r} has renamed it to {given}")
+
+    def read(self, name: str) -> bytes:
+        with storages[self._alias].open(name) as file:
+            return bytes(file.read())

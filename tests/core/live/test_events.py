@@ -1,0 +1,277 @@
+import base64
+import itertools
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from temporalio import activity, workflow
+from temporalio.client import WorkflowFailureError, WorkflowQueryFailedError
+from temporalio.common import RawValue, RetryPolicy
+from temporalio.exceptions import ApplicationError
+
+import tenuto
+from scripts.processes import wait_until
+from tenuto import Progress
+from tenuto._worker import publisher
+from tests.helpers import Blocking, command
+
+KEYS = {"one": base64.b64encode(bytes(32)).decode()}
+may_end = threading.Event()
+
+
+@tenuto.activity(start_to_close_timeout=60)
+def answer(count: int, pause: float = 0) -> None:
+    for number in range(count):
+        tenuto.publish(f"SECRET {number}")
+        time.sleep(pause)  # An LLM's pace.
+
+
+@tenuto.activity(start_to_close_timeout=60, process=True)
+def answer_in_a_process(count: int) -> None:
+    answer(count, 0.1)
+    tenuto.set_progress(count, count)
+
+
+@tenuto.activity(start_to_close_timeout=60, heartbeat_timeout=30)
+def crunch() -> list:
+    if activity.info().attempt == 1:
+        activity.heartbeat("checkpoint")
+    for done in itertools.count():
+        tenuto.set_progress(done, None, "SECRET rows")
+        if may_end.wait(0.0001):
+            break
+    tenuto.set_progress(7, 7, "SECRET end")
+    if activity.info().attempt == 1:
+        raise ConnectionError
+    return list(activity.info().heartbeat_details)
+
+
+@tenuto.activity(start_to_close_timeout=10)
+async def stumble() -> None:
+    tenuto.publish(["attempt", activity.info().attempt])
+    if activity.info().attempt == 1:
+        raise ConnectionError
+
+
+@tenuto.activity(start_to_close_timeout=10)
+def item(number: int) -> None:
+    tenuto.set_progress(99)
+    tenuto.publish(number)
+
+
+@tenuto.activity(start_to_close_timeout=10, max_attempts=1)
+def flood(size: int, count: int) -> None:
+    for _ in range(count):
+        tenuto.publish("x" * size)
+
+
+@workflow.defn
+class Chat:
+    def __init__(self):
+        self.orders = []
+        self.strays = []
+
+    @workflow.run
+    async def run(self, run: int = 0) -> list:
+        while True:
+            await workflow.wait_condition(lambda: self.orders)
+            match self.orders.pop(0):
+                case ["say", word]:
+                    tenuto.publish(word)
+                    tenuto.set_progress(run, message=word)
+                case ["local", count]:
+                    await answer.execute_local(count)
+                case ["answer", count]:
+                    await answer.execute(count)
+                case ["map", count, size]:
+                    await item.map(range(count), batch_size=size)
+                case ["roll"]:
+                    workflow.continue_as_new(run + 1)
+                case ["end"]:
+                    return self.strays
+
+    @workflow.signal
+    def do(self, orders: list) -> None:
+        self.orders += orders
+
+    @workflow.signal(dynamic=True)
+    def stray(self, name: str, args: Sequence[RawValue]) -> None:
+        self.strays.append(name)
+
+    @workflow.query
+    def leak(self) -> None:
+        tenuto.publish("from a query")
+
+
+@workflow.defn
+class Retried:
+    @workflow.run
+    async def run(self) -> None:
+        tenuto.publish(workflow.info().attempt)
+        if workflow.info().attempt < 3:
+            raise ApplicationError("again")
+
+
+def chat(client, id, *orders):
+    return client.start_workflow(Chat.run, id=id, start_signal="do", start_signal_args=[[*orders]])
+
+
+def values(events):
+    return [event.value for event in events]
+
+
+def signals_in(handle):
+    events = handle.fetch_history().events
+    return sum(each.HasField("workflow_execution_signaled_event_attributes") for each in events)
+
+
+@pytest.fixture(scope="module")
+def temporal(make_temporal):
+    app = make_temporal(encryption_keys=KEYS)
+    with app.worker():
+        yield app
+
+
+def test_tokens_arrive_in_order_while_they_are_made_and_stay_secret(temporal):
+    handle = temporal.client.enqueue(answer, 2000, 0.002)
+    events = handle.events()
+    first = next(events)
+    assert not handle.describe().close_time
+    assert values([first, *events]) == [f"SECRET {number}" for number in range(2000)]
+    assert 0 < signals_in(handle) < 200
+    assert not any(b"SECRET" in e.SerializeToString() for e in handle.fetch_history().events)
+
+
+@pytest.mark.parametrize("cache", [0, 100])
+def test_a_reader_goes_on_from_any_event_across_runs(make_temporal, id, cache):
+    app = make_temporal(worker_options={"max_cached_workflows": cache})
+    with app.worker():
+        handle = chat(app.client, id, ["say", "a"], ["local", 2], ["answer", 1], ["roll"])
+        live = handle.events()
+        seen = [next(live) for _ in range(4)]
+        for orders in ([["roll"]], [["say", "b"], ["roll"]], [["say", "c"], ["end"]]):
+            wait_until(lambda: handle.describe().run_id != handle.run_id)
+            before = handle.describe().run_id
+            handle.signal(Chat.do, orders)
+            wait_until(lambda b=before: (d := handle.describe()).run_id != b or d.close_time)
+        seen += live
+        assert values(seen) == ["a", "SECRET 0", "SECRET 1", "SECRET 0", "b", "c"]
+        assert [each.id for each in seen] == sorted({each.id for each in seen})
+        later = app.client.get_workflow_handle(id)
+        for index, event in enumerate(seen, 1):
+            assert list(later.events(event.id)) == seen[index:]
+        assert Blocking(app.aclient).get_workflow_handle(id).events() == seen
+        assert handle.result() == []
+        assert "0 failed" in command(app, "replay", "--query", f"WorkflowId = '{id}'")
+
+
+def test_ids_grow_when_a_workflow_is_retried_or_its_id_is_used_again(temporal, id):
+    policy = RetryPolicy(initial_interval=0.1)
+    first = list(temporal.client.start_workflow(Retried.run, id=id, retry_policy=policy).events())
+    assert values(first) == [1, 2, 3]
+    assert list(temporal.client.get_workflow_handle(id).events()) == first
+    chat(temporal.client, id, ["say", "new"], ["end"])
+    assert values(temporal.client.get_workflow_handle(id).events(first[-1].id)) == ["new"]
+
+
+def test_a_hot_loop_keeps_the_history_short_and_its_own_heartbeat(temporal):
+    may_end.clear()
+    handle = temporal.client.enqueue(crunch)
+    began = wait_until(handle.progress)
+    wait_until(lambda: handle.progress().done > began.done + 1000)
+    assert "SECRET rows" in command(temporal, "describe", handle.id)
+    may_end.set()
+    assert handle.result() == ["checkpoint"]
+    assert handle.progress() == Progress(7, 7, "SECRET end")
+    assert signals_in(handle) < 100
+
+
+def test_progress_gets_no_signal_once_the_history_is_long(temporal, monkeypatch):
+    monkeypatch.setattr(publisher, "_FULL_HISTORY", 12)
+    may_end.clear()
+    handle = temporal.client.enqueue(crunch)
+    wait_until(lambda: signals_in(handle) == 2)
+    may_end.set()
+    handle.result()
+    assert (signals_in(handle), handle.progress().done) == (2, 7)
+
+
+def test_a_short_activity_sends_no_signal_and_progress_outlasts_its_run(temporal, id):
+    handle = chat(temporal.client, id, ["answer", 3], ["say", "done"], ["roll"])
+    wait_until(lambda: handle.describe().run_id != handle.run_id)
+    assert signals_in(temporal.client.get_workflow_handle(id, run_id=handle.run_id)) == 1
+    assert handle.progress() == Progress(0, None, "done")
+    with pytest.raises(WorkflowQueryFailedError):
+        handle.query(Chat.leak)
+    with pytest.raises(tenuto.WaitTimeoutError):
+        list(handle.events(timeout=1))
+
+
+def test_a_retried_activitys_events_follow_those_of_its_earlier_attempt(temporal):
+    assert values(temporal.client.enqueue(stumble).events()) == [["attempt", 1], ["attempt", 2]]
+
+
+def test_a_child_process_publishes_too(temporal):
+    handle = temporal.client.enqueue(answer_in_a_process, 5)
+    assert values(handle.events()) == [f"SECRET {number}" for number in range(5)]
+    assert handle.progress() == Progress(5, 5)
+
+
+@pytest.mark.parametrize(("count", "size"), [(5, 1), (1200, 2)])
+def test_a_maps_items_publish_to_its_workflow_and_leave_it_the_progress(temporal, id, count, size):
+    handle = chat(temporal.client, id, ["map", count, size], ["end"])
+    assert sorted(values(handle.events())) == list(range(count))
+    assert handle.progress() == Progress(count, count, "item")
+
+
+def test_a_lost_reply_doubles_no_event(make_temporal, monkeypatch):
+    send, lost = publisher.Client.get_workflow_handle, []
+
+    def with_lost_replies(self, *args, **kwargs):
+        handle = send(self, *args, **kwargs)
+        signal = handle.signal
+
+        async def unconfirmed(*args):
+            await signal(*args)
+            lost.append(None)
+            if len(lost) % 2:
+                raise publisher.RPCError("lost", publisher.RPCStatusCode.UNAVAILABLE, b"")
+
+        handle.signal = unconfirmed
+        return handle
+
+    monkeypatch.setattr(publisher.Client, "get_workflow_handle", with_lost_replies)
+    app = make_temporal()
+    with app.worker():
+        events = values(app.client.enqueue(answer, 100, 0.01).events())
+    assert events == [f"SECRET {number}" for number in range(100)]
+    assert len(lost) > 2
+
+
+def test_many_readers_on_many_threads_all_get_everything(temporal):
+    id = temporal.client.enqueue(answer, 200, 0.01).id
+    with ThreadPoolExecutor(100) as threads:
+        reads = threads.map(
+            lambda _: values(temporal.client.get_workflow_handle(id).events()), range(100)
+        )
+    assert list(reads) == [[f"SECRET {number}" for number in range(200)]] * 100
+
+
+def test_large_events_come_in_pages_and_past_a_limit_are_refused(temporal):
+    assert values(temporal.client.enqueue(flood, 200_000, 30).events()) == ["x" * 200_000] * 30
+    for size, count in ((300_000, 1), (200_000, 60)):
+        with pytest.raises(WorkflowFailureError) as raised:
+            temporal.client.enqueue(flood, size, count).result()
+        assert raised.value.cause.cause.type == "PayloadTooLargeError"
+
+
+def test_a_plain_call_tells_nobody_and_a_view_is_refused():
+    assert answer(2) is item(1) is None
+    with pytest.raises(tenuto.TenutoError, match="only in a workflow or an activity"):
+        tenuto.publish("hello")
+    with pytest.raises(ValueError, match="done must be finite"):
+        tenuto.set_progress(float("nan"))
+    with pytest.raises(TypeError, match="total must be a number"):
+        tenuto.set_progress(1, "ten")
