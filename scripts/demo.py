@@ -2,6 +2,7 @@
 
 import io
 import signal
+import uuid
 
 import httpx2
 from PIL import Image
@@ -20,7 +21,7 @@ def browser(app):
 
 
 def watch(http, url, condition):
-    """GET until the answer meets the condition. Each GET queries the workflow."""
+    """GET until the answer meets the condition."""
     seen = []
 
     def look():
@@ -47,7 +48,9 @@ def replace_worker(app):
 def tour_shop(shop, http):
     def post(url, **form):
         return http.post(
-            url, data=form, headers={"X-CSRFToken": http.cookies["csrftoken"]}
+            url,
+            data=form | {"token": uuid.uuid4().hex},
+            headers={"X-CSRFToken": http.cookies["csrftoken"]},
         ).headers["Location"]
 
     http.get("/")
@@ -55,7 +58,7 @@ def tour_shop(shop, http):
     say(f"POST /orders saved {order} and its workflow in one transaction")
     paid = watch(http, order, lambda facts: facts["stage"] == "paid")
     expect(
-        "A query says that it is paid, and the journal",
+        "It is paid, and the journal",
         paid["journal"],
         ["reserved", "charged 20.00"],
     )
@@ -92,7 +95,7 @@ def tour_trips(trips, http):
     lisbon = plan("Lisbon")
     replace_worker(trips)
     http.post(f"{lisbon}/confirm").raise_for_status()
-    say("POST signalled the confirmation")
+    say("POST sent the confirmation")
     result = watch(http, f"{lisbon}/status", lambda facts: facts["status"] == "completed")["result"]
     expect(
         "The result",
@@ -116,14 +119,14 @@ def tour_media(media, http):
     picture = http.post("/pictures", files={"picture": png.getvalue()}).headers["Location"]
     say("POST /pictures uploaded a picture")
     widths = [64, 160, 320, 640, 1280]
-    resized = watch(http, picture, lambda facts: facts["progress"] == 100)
-    expect("A query says 100%, and one worker made the widths", resized["widths"], widths)
+    resized = watch(http, picture, lambda facts: facts["widths"] == widths)
+    expect("One worker made the widths", resized["widths"], widths)
     replace_worker(media)
     http.post(picture)
     say("POST signalled the approval")
     expect(
         "It is public, and each size was made once",
-        watch(http, picture, lambda facts: facts["public"])["widths"],
+        watch(http, picture, lambda facts: facts["stage"] == "public")["widths"],
         widths,
     )
 

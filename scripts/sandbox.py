@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from scripts.processes import Process, free_port
-from scripts.servers import TemporalServer
+from scripts.servers import FAST, TemporalServer
 
 SANDBOX = Path(__file__).parents[1] / "sandbox"
 READY = "Tenuto worker is ready"
@@ -79,7 +79,7 @@ def sandbox(**env):
     """Gives the Temporal server, and a function that starts an app of a given class."""
     with ExitStack() as stack:
         keys = ("--search-attribute=Customer=Keyword", "--search-attribute=Stage=Keyword")
-        server = stack.enter_context(TemporalServer(*keys, ui=True))
+        server = stack.enter_context(TemporalServer(*keys, *FAST, ui=True, lasting=True))
         env |= {
             "TEMPORAL_ADDRESS": server.address,
             "SANDBOX_DATA": stack.enter_context(tempfile.TemporaryDirectory(prefix="tenuto-")),

@@ -8,10 +8,10 @@ from scripts.sandbox import Media, Shop, Trips, sandbox
 
 def main():
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that it too cleans up.
-    with suppress(KeyboardInterrupt), sandbox(SHOP_DAY_SECONDS="1") as (server, start):
+    with suppress(KeyboardInterrupt), sandbox(SHOP_DAY_SECONDS="10") as (server, start):
         print(f"Temporal's UI   http://127.0.0.1:{server.port + 1000}", flush=True)
         print(
-            f"Django shop     {start(Shop).url}  (a day lasts a second; log in as admin, admin)",
+            f"Django shop     {start(Shop).url}  (a day lasts ten seconds; log in as admin, admin)",
             flush=True,
         )
         print(f"FastAPI trips   {start(Trips).url}", flush=True)

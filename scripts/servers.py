@@ -12,6 +12,10 @@ import psycopg
 import pymysql
 
 from scripts.processes import Process, free_port
+from tenuto._worker.local_server import FAST_SETTINGS, as_flags
+
+FAST = as_flags(FAST_SETTINGS)
+"""The options that `--dev` gives its server."""
 
 
 class _Server:

@@ -62,3 +62,12 @@ def test_only_the_last_wish_is_passed_on(http, temporal_env):
         assert http.post(f"{url}/wish", json=wish).status_code == 202
     temporal_env.advance(61)
     assert http.get(url).json()["records"][2:] == ["wished for a quiet room"]
+
+
+def test_the_limit_and_the_stage_are_kept_with_a_reason(http, temporal_env):
+    id = http.post("/trips", json={"city": "Lisbon", "travellers": 4}).json()["id"]
+    temporal_env.advance()
+    assert http.get(f"/trips/{id}/status").json()["detail"] == "A trip can have 1 to 3 travellers."
+    for action, body in (("confirm", None), ("travellers", 2), ("wish", "a view")):
+        refusal = http.post(f"/trips/{id}/{action}", json=body)
+        assert refusal.json() == {"detail": "This trip can no longer be changed."}

@@ -2,7 +2,7 @@ import io
 import threading
 
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 from temporalio import activity
 from temporalio.client import WorkflowFailureError
 
@@ -38,7 +38,7 @@ def test_a_picture_gets_five_sizes_on_one_worker(app, temporal_env, large_bytes,
     handle = temporal_env.client.get_workflow_handle(temporal_env.started[0].id)
     handle.result()
     facts = http.get(url, headers={"Accept": "application/json"}).json
-    assert facts == {"progress": 100, "widths": list(WIDTHS), "public": True}
+    assert facts == {"stage": "public", "widths": list(WIDTHS)}
     with http.get(f"/files/{url.rpartition('/')[2]}-160.jpg") as file:
         assert Image.open(io.BytesIO(file.data)).size == (160, 80)
     scheduled = [
@@ -56,16 +56,41 @@ def test_one_job_makes_an_icon_of_every_picture(app, temporal_env):
     http = app.test_client()
     url = http.post("/pictures", data={"picture": (io.BytesIO(png()), "a.png")}).location
     temporal_env.advance()
-    assert http.post("/icons").status_code == 202
+    assert http.post("/icons").location == "/icons"
     temporal_env.advance()
     with http.get(f"/files/{url.rpartition('/')[2]}-16.jpg") as file:
         assert Image.open(io.BytesIO(file.data)).size == (16, 8)
 
 
-def test_a_file_that_is_no_picture_fails_at_once(app, temporal_env):
-    app.test_client().post("/pictures", data={"picture": (io.BytesIO(b"text"), "a.png")})
-    with pytest.raises(WorkflowFailureError, match="UnidentifiedImageError"):
-        temporal_env.client.get_workflow_handle(temporal_env.started[0].id).result()
+def upload(http, data):
+    url = http.post("/pictures", data={"picture": (io.BytesIO(data), "a.png")}).location
+    return url.rpartition("/")[2]
+
+
+def turned_jpeg():
+    """Stored lying down, with a note that it stands."""
+    (notes := Image.Exif())[ExifTags.Base.Orientation] = 6
+    Image.effect_noise((400, 200), 50).save(data := io.BytesIO(), "JPEG", exif=notes)
+    return data.getvalue()
+
+
+@pytest.mark.parametrize("data", [b"text", b"", turned_jpeg()[:5000]], ids=["text", "empty", "cut"])
+def test_a_file_that_is_no_picture_is_refused_at_once(app, temporal_env, data):
+    name = upload(app.test_client(), data)
+    with pytest.raises(WorkflowFailureError, match="This file is no picture"):
+        temporal_env.client.get_workflow_handle(f"picture-{name}").result()
+
+
+def test_it_is_upright_and_white_where_it_was_clear_and_hidden_from_others(app, temporal_env):
+    Image.new("RGBA", (400, 200)).save(clear := io.BytesIO(), "PNG")
+    http, seen = app.test_client(), []
+    for data in (turned_jpeg(), clear.getvalue()):
+        url = f"/files/{upload(http, data)}-160.jpg"
+        temporal_env.advance()
+        assert app.test_client().get(url).status_code == 404
+        with http.get(url) as file:
+            seen.append(Image.open(io.BytesIO(file.data)))
+    assert (seen[0].size, seen[1].getpixel((0, 0))) == ((160, 320), (255, 255, 255))
 
 
 def test_cancelling_a_batch_stops_the_running_and_never_starts_the_queued(app, temporal_env):

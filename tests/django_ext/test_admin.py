@@ -13,12 +13,12 @@ from temporalio import client as sdk
 
 from scripts.processes import free_port, wait_until
 from tenuto._outbox.background import finish_sending
-from tenuto_django._admin.workflows import detail_url
+from tenuto_django._admin.wording import detail_url
 from tests.site.flows import Inbox
 from tests.site.store.models import Order
 
-LIST, OUTBOX, SCHEDULES = (
-    f"/admin/tenuto/{name}/" for name in ("workflow", "outboxrequest", "schedule")
+OVERVIEW, LIST, OUTBOX, SCHEDULES = (
+    f"/admin/tenuto/{name}/" for name in ("overview", "workflow", "outboxrequest", "schedule")
 )
 HOSTILE = "<script>alert(1)</script>' OR WorkflowId != '\"\\/?#_2F"
 FLOWS = {"MODULES": "tests.site.flows"}
@@ -69,6 +69,8 @@ def test_the_list_pages_filters_and_searches(temporal, id):
     first = page(browser, LIST, q=id, type="Inbox")
     second = html.unescape(browser.get(LIST + re.search('href="([^"]+)">Next page', first)[1]).text)
     assert (len(found(first)), len(found(first) | found(second))) == (50, 52)
+    back = html.unescape(browser.get(LIST + re.search('href="([^"]+)">Previous', second)[1]).text)
+    assert found(back) == found(first)
     assert found(page(browser, LIST, q=id, type="Other' OR WorkflowType = 'Inbox")) == set()
     assert "errornote" in page(browser, LIST, page="not a token")
 
@@ -83,7 +85,7 @@ def test_hostile_ids_and_payloads_stay_text(temporal, worker, id):
     )
     assert "innocent" not in listing
     assert "alert(1)" in page(browser, url_of(hostile))
-    assert "Sent the signal do" in act(
+    assert "Sent “Do”" in act(
         browser, url_of(hostile), action="signal", name="do", arguments='"finish"'
     )
     assert handle.result() == [HOSTILE]
@@ -102,16 +104,18 @@ def test_actions_are_checked_and_logged(temporal, worker, id):
         browser, url_of(id), action="signal", name="hear", arguments="seven"
     )
     assert "Its answer: {}" in act(browser, url_of(id), action="query", name="context")
-    assert "tick the box" in act(browser, url_of(id), action="terminate")
+    assert "Yes, terminate" in act(browser, url_of(id), action="terminate")
     assert "terminated: By " in act(browser, url_of(id), action="terminate", sure="on")
-    act(browser, url_of(f"{id}-2"), action="cancel")
-    wait_until(lambda: ">canceled<" in page(browser, url_of(f"{id}-2")))
+    assert "Yes, cancel" in act(browser, url_of(f"{id}-2"), action="cancel")
+    act(browser, url_of(f"{id}-2"), action="cancel", sure="on")
+    wait_until(lambda: ">Cancelled<" in page(browser, url_of(f"{id}-2")))
     logged = LogEntry.objects.filter(object_id__startswith=id).order_by("pk")
     assert [entry.change_message for entry in logged] == [
-        "Asked the query context.",
+        "Asked “Context”.",
         "Terminated it.",
         "Asked it to stop.",
     ]
+    assert "Terminated it." in page(staff(), url_of(id).replace("/change/", "/history/"))
 
 
 def test_viewing_and_acting_are_separate_and_acting_needs_csrf(temporal, id):
@@ -122,7 +126,7 @@ def test_viewing_and_acting_are_separate_and_acting_needs_csrf(temporal, id):
         staff("view_order", "view_workflow", "view_schedule", "view_outboxrequest"),
     )
     form = {"action": "terminate", "sure": "on"}
-    for url in (LIST, OUTBOX, SCHEDULES, url_of(id)):
+    for url in (OVERVIEW, LIST, OUTBOX, SCHEDULES, url_of(id)):
         assert Client().get(url).status_code == 302
         assert [
             outsider.get(url).status_code,
@@ -141,9 +145,9 @@ def test_viewing_and_acting_are_separate_and_acting_needs_csrf(temporal, id):
 def test_with_temporal_down_the_pages_say_so_and_the_rest_works(configure, id):
     configure(ADDRESS=f"127.0.0.1:{free_port()}")
     browser, row = staff(), f"/admin/store/order/{Order.objects.create(reference=id).pk}/change/"
-    for url in (LIST, SCHEDULES, url_of(id), row):
+    for url in (OVERVIEW, LIST, SCHEDULES, url_of(id), row):
         assert "is unavailable" in page(browser, url)
-    assert "is unavailable" in act(browser, url_of(id), action="cancel")
+    assert "is unavailable" in act(browser, url_of(id), action="cancel", sure="on")
     assert all(
         "unavailable" not in page(browser, url)
         for url in ("/admin/", OUTBOX, "/admin/store/order/add/")
@@ -157,7 +161,7 @@ def test_a_payload_that_cant_be_decrypted(configure, temporal, id):
     configure(**FLOWS)
     text = page(staff(), url_of(id))
     assert "encrypted with the key 'retired'" in text
-    assert "signal</span> hear" in text
+    assert "Message</span> hear" in text
 
 
 def test_a_history_of_10000_events_opens(configure, temporal, package, id):
@@ -202,7 +206,7 @@ def test_the_outbox_page_moves_a_request_from_a_mistyped_namespace(temporal, con
     browser = staff()
     row = page(browser, OUTBOX).partition(id)[2]
     assert "It is for the namespace “defualt”" in row
-    act(browser, OUTBOX, id=re.search('name="id" value="(\\d+)">Move here', row)[1])
+    act(browser, OUTBOX, id=re.search('name="id" value="(\\d+)"', row)[1])
     call_command("temporal", "outbox", "relay", "--once", stdout=io.StringIO())
     assert temporal.client.get_workflow_handle(id).describe().workflow_type == "Idle"
 
@@ -213,11 +217,16 @@ def test_schedules_pause_and_run_now(temporal, id):
     spec = sdk.ScheduleSpec(intervals=[sdk.ScheduleIntervalSpec(timedelta(days=9))])
     handle = client.run(client.sdk.create_schedule(id, sdk.Schedule(action, spec)))
     wait_until(lambda: id in page(browser, SCHEDULES))
-    assert ">paused<" in act(browser, SCHEDULES, id=id, action="pause")
-    act(browser, SCHEDULES, id=id, action="run")
-    wait_until(lambda: client.run(handle.describe()).info.num_actions == 1)
+    assert ">Paused<" in act(browser, SCHEDULES, id=id, action="pause")
+    assert "Ran it now" in (text := act(browser, SCHEDULES, id=id, action="run"))
+    assert f"/workflow/{id}-20" in text
+    assert "its last run is still open" in act(browser, SCHEDULES, id=id, action="run")
+    assert client.run(handle.describe()).info.num_actions == 1
+    client.run(handle.trigger())
+    wait_until(lambda: "It has skipped 1 run" in page(browser, OVERVIEW))
     act(browser, SCHEDULES, id=id, action="resume")
     assert not client.run(handle.describe()).schedule.state.paused
+    client.run(handle.delete())
 
 
 def test_dumpdata_works():

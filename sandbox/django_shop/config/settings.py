@@ -15,6 +15,7 @@ DEBUG = True
 SECRET_KEY = "only-for-the-sandbox"
 ROOT_URLCONF = "config.urls"
 STATIC_URL = "static/"
+STATICFILES_DIRS = [Path(__file__).parents[2] / "static"]
 TIME_ZONE = "UTC"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 INSTALLED_APPS = [
@@ -33,7 +34,7 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "tenuto_django.middleware.TemporalMiddleware",
-    "tenuto_django.http.ErrorMiddleware",
+    "shop.middleware.SorryMiddleware",
 ]
 TEMPLATES = [
     {

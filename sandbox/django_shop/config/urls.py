@@ -2,6 +2,7 @@ from django.contrib import admin
 from django.urls import path
 
 from shop import views
+from tenuto_django.http import events_response
 
 urlpatterns = [
     path("", views.home),
@@ -9,9 +10,12 @@ urlpatterns = [
     path("orders", views.place_order),
     path("orders/<int:pk>", views.order, name="order"),
     path("subscriptions", views.subscribe),
-    path("subscriptions/<slug:customer>", views.subscription, name="subscription"),
-    path("payouts", views.open_payout),
-    path("payouts/<slug:seller>", views.payout, name="payout"),
-    path("exports/<slug:customer>", views.export),
+    path("subscriptions/<customer>", views.subscription, name="subscription"),
+    path("payouts", views.add_transfer),
+    path("payouts/<seller>", views.payout, name="payout"),
+    path("exports", views.start_export),
+    path("exports/<customer>", views.export, name="export"),
     path("search", views.search),
+    # The shop has no customers' accounts. A real one checks here whose workflow it is.
+    path("events/<workflow_id>", events_response, {"wait_for_start": True}, name="events"),
 ]

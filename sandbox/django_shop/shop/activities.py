@@ -23,11 +23,14 @@ def reserve(order_id: int) -> Decimal:
     return order.amount
 
 
-@tenuto.activity(start_to_close_timeout=30, non_retryable=CardDeclinedError)
+@tenuto.activity(start_to_close_timeout=30)
 def charge(
     subject: str, card: str, amount: Decimal, gateway: Gateway = Provide[Container.gateway]
 ) -> None:
-    gateway.charge(card, amount, key=tenuto.idempotency_key())
+    try:
+        gateway.charge(card, amount, key=tenuto.idempotency_key())
+    except CardDeclinedError as error:
+        raise tenuto.Refusal(f"{error}.") from None
     note(subject, f"charged {amount}")
 
 
@@ -51,7 +54,13 @@ def total_takings() -> Decimal:
     return round(recent.aggregate(total=Sum("amount", default=0))["total"], 2)
 
 
-@tenuto.activity(start_to_close_timeout=600, max_attempts=3, transactional=True)
-def export_orders(customer: str) -> None:
-    for order in Order.objects.filter(customer=customer):
-        note(f"export-{customer}", f"{order}: {order.amount}")
+@tenuto.activity(
+    start_to_close_timeout=600, max_attempts=3, semaphore=tenuto.Semaphore("exports", 3)
+)
+def export_orders(customer: str) -> str:
+    orders, lines = Order.objects.filter(customer=customer), []
+    for order in orders:
+        lines.append(f"{order}: {order.amount}")
+        tenuto.set_progress(len(lines), len(orders))
+    tenuto.publish(f"Orders exported: {len(lines)}.")
+    return "\n".join(lines)

@@ -1,8 +1,11 @@
+import uuid
+
 from django.db import models
 
 
 class Order(models.Model):
-    customer = models.SlugField()
+    token = models.UUIDField(unique=True, default=uuid.uuid4, editable=False)
+    customer = models.CharField(max_length=50, db_index=True)
     amount = models.DecimalField(max_digits=9, decimal_places=2)
     tracking = models.CharField(max_length=100, blank=True)
 
@@ -12,6 +15,16 @@ class Order(models.Model):
     @property
     def workflow_id(self) -> str:
         return f"order-{self.pk}"
+
+
+class Transfer(models.Model):
+    """What a seller is owed. The row outlasts its payout, so that a repeat is never paid again."""
+
+    seller = models.CharField(max_length=50)
+    reference = models.CharField(max_length=50)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["seller", "reference"], name="once")]
 
 
 class Entry(models.Model):

@@ -1,18 +1,18 @@
 from typing import Any
 
 from django.conf import settings
-from django.core.exceptions import BadRequest
+from django.contrib import messages
 from django.db import transaction
-from django.forms import Form
-from django.http import HttpResponse, JsonResponse
+from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.views.decorators.http import require_POST
-from temporalio.common import WorkflowIDConflictPolicy, WorkflowIDReusePolicy
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.exceptions import WorkflowAlreadyStartedError
 
 import tenuto
 from shop import forms
 from shop.activities import export_orders
-from shop.models import Entry, Order
+from shop.models import Order, Transfer
+from shop.pages import home_page, stage_of, workflow_page
 from shop.terms import Terms
 from shop.workflows.checkout import Checkout
 from shop.workflows.payout import Payout
@@ -20,128 +20,151 @@ from shop.workflows.search import CUSTOMER, STAGE
 from shop.workflows.subscription import Subscription
 from tenuto_django import temporal
 
+TOO_LATE = "It has moved on since that page was shown, so nothing was changed."
+
 
 def home(request: Any) -> HttpResponse:
-    offers = [
-        ("Place an order", "post", "/orders", forms.OrderForm(auto_id=False)),
-        ("Subscribe", "post", "/subscriptions", forms.CardForm(auto_id=False)),
-        ("Open a payout", "post", "/payouts", forms.SellerForm(auto_id=False)),
-        ("Search", "get", "/search", forms.SearchForm(auto_id=False)),
-    ]
-    return render(request, "shop/home.html", {"offers": offers})
+    return home_page(request)
 
 
-@require_POST
 def place_order(request: Any) -> HttpResponse:
-    given = _valid(forms.OrderForm(request.POST))
+    if not (form := forms.OrderForm(request.POST or None)).is_valid():
+        return home_page(request, form)
+    given = form.cleaned_data
     with transaction.atomic():
-        placed = Order.objects.create(customer=given["customer"], amount=given["amount"])
-        temporal.outbox().start_workflow(
-            Checkout.run,
-            placed.pk,
-            given["card"],
-            id=placed.workflow_id,
-            id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
-            search_attributes=[CUSTOMER.value_set(placed.customer)],
+        placed, is_new = Order.objects.get_or_create(
+            token=given["token"],
+            defaults={"customer": given["customer"], "amount": given["amount"]},
         )
+        if is_new:
+            temporal.outbox().start_workflow(
+                Checkout.run,
+                placed.pk,
+                given["card"],
+                id=placed.workflow_id,
+                id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                search_attributes=[CUSTOMER.value_set(placed.customer)],
+            )
     return redirect("order", placed.pk)
 
 
 def order(request: Any, pk: int) -> HttpResponse:
-    id = get_object_or_404(Order, pk=pk).workflow_id
-    if request.method == "POST":
-        handle = temporal.outbox().get_workflow_handle_for(Checkout.run, id)
-        if "card" in request.POST:
-            handle.signal(Checkout.change_card, request.POST["card"])
+    placed = get_object_or_404(Order, pk=pk)
+    stage = stage_of(request, placed.workflow_id)
+    kind = {"declined": forms.CardForm, "paid": forms.ShipForm}.get(stage)
+    is_asked_for = kind and kind.base_fields.keys() <= request.POST.keys()
+    form = kind and kind(request.POST if is_asked_for else None)
+    if form and form.is_valid():
+        given = form.cleaned_data
+        handle = temporal.outbox().get_workflow_handle_for(Checkout.run, placed.workflow_id)
+        if stage == "declined":
+            handle.signal(Checkout.change_card, given["card"], dedupe_key=given["token"])
         else:
-            handle.signal(Checkout.ship, request.POST["tracking"])
-        return redirect(request.path)
-    try:
-        stage = request.temporal.proxy(Checkout, id).stage()
-    except tenuto.WorkflowNotFoundError:
-        stage = "new"  # It is still in the outbox.
-    return _show(request, id, {"stage": stage}, {"Change card": ["card"], "Ship": ["tracking"]})
+            handle.signal(Checkout.ship, given["tracking"], dedupe_key=given["token"])
+        return redirect("order", pk)
+    if request.POST and not is_asked_for:
+        messages.error(request, TOO_LATE)
+        return redirect("order", pk)
+    return workflow_page(request, placed.workflow_id, str(placed), {"stage": stage}, form)
 
 
-@require_POST
 def subscribe(request: Any) -> HttpResponse:
-    given = _valid(forms.CardForm(request.POST))
-    request.temporal.start_workflow(
-        Subscription.run,
-        Terms(given["card"], day=settings.SHOP_DAY),
-        id=f"subscription-{given['customer']}",
-        search_attributes=[CUSTOMER.value_set(given["customer"])],
-    )
-    return redirect("subscription", given["customer"])
+    if not (form := forms.SubscribeForm(request.POST or None)).is_valid():
+        return home_page(request, form)
+    customer = form.cleaned_data["customer"]
+    try:
+        request.temporal.start_workflow(
+            Subscription.run,
+            Terms(form.cleaned_data["card"], day=settings.SHOP_DAY),
+            id=f"subscription-{customer}",
+            search_attributes=[CUSTOMER.value_set(customer)],
+        )
+    except WorkflowAlreadyStartedError:
+        messages.info(request, f"{customer} has a subscription already.")
+    return redirect("subscription", customer)
 
 
 def subscription(request: Any, customer: str) -> HttpResponse:
     handle = request.temporal.get_workflow_handle_for(Subscription.run, f"subscription-{customer}")
-    if request.method == "POST":
-        if "card" in request.POST:
-            handle.signal(Subscription.change_card, request.POST["card"])
+    run = handle.describe()
+    form = forms.CardForm(request.POST if "card" in request.POST else None)
+    if request.method == "POST" and not form.errors:
+        if run.close_time:
+            messages.error(request, TOO_LATE)
+        elif form.is_bound:
+            temporal.outbox().get_workflow_handle(handle.id).signal(
+                Subscription.change_card,
+                form.cleaned_data["card"],
+                dedupe_key=form.cleaned_data["token"],
+            )
         else:
             handle.cancel()
-        return redirect(request.path)
-    facts = {"stage": handle.query(Subscription.stage)}
-    return _show(request, handle.id, facts, {"Change card": ["card"], "Cancel": []})
+        return redirect("subscription", customer)
+    facts = {"stage": run.typed_search_attributes.get(STAGE) or "trial"}
+    actions = () if run.close_time else (form, forms.CancelForm())
+    return workflow_page(request, handle.id, f"Subscription of {customer}", facts, *actions)
 
 
-@require_POST
-def open_payout(request: Any) -> HttpResponse:
-    seller = _valid(forms.SellerForm(request.POST))["seller"]
-    request.temporal.start_workflow(
-        Payout.run,
-        7 * settings.SHOP_DAY,
-        {},
-        id=f"payout-{seller}",
-        id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
-    )
+def add_transfer(request: Any) -> HttpResponse:
+    if not (form := forms.TransferForm(request.POST or None)).is_valid():
+        return home_page(request, form)
+    seller, reference, amount = (form.cleaned_data[name] for name in form.fields)
+    with transaction.atomic():
+        if Transfer.objects.get_or_create(seller=seller, reference=reference)[1]:
+            temporal.outbox().start_workflow(
+                Payout.run,
+                7 * settings.SHOP_DAY,
+                {},
+                id=f"payout-{seller}",
+                start_signal=Payout.add,
+                start_signal_args=(reference, amount),
+            )
+        else:
+            messages.info(request, f"The transfer {reference} has been counted already.")
     return redirect("payout", seller)
 
 
 def payout(request: Any, seller: str) -> HttpResponse:
-    id = f"payout-{seller}"
-    gathering = request.temporal.proxy(Payout, id)
     if request.method == "POST":
-        if "amount" in request.POST:
-            gathering.add(**_valid(forms.TransferForm(request.POST)))
-        else:
-            gathering.pay_now()
-        return redirect(request.path)
-    actions = {"Add a transfer": ["transfer_id", "amount"], "Pay now": []}
-    return _show(request, id, {"total": gathering.total()}, actions)
+        request.temporal.proxy(Payout, f"payout-{seller}").pay_now()
+        return redirect("payout", seller)
+    handle = request.temporal.get_workflow_handle_for(Payout.run, f"payout-{seller}")
+    try:
+        is_paid, total = handle.describe().close_time, handle.query(Payout.total, timeout=5)
+        facts = {"stage": "paid" if is_paid else "gathering", "total": total}
+    except tenuto.WorkflowNotFoundError:
+        facts = {"stage": "received"}
+    action = forms.PayForm() if facts["stage"] == "gathering" else None
+    return workflow_page(request, handle.id, f"Payout to {seller}", facts, action)
+
+
+def start_export(request: Any) -> HttpResponse:
+    if not (form := forms.ExportForm(request.POST or None)).is_valid():
+        return home_page(request, form)
+    customer = form.cleaned_data["customer"]
+    export_orders.with_options(id=f"export-{customer}").enqueue(customer)
+    return redirect("export", customer)
 
 
 def export(request: Any, customer: str) -> HttpResponse:
-    if request.method == "POST":
-        export_orders.with_options(semaphore=tenuto.Semaphore(customer, 3)).enqueue(customer)
-        return redirect(request.path)
-    return _show(request, f"export-{customer}", {}, {"Export the orders": []})
+    handle = request.temporal.get_workflow_handle(f"export-{customer}")
+    status = handle.describe().status.name.lower()
+    facts = {"stage": status} | ({"orders": handle.result()} if status == "completed" else {})
+    return workflow_page(request, handle.id, f"Orders of {customer}", facts)
 
 
 def search(request: Any) -> HttpResponse:
-    given = _valid(forms.SearchForm(request.GET))
-    wanted = {CUSTOMER.name: given["customer"], STAGE.name: given["stage"]}
-    clauses = [f"{name} = '{value}'" for name, value in wanted.items() if value]
-    query = " AND ".join([*clauses, "TaskQueue = 'shop'", "ExecutionStatus != 'ContinuedAsNew'"])
-    found = request.temporal.list_workflows(query, limit=50)
-    return _show(
-        request, "search", {run.id: run.typed_search_attributes.get(STAGE) for run in found}, {}
-    )
-
-
-def _valid(form: Form) -> dict[str, Any]:
-    if not form.is_valid():
-        raise BadRequest(form.errors.as_text())
-    return form.cleaned_data
-
-
-def _show(
-    request: Any, subject: str, facts: dict[str, Any], actions: dict[str, list[str]]
-) -> HttpResponse:
-    journal = list(Entry.objects.filter(subject=subject).values_list("text", flat=True))
-    if not request.accepts("text/html"):
-        return JsonResponse(facts | {"journal": journal})
-    context = {"subject": subject, "facts": facts, "journal": journal, "actions": actions}
-    return render(request, "shop/detail.html", context)
+    if not (form := forms.SearchForm(request.GET)).is_valid():
+        return home_page(request, form)
+    clauses = ["WorkflowType IN ('Checkout', 'Subscription')"]
+    for key in (CUSTOMER, STAGE):
+        if value := form.cleaned_data[key.name.lower()]:
+            clauses.append(f'{key.name} = "{value}"')  # The form lets no double quote through.
+    found = {
+        run.id: run.typed_search_attributes.get(STAGE)
+        for run in request.temporal.list_workflows(" AND ".join(clauses), limit=50)
+        # An id may have had earlier runs, with other stages.
+        if run.run_id == request.temporal.get_workflow_handle(run.id).describe().run_id
+    }
+    links = [(f"/{id.replace('-', 's/', 1)}", id, stage) for id, stage in found.items()]
+    return render(request, "shop/search.html", {"title": "Search", "found": links})

@@ -16,16 +16,21 @@ async def quote(kind: Kind, supplier: str) -> Quote:
     return await suppliers.ask(kind, supplier)
 
 
-@tenuto.activity(start_to_close_timeout=30, non_retryable=SoldOutError, rate_limit="10/s")
+@tenuto.activity(start_to_close_timeout=30, rate_limit="10/s")
 def book(
     trip_id: str, chosen: Quote, city: str, systems: SuppliersDependency = tenuto.INJECTED
 ) -> None:
-    systems.book(trip_id, chosen, city)
+    try:
+        systems.book(trip_id, chosen, city)
+    except SoldOutError as error:
+        raise tenuto.Refusal(f"{error}.") from None
+    tenuto.publish(f"Booked the {chosen.kind} with {chosen.supplier} for {chosen.price}.")
 
 
 @tenuto.activity(start_to_close_timeout=30)
 def cancel(trip_id: str, kind: Kind, systems: SuppliersDependency = tenuto.INJECTED) -> None:
-    systems.cancel(trip_id, kind)
+    if systems.cancel(trip_id, kind):
+        tenuto.publish(f"Cancelled the {kind}.")
 
 
 @tenuto.activity(start_to_close_timeout=30, max_attempts=5)

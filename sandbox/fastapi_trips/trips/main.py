@@ -1,14 +1,19 @@
 """A travel agency for trying Tenuto on one machine. It has no users, so it authorises nothing."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 from fastapi import Body, FastAPI, Request, Response
 from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
 
+import tenuto
 from tenuto_fastapi import SyncTemporalClient, Temporal, TemporalClient
 from tenuto_fastapi.http import (
     add_error_handlers,
+    events_response,
     start_response,
     start_schema,
     status_response,
@@ -17,11 +22,12 @@ from tenuto_fastapi.http import (
 from trips.activities import pass_on_wish
 from trips.models import Itinerary, Trip
 from trips.suppliers import SuppliersDependency
-from trips.workflows import BookTrip
+from trips.workflows import TOO_LATE, BookTrip
 
 app = FastAPI(title="Trips")
 temporal = Temporal(app, modules=["trips"], task_queue="trips", worker=True, in_tests="record")
 add_error_handlers(app)
+app.mount("/static", StaticFiles(directory=Path(__file__).parents[2] / "static"))
 
 
 @app.get("/", include_in_schema=False)
@@ -32,13 +38,18 @@ def home() -> FileResponse:
 @app.post("/trips", **start_schema(Itinerary))
 async def plan(request: Request, trip: Trip) -> Response:
     return await start_response(
-        request, BookTrip.run, trip, wait=0, status_url="/trips/{}/status".format
+        request, BookTrip.run, trip, wait=0, user="guest", status_url="/trips/{}/status".format
     )
 
 
 @app.get("/trips/{id}/status", **status_schema(Itinerary))
 async def status(request: Request, id: str) -> Response:
     return await status_response(request, id)
+
+
+@app.get("/trips/{id}/events")
+async def events(request: Request, id: str) -> Response:
+    return await events_response(request, id)
 
 
 @app.get("/trips/{id}")
@@ -49,15 +60,27 @@ def show(id: str, client: SyncTemporalClient, suppliers: SuppliersDependency) ->
 
 @app.post("/trips/{id}/travellers")
 async def change(id: str, count: Annotated[int, Body()], client: TemporalClient) -> Itinerary:
-    return await client.get_workflow_handle(id).execute_update(BookTrip.set_travellers, count)
+    with while_open():
+        return await client.get_workflow_handle(id).execute_update(BookTrip.set_travellers, count)
 
 
 @app.post("/trips/{id}/confirm")
 async def confirm(id: str, client: TemporalClient) -> None:
-    await client.get_workflow_handle(id).signal(BookTrip.confirm)
+    with while_open():
+        await client.get_workflow_handle(id).execute_update(BookTrip.confirm)
 
 
 @app.post("/trips/{id}/wish", status_code=202)
-async def wish(id: str, text: Annotated[str, Body(max_length=200)]) -> None:
+async def wish(id: str, text: Annotated[str, Body(max_length=200)], client: TemporalClient) -> None:
     """The suppliers hear of it once the traveller has stopped changing it."""
+    if (await client.get_workflow_handle(id).query(BookTrip.itinerary)).stage == "undone":
+        raise tenuto.Refusal(TOO_LATE)
     await pass_on_wish.with_options(id=f"wish-{id}", debounce=60).aenqueue(id, text)
+
+
+@contextmanager
+def while_open() -> Iterator[None]:
+    try:
+        yield
+    except tenuto.WorkflowNotFoundError:
+        raise tenuto.Refusal(TOO_LATE) from None

@@ -20,4 +20,4 @@ class Quote(BaseModel):
 class Itinerary(BaseModel):
     trip: Trip
     booked: list[Quote] = []
-    stage: Literal["quoting", "held", "confirmed", "undone"] = "quoting"
+    stage: Literal["quoting", "held", "confirming", "confirmed", "undone"] = "quoting"

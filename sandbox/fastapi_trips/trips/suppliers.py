@@ -34,10 +34,11 @@ class Suppliers:
             raise SoldOutError(f"No flight goes to {city}")
         self._write(trip_id, f"booked {quote.kind}")
 
-    def cancel(self, trip_id: str, kind: Kind) -> None:
-        """A booking that was never made needs no cancelling."""
-        if f"booked {kind}" in self.records(trip_id):
+    def cancel(self, trip_id: str, kind: Kind) -> bool:
+        """Returns whether there was such a booking."""
+        if was_booked := f"booked {kind}" in self.records(trip_id):
             self._write(trip_id, f"cancelled {kind}")
+        return was_booked
 
     def note_wish(self, trip_id: str, wish: str) -> None:
         self._write(trip_id, f"wished for {wish}")

@@ -7,6 +7,8 @@ from trips.activities import book, cancel, most_travellers, quote
 from trips.models import Itinerary, Kind, Quote, Trip
 from trips.suppliers import OFFERS
 
+TOO_LATE = "This trip can no longer be changed."
+
 
 async def cheapest(kind: Kind) -> Quote:
     quotes = await asyncio.gather(*(quote.execute(kind, supplier) for supplier in OFFERS[kind]))
@@ -29,20 +31,22 @@ class BookTrip:
     def __init__(self, trip: Trip) -> None:
         self.plan = Itinerary(trip=trip)
         self.limit = 0
-        self.is_confirmed = False
 
     @workflow.run
     async def run(self, trip: Trip) -> Itinerary:
-        self.limit = await most_travellers.execute_local()
-        hotel, car = await asyncio.gather(cheapest("hotel"), quickest("car"))
         async with tenuto.Saga() as saga:
             saga.add_compensation(self.mark_undone)
-            await self.reserve(saga, hotel)
-            await self.reserve(saga, car)
+            self.limit = await most_travellers.execute_local()
+            self.require_room(trip.travellers)
+            tenuto.publish(f"Asking for offers in {trip.city}.")
+            for chosen in await asyncio.gather(cheapest("hotel"), quickest("car")):
+                await self.reserve(saga, chosen)
             self.plan.stage = "held"
-            await workflow.wait_condition(lambda: self.is_confirmed)
+            tenuto.publish("Both are held until you confirm.")
+
+            await workflow.wait_condition(lambda: self.plan.stage == "confirming")
             flight = await cheapest("flight")
-            flight.price *= trip.travellers
+            flight.price *= self.plan.trip.travellers
             await self.reserve(saga, flight)
         self.plan.stage = "confirmed"
         return self.plan
@@ -50,20 +54,32 @@ class BookTrip:
     @workflow.update
     def set_travellers(self, count: int) -> Itinerary:
         self.plan.trip.travellers = count
+        tenuto.publish(f"Changed the travellers to {count}.")
         return self.plan
 
     @set_travellers.validator
     def check_travellers(self, count: int) -> None:
-        if self.is_confirmed or not 1 <= count <= self.limit:
-            raise ValueError(f"Until it is confirmed, a trip can have 1 to {self.limit} travellers")
+        self.require_held()
+        self.require_room(count)
 
-    @workflow.signal
+    @workflow.update
     def confirm(self) -> None:
-        self.is_confirmed = True
+        self.plan.stage = "confirming"
+        tenuto.publish("Confirmed, so the flight is being booked.")
+
+    @confirm.validator
+    def require_held(self) -> None:
+        if self.plan.stage != "held":
+            is_early = self.plan.stage == "quoting"
+            raise tenuto.Refusal("The offers are not in yet." if is_early else TOO_LATE)
 
     @workflow.query
     def itinerary(self) -> Itinerary:
         return self.plan
+
+    def require_room(self, count: int) -> None:
+        if not 1 <= count <= self.limit:
+            raise tenuto.Refusal(f"A trip can have 1 to {self.limit} travellers.")
 
     async def reserve(self, saga: tenuto.Saga, chosen: Quote) -> None:
         id = workflow.info().workflow_id

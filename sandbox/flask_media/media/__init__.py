@@ -1,4 +1,4 @@
-"""A picture service for trying Tenuto on one machine. It has no users, so it authorises nothing."""
+"""A picture service for trying Tenuto on one machine. Anyone may approve a picture."""
 
 import os
 from pathlib import Path
@@ -9,15 +9,15 @@ from flask import Flask
 from media.extensions import db, temporal
 from media.storage import Container
 from media.views import pages
-from tenuto_flask.http import add_error_handlers
 
 
 def create_app(**config: Any) -> Flask:
-    app = Flask(__name__)
+    app = Flask(__name__, static_folder=Path(__file__).parents[2] / "static")
     data = Path(config.get("DATA") or os.environ.get("SANDBOX_DATA") or app.instance_path)
     data.mkdir(exist_ok=True)
     app.config.update(
         SQLALCHEMY_DATABASE_URI=f"sqlite:///{data / 'media.sqlite3'}",
+        SECRET_KEY="only-for-the-sandbox",
         MAX_CONTENT_LENGTH=50_000_000,
         LARGE_BYTES=1_000_000,
         TEMPORAL_MODULES="media",
@@ -29,7 +29,6 @@ def create_app(**config: Any) -> Flask:
     app.config.update(config)
     db.init_app(app)
     temporal.init_app(app)
-    add_error_handlers(app)
     app.register_blueprint(pages)
     with app.app_context():
         db.create_all()

@@ -1,10 +1,9 @@
 import io
 import tempfile
 from pathlib import Path
-from typing import IO
 
 from dependency_injector.wiring import Provide
-from PIL import Image, UnidentifiedImageError
+from PIL import Image, ImageOps
 from temporalio import activity, workflow
 from temporalio.exceptions import CancelledError
 
@@ -24,14 +23,12 @@ def download(picture: str, storage: Storage = Provide[Container.storage]) -> str
     return copy.name
 
 
-@tenuto.activity(
-    start_to_close_timeout=60, non_retryable=(UnidentifiedImageError, Image.DecompressionBombError)
-)
+@tenuto.activity(start_to_close_timeout=60)
 def resize(
     picture: str, path: str, width: int, storage: Storage = Provide[Container.storage]
 ) -> None:
-    storage.put(f"{picture}-{width}.jpg", _scaled(path, width))
-    db.session.add(Rendition(picture=picture, width=width))
+    storage.put(f"{picture}-{width}.jpg", _scaled(Path(path).read_bytes(), width))
+    db.session.merge(Rendition(picture=picture, width=width))
     db.session.commit()
 
 
@@ -57,16 +54,24 @@ def redo(picture: str, storage: Storage = Provide[Container.storage]) -> None:
     for width in WIDTHS:
         if activity.is_cancelled():
             raise CancelledError
-        storage.put(f"{picture}-{width}.jpg", _scaled(io.BytesIO(original), width))
+        storage.put(f"{picture}-{width}.jpg", _scaled(original, width))
 
 
 @tenuto.activity(start_to_close_timeout=60, max_attempts=3, process=True)
 def make_icon(picture: str, storage: Storage = Provide[Container.storage]) -> None:
-    storage.put(f"{picture}-16.jpg", _scaled(io.BytesIO(storage.get(picture)), 16))
+    storage.put(f"{picture}-16.jpg", _scaled(storage.get(picture), 16))
+    tenuto.publish(f"Made an icon of the picture {picture[:8]}.")
 
 
-def _scaled(source: str | IO[bytes], width: int) -> bytes:
-    with Image.open(source) as image:
-        scaled = image.convert("RGB").resize((width, max(image.height * width // image.width, 1)))
-    scaled.save(data := io.BytesIO(), "JPEG")
+def _scaled(original: bytes, width: int) -> bytes:
+    try:
+        with Image.open(io.BytesIO(original)) as image:
+            upright = ImageOps.exif_transpose(image).convert("RGBA")
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+        raise tenuto.Refusal("This file is no picture, or it is damaged or too large.") from None
+    height = min(max(upright.height * width // upright.width, 1), 10 * width)
+    flat = Image.new("RGB", (width, height), "white")  # A JPEG has no transparency.
+    scaled = ImageOps.fit(upright, flat.size)
+    flat.paste(scaled, mask=scaled)
+    flat.save(data := io.BytesIO(), "JPEG")
     return data.getvalue()

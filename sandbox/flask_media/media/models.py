@@ -4,7 +4,6 @@ from media.extensions import db
 
 
 class Rendition(db.Model):
-    id: Mapped[int] = mapped_column(primary_key=True)
-    picture: Mapped[str] = mapped_column(index=True)
-    width: Mapped[int]
+    picture: Mapped[str] = mapped_column(primary_key=True)
+    width: Mapped[int] = mapped_column(primary_key=True)
     is_public: Mapped[bool] = mapped_column(default=False)

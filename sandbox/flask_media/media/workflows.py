@@ -15,7 +15,6 @@ class Process:
 
     def __init__(self) -> None:
         self.done: list[int] = []
-        self.is_resized = False
         self.is_approved = False
 
     @workflow.run
@@ -26,19 +25,15 @@ class Process:
                     await self.resize_the_rest(picture)
             except tenuto.WorkerLostError:
                 workflow.logger.warning("Going on with %s on another worker", picture)
-        self.is_resized = True
+        tenuto.publish("Waiting for approval.")
         await workflow.wait_condition(lambda: self.is_approved)
         await make_public.execute(picture)
+        tenuto.publish("It is public.")
         return self.done
 
     @workflow.signal
     def approve(self) -> None:
         self.is_approved = True
-
-    @workflow.query
-    def progress(self) -> int:
-        """In per cent. The clean-up counts as a step."""
-        return 100 * (len(self.done) + self.is_resized) // (len(WIDTHS) + 1)
 
     async def resize_the_rest(self, picture: str) -> None:
         path = await download.execute(picture)
@@ -46,6 +41,8 @@ class Process:
             for width in WIDTHS[len(self.done) :]:
                 await resize.execute(picture, path, width)
                 self.done.append(width)
+                tenuto.set_progress(len(self.done), len(WIDTHS))
+                tenuto.publish(f"Made it {width} pixels wide.")
         except ActivityError:
             await discard.execute(path)
             raise
@@ -67,12 +64,10 @@ class Batch:
             async with turns:
                 await redo.execute(picture)
                 self.finished += 1
+                tenuto.set_progress(self.finished, len(pictures))
+                tenuto.publish(f"Resized the picture {picture[:8]}.")
 
         # With nothing to undo, a saga still waits for the running steps to stop.
         async with tenuto.Saga():
             await asyncio.gather(*map(in_turn, pictures))
-        return self.finished
-
-    @workflow.query
-    def progress(self) -> int:
         return self.finished

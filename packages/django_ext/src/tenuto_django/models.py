@@ -61,3 +61,12 @@ class Schedule(OutboxRequest):
     class Meta:
         proxy = True
         default_permissions = ("view", "change")
+
+
+class Overview(OutboxRequest):
+    """It only gives the admin's overview a place in the menu."""
+
+    class Meta:
+        proxy = True
+        default_permissions = ()
+        verbose_name_plural = "overview"

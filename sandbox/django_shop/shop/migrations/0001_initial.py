@@ -1,3 +1,5 @@
+import uuid
+
 from django.db import migrations, models
 
 
@@ -32,7 +34,8 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
-                ("customer", models.SlugField()),
+                ("token", models.UUIDField(default=uuid.uuid4, editable=False, unique=True)),
+                ("customer", models.CharField(db_index=True, max_length=50)),
                 ("amount", models.DecimalField(decimal_places=2, max_digits=9)),
                 ("tracking", models.CharField(blank=True, max_length=100)),
             ],
@@ -50,5 +53,23 @@ class Migration(migrations.Migration):
                 ("amount", models.DecimalField(decimal_places=2, max_digits=9)),
                 ("made", models.DateTimeField(auto_now_add=True)),
             ],
+        ),
+        migrations.CreateModel(
+            name="Transfer",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("seller", models.CharField(max_length=50)),
+                ("reference", models.CharField(max_length=50)),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(fields=("seller", "reference"), name="once")
+                ],
+            },
         ),
     ]

@@ -1,8 +1,9 @@
 from temporalio import workflow
-from temporalio.exceptions import ActivityError, is_cancelled_exception
 
-from shop.activities import charge, dispatch, reserve
-from shop.workflows.search import current_stage, enter_stage
+import tenuto
+from shop.activities import dispatch, reserve
+from shop.workflows.paying import why_declined
+from shop.workflows.search import enter_stage
 
 
 @workflow.defn
@@ -15,19 +16,16 @@ class Checkout:
     @workflow.run
     async def run(self, order_id: int, card: str) -> str:
         amount = await reserve.execute(order_id)
-        while True:
+        tenuto.publish("Reserved the goods.")
+
+        while reason := await why_declined(self.cards.pop(0), amount):
+            enter_stage("declined", reason)
             await workflow.wait_condition(lambda: bool(self.cards))
-            try:
-                await charge.execute(workflow.info().workflow_id, self.cards.pop(0), amount)
-                break
-            except ActivityError as error:
-                if is_cancelled_exception(error):
-                    raise
-                enter_stage("declined")
-        enter_stage("paid")
+        enter_stage("paid", f"Charged {amount}.")
+
         await workflow.wait_condition(lambda: bool(self.tracking))
         await dispatch.execute(order_id, self.tracking)
-        enter_stage("shipped")
+        enter_stage("shipped", f"Shipped as {self.tracking}.")
         return self.tracking
 
     @workflow.signal
@@ -37,7 +35,3 @@ class Checkout:
     @workflow.signal
     def ship(self, tracking: str) -> None:
         self.tracking = tracking
-
-    @workflow.query
-    def stage(self) -> str:
-        return current_stage()

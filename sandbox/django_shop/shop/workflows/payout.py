@@ -4,6 +4,7 @@ from decimal import Decimal
 
 from temporalio import workflow
 
+import tenuto
 from shop.activities import pay_out
 
 
@@ -22,13 +23,15 @@ class Payout:
             await workflow.wait_condition(lambda: self.is_due, timeout=window)
         paid, total = set(self.transfers), self.total()
         await pay_out.execute(workflow.info().workflow_id, total)
+        tenuto.publish(f"Paid out {total}.")
         if late := {id: amount for id, amount in self.transfers.items() if id not in paid}:
             workflow.continue_as_new(args=[window, late])
         return total
 
     @workflow.signal
-    def add(self, transfer_id: str, amount: Decimal) -> None:
-        self.transfers.setdefault(transfer_id, amount)
+    def add(self, reference: str, amount: Decimal) -> None:
+        self.transfers[reference] = amount
+        tenuto.publish(f"Received {amount} as {reference}.")
 
     @workflow.signal
     def pay_now(self) -> None:

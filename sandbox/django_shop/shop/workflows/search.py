@@ -3,13 +3,13 @@
 from temporalio import workflow
 from temporalio.common import SearchAttributeKey
 
+import tenuto
+
 CUSTOMER = SearchAttributeKey.for_keyword("Customer")
 STAGE = SearchAttributeKey.for_keyword("Stage")
 
 
-def enter_stage(stage: str) -> None:
+def enter_stage(stage: str, step: str) -> None:
+    """The stage is for searching, and the step for the customer's page."""
+    tenuto.publish(step)
     workflow.upsert_search_attributes([STAGE.value_set(stage)])
-
-
-def current_stage() -> str:
-    return workflow.info().typed_search_attributes.get(STAGE) or "new"

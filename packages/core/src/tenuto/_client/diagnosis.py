@@ -11,6 +11,7 @@ from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflow.v1 import PendingActivityInfo
 from temporalio.api.workflowservice.v1 import (
     DescribeTaskQueueRequest,
+    DescribeTaskQueueResponse,
     GetWorkflowExecutionHistoryReverseRequest,
 )
 from temporalio.client import Client, WorkflowExecutionDescription
@@ -100,9 +101,23 @@ class Diagnosis:
         return None
 
     async def _is_polled(self, queue: str, kind: TaskQueueType.ValueType) -> bool:
-        request = DescribeTaskQueueRequest(
-            namespace=self._client.namespace, task_queue=TaskQueue(name=queue), task_queue_type=kind
-        )
-        response = await self._client.workflow_service.describe_task_queue(request)
-        cutoff = datetime.now(UTC) - _POLLER_IS_GONE_AFTER
-        return any(poller.last_access_time.ToDatetime(UTC) > cutoff for poller in response.pollers)
+        return bool(workers_of(await describe_queue(self._client, queue, kind)))
+
+
+async def describe_queue(
+    client: Client, name: str, kind: TaskQueueType.ValueType, *, with_stats: bool = False
+) -> DescribeTaskQueueResponse:
+    request = DescribeTaskQueueRequest(
+        namespace=client.namespace,
+        task_queue=TaskQueue(name=name),
+        task_queue_type=kind,
+        report_stats=with_stats,
+    )
+    return await client.workflow_service.describe_task_queue(request)
+
+
+def workers_of(queue: DescribeTaskQueueResponse) -> set[str]:
+    cutoff = datetime.now(UTC) - _POLLER_IS_GONE_AFTER
+    return {
+        each.identity for each in queue.pollers if each.last_access_time.ToDatetime(UTC) > cutoff
+    }

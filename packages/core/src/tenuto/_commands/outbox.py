@@ -11,7 +11,7 @@ from tenuto._base.errors import TenutoError, UnavailableError, suggest
 from tenuto._commands.console import Console, counted, printable, show_logs
 from tenuto._database.outbox_table import Entry, OutboxTable
 from tenuto._inspection import outbox as inspection
-from tenuto._inspection.outbox import label, locate, open_tables, total
+from tenuto._inspection.outbox import label, open_tables, total
 from tenuto._outbox.background import start_relays
 from tenuto._outbox.relay import OutageError, Relay
 
@@ -86,10 +86,7 @@ def retry(app: Application, arguments: Namespace, console: Console) -> None:
 
 def discard(app: Application, arguments: Namespace, console: Console) -> None:
     """Give a request up."""
-    with open_tables(app) as tables:
-        table, row_id = locate(tables, arguments.id)
-        if not table.discard(row_id):
-            raise inspection.no_such_request(arguments.id)
+    inspection.discard(app, arguments.id)
     console.say(f"Request {arguments.id} is discarded.")
 
 

@@ -168,6 +168,9 @@ class OutboxTable:
     def in_other_namespaces(self, limit: int) -> list[Entry]:
         return self._entries("namespace <> :namespace", limit)
 
+    def entries_of(self, workflow_id: str, limit: int) -> list[Entry]:
+        return self._entries("workflow_id = :workflow_id", limit, workflow_id=workflow_id)
+
     def entry(self, row_id: int) -> Entry | None:
         return next(iter(self._entries(_id_in([row_id]), 1)), None)
 
@@ -199,7 +202,7 @@ class OutboxTable:
     def _stored(self, request: bytes) -> dict[str, object]:
         return {"blob": self._dialect.to_blob(request), "checksum": zlib.crc32(request)}
 
-    def _entries(self, condition: str, limit: int) -> list[Entry]:
+    def _entries(self, condition: str, limit: int, **parameters: object) -> list[Entry]:
         sql = f"""SELECT {", ".join(Entry._fields)} FROM tenuto_outbox
                   WHERE {condition} ORDER BY id LIMIT :limit"""
         text = self._dialect.text
@@ -209,7 +212,7 @@ class OutboxTable:
                 reason=text(each.reason),
                 namespace=text(each.namespace),
             )
-            for each in map(Entry._make, self._run(sql, limit=limit))
+            for each in map(Entry._make, self._run(sql, limit=limit, **parameters))
         ]
 
     def _rows(self, sql: str, **parameters: object) -> list[Row]:

@@ -1,38 +1,90 @@
 """Workflows and schedules, a page at a time."""
 
 import asyncio
+import json
 from base64 import urlsafe_b64decode, urlsafe_b64encode
-from collections.abc import AsyncIterator, Sequence
-from datetime import datetime, timedelta
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date, datetime, timedelta
+from typing import Any
 
+from pydantic import TypeAdapter
 from temporalio.client import Client, ScheduleDescription, WorkflowExecution
+from temporalio.common import SearchAttributeKey
 from temporalio.service import RPCError, RPCStatusCode
 
+from tenuto._base.errors import TenutoError
 from tenuto._client.diagnosis import Diagnosis
+from tenuto._definitions.jobs import job_type
+from tenuto._flow.lines import LINE
 from tenuto._inspection import standalone
 from tenuto._inspection.reports import Summary
 from tenuto._transport.rpc_errors import unless_gone
 from tenuto._transport.visibility import by_id, quoted
 
 PAGE_SIZE = 50
+STUCK = "Stuck"
+ALL_JOBS = job_type("")
+_PAGES_OF_A_SEARCH = 10
 PATIENCE = timedelta(seconds=3)
 
 
-async def workflows(
-    sdk: Client, id_prefix: str, status: str, workflow: str, page: str
-) -> tuple[list[Summary], str]:
-    clauses = [by_id(id_prefix, prefix=True)] if id_prefix else []
-    clauses += [f"ExecutionStatus = {quoted(status)}"] if status else []
-    clauses += [f"WorkflowType = {quoted(workflow)}"] if workflow else []
+@dataclass(frozen=True)
+class Filters:
+    id_prefix: str = ""
+    status: str = ""
+    workflow: str = ""
+    attributes: Mapping[SearchAttributeKey[Any], str] = field(default_factory=dict)
+
+    @property
+    def query(self) -> str:
+        clauses = [by_id(self.id_prefix, prefix=True)] if self.id_prefix else []
+        if status := "Running" if self.status == STUCK else self.status:
+            clauses.append(f"ExecutionStatus = {quoted(status)}")
+        if self.workflow == ALL_JOBS:
+            clauses.append(f"WorkflowType STARTS_WITH {quoted(ALL_JOBS)}")
+        else:
+            clauses.append(
+                f"WorkflowType {'=' if self.workflow else '!='} {quoted(self.workflow or LINE)}"
+            )
+        return " AND ".join([*clauses, *(_equal(*pair) for pair in self.attributes.items())])
+
+
+def _equal(key: SearchAttributeKey[Any], text: str) -> str:
+    name, kind = f"`{key.name}`", key.origin_value_type
+    try:
+        if kind is datetime:
+            day = date.fromisoformat(text)
+            return f"{name} BETWEEN '{day}T00:00:00Z' AND '{day}T23:59:59.999999Z'"
+        if kind in (bool, int, float):
+            return f"{name} = {json.dumps(TypeAdapter(kind).validate_python(text))}"
+    except ValueError:
+        expected = {datetime: "a day, as in 2030-01-31", bool: "yes or no"}.get(kind, "a number")
+        raise TenutoError(f"{key.name} must be {expected}.") from None
+    return f"{name} = {quoted(text)}"
+
+
+async def workflows(sdk: Client, filters: Filters, page: str) -> tuple[list[Summary], str]:
+    """The server can't tell which runs are stuck, so such a page looks at several of its pages."""
     listed = sdk.list_workflows(
-        " AND ".join(clauses),
+        filters.query,
         page_size=PAGE_SIZE,
         next_page_token=urlsafe_b64decode(page),
         rpc_timeout=PATIENCE,
     )
-    await listed.fetch_next_page()
-    runs = [run for run in listed.current_page or () if run.id.startswith(id_prefix)]
-    return await summaries(sdk, runs), _as_page(listed.next_page_token)
+    found: list[Summary] = []
+    for _ in range(_PAGES_OF_A_SEARCH if filters.status == STUCK else 1):
+        await listed.fetch_next_page()
+        runs = [run for run in listed.current_page or () if run.id.startswith(filters.id_prefix)]
+        found += [run for run in await summaries(sdk, runs) if run.stuck or filters.status != STUCK]
+        if len(found) >= PAGE_SIZE or not listed.next_page_token:
+            break
+    return found, _as_page(listed.next_page_token)
+
+
+async def runs_of(sdk: Client, id: str) -> list[Summary]:
+    runs = sdk.list_workflows(by_id(id), limit=PAGE_SIZE, rpc_timeout=PATIENCE)
+    return [Summary.of(run) async for run in runs if run.id == id]
 
 
 async def summaries(sdk: Client, runs: Sequence[WorkflowExecution]) -> list[Summary]:

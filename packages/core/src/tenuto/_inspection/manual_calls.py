@@ -1,6 +1,7 @@
 """Calls that a person typed: a name, and arguments in JSON."""
 
 import json
+import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -11,6 +12,7 @@ from tenuto._app.application import Application
 from tenuto._base.errors import TenutoError, UnknownNameError, WorkflowNotFoundError, suggest
 from tenuto._base.failure_chains import failure_chain
 from tenuto._base.loops import run_blocking
+from tenuto._base.refusals import Refusal
 from tenuto._client.async_client import AsyncClient
 from tenuto._client.client import Client
 from tenuto._client.handles import WorkflowHandle
@@ -18,7 +20,11 @@ from tenuto._definitions.jobs import activity_of
 from tenuto._flow.lines import LINE
 from tenuto._inspection import standalone
 from tenuto._payloads.fit import TypedByHand
+from tenuto._payloads.writing import write_json
+from tenuto._transport.connection import request_id
 from tenuto._transport.rpc_errors import unless_gone
+
+_KEEPS_A_LIMIT = "{!r} keeps a semaphore's limit. Stop the holder that you mean."
 
 
 def parse_arguments(texts: Sequence[str]) -> list[object]:
@@ -86,7 +92,7 @@ def open_handle(
     run = run_blocking(unless_gone(sdk.get_workflow_handle(id).describe()))
     if run and not run.close_time:
         if run.workflow_type == LINE:
-            raise TenutoError(f"{id!r} keeps a semaphore's limit. Stop the holder that you mean.")
+            raise TenutoError(_KEEPS_A_LIMIT.format(id))
         return sdk.get_workflow_handle(id)
     found = run_blocking(standalone.find(sdk, id))
     if found and not found.info.HasField("close_time"):
@@ -104,14 +110,32 @@ def explained() -> Iterator[None]:
     except client.WorkflowFailureError as error:
         chain = " > ".join(line.strip() for line in failure_chain(error.cause))
         raise TenutoError(f"The workflow failed: {chain}") from None
+    except client.WorkflowUpdateFailedError as error:
+        reason = Refusal.reason_of(error) or failure_chain(error.cause)[-1].strip()
+        raise TenutoError(f"The workflow refused it: {reason}") from None
     except exceptions.WorkflowAlreadyStartedError as error:
         raise TenutoError(f"The workflow {error.workflow_id!r} has already been started.") from None
     except (TypeError, ValueError, exceptions.TemporalError) as error:
         raise TenutoError(str(error)) from None
 
 
-def cancel_open(handle: WorkflowHandle[object, object], reason: str = "") -> None:
+def require_open(app: Application, id: str, run_id: str | None) -> None:
     """The server accepts the cancellation of a closed workflow, and does nothing."""
-    if handle.describe().close_time:
-        raise TenutoError(f"The workflow {handle.id!r} has already closed.")
-    handle.cancel(reason=reason)
+    latest = Client(AsyncClient(app)).get_workflow_handle(id).describe()
+    if run_id not in (None, latest.run_id):
+        raise TenutoError(f"{id!r} has a newer run than the one shown, so nothing was done.")
+    if latest.close_time:
+        raise TenutoError(f"The workflow {id!r} has already closed.")
+    if latest.workflow_type == LINE:
+        raise TenutoError(_KEEPS_A_LIMIT.format(id))
+
+
+@contextmanager
+def only_once(token: str | None, *parts: object) -> Iterator[str | None]:
+    """Equal calls with one token take effect once. Gives the id that stands for them."""
+    id = token and str(uuid.uuid5(uuid.NAMESPACE_OID, write_json([token, *parts]).decode()))
+    reset = request_id.set(id)
+    try:
+        yield id
+    finally:
+        request_id.reset(reset)

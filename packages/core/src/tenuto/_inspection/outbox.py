@@ -10,12 +10,13 @@ from temporalio.api.common.v1 import Payload
 from tenuto._app.application import Application
 from tenuto._base.errors import TenutoError
 from tenuto._database.deadlines import connect_with_deadline
-from tenuto._database.outbox_table import Counts, OutboxTable
+from tenuto._database.outbox_table import Counts, Entry, OutboxTable
 from tenuto._database.stores import MissingTablesError
 from tenuto._outbox.background import table_of
 from tenuto._outbox.requests import read_request
 
 _PAGE = 500
+_MOST_OF_ONE_ID = 20
 
 
 @dataclass(frozen=True)
@@ -43,22 +44,14 @@ class OutboxOverview:
     failed: int
     in_other_namespaces: int
     requests: list[OutboxRequest]
+    oldest_waiting_seconds: float = 0
 
 
 def overview(app: Application, limit: int) -> OutboxOverview:
     with open_tables(app) as tables:
         counts = total(tables)
         requests = [
-            OutboxRequest(
-                label(name, entry.id),
-                entry.state,
-                entry.kind,
-                entry.workflow_id,
-                entry.namespace,
-                entry.attempts,
-                datetime.fromtimestamp(entry.created_ms / 1000, UTC),
-                entry.reason,
-            )
+            _as_request(name, entry)
             for listed in (
                 OutboxTable.failures,
                 OutboxTable.in_other_namespaces,
@@ -69,7 +62,34 @@ def overview(app: Application, limit: int) -> OutboxOverview:
         ]
     namespace = app.connection.endpoint.namespace
     return OutboxOverview(
-        namespace, counts.waiting, counts.failed, counts.in_other_namespaces, requests
+        namespace,
+        counts.waiting,
+        counts.failed,
+        counts.in_other_namespaces,
+        requests,
+        counts.oldest_waiting_seconds,
+    )
+
+
+def requests_of(app: Application, workflow_id: str) -> list[OutboxRequest]:
+    with open_tables(app) as tables:
+        return [
+            _as_request(name, entry)
+            for name, table in tables.items()
+            for entry in table.entries_of(workflow_id, _MOST_OF_ONE_ID)
+        ]
+
+
+def _as_request(database: str, entry: Entry) -> OutboxRequest:
+    return OutboxRequest(
+        label(database, entry.id),
+        entry.state,
+        entry.kind,
+        entry.workflow_id,
+        entry.namespace,
+        entry.attempts,
+        datetime.fromtimestamp(entry.created_ms / 1000, UTC),
+        entry.reason,
     )
 
 
@@ -138,6 +158,13 @@ def retry_one(app: Application, text: str) -> int:
         if not table.retry([row_id]):
             raise no_such_request(text)
         return 1
+
+
+def discard(app: Application, text: str) -> None:
+    with open_tables(app) as tables:
+        table, row_id = locate(tables, text)
+        if not table.discard(row_id):
+            raise no_such_request(text)
 
 
 def retry_all(table: OutboxTable) -> int:

@@ -28,6 +28,8 @@ from tenuto._payloads.storage import stored_payloads_explained
 from tenuto._payloads.writing import write_json
 from tenuto._workflow.saga import MEMO_KEY
 
+_THE_SERVERS_OWN = ("Temporal", "BuildIds", "BinaryChecksums")
+
 
 @dataclass(frozen=True)
 class Summary:
@@ -42,6 +44,13 @@ class Summary:
     closed: datetime | None
     stuck: str | None = None
     """What keeps an open run from going on, in a sentence."""
+    attributes: Mapping[str, object] = field(default_factory=dict)
+    """Its search attributes, without the server's own."""
+
+    @property
+    def job(self) -> str | None:
+        """The name of its activity, if it is a job."""
+        return activity_of(self.workflow)
 
     @classmethod
     def of(cls, run: WorkflowExecution, stuck: str | None = None) -> "Summary":
@@ -55,6 +64,11 @@ class Summary:
             run.start_time,
             run.close_time,
             stuck,
+            {
+                pair.key.name: pair.value
+                for pair in run.typed_search_attributes
+                if not pair.key.name.startswith(_THE_SERVERS_OWN)
+            },
         )
 
 
@@ -73,6 +87,10 @@ class Step:
     seconds: float
     attempts: int | None
     error: str | None
+    due: datetime | None = None
+    """When a timer is to fire."""
+    child: str | None = None
+    """A child's workflow id."""
 
     @property
     def took(self) -> str:
@@ -96,6 +114,8 @@ class Report:
     progress: Progress | None = None
     waits_for: Mapping[str, list[str]] = field(default_factory=dict)
     """The keys of the semaphores that it waits for, each with the ids of its holders."""
+    parent: tuple[str, str] | None = None
+    """The workflow id and the run id of the run that started it."""
 
     @property
     def took(self) -> str:
@@ -141,6 +161,8 @@ async def report(app: Application, workflow_id: str, run_id: str | None = None) 
             length.total_seconds(),
             span.attempts,
             error,
+            span.due,
+            span.child,
         )
 
     failed = last.workflow_execution_failed_event_attributes
@@ -167,6 +189,9 @@ async def report(app: Application, workflow_id: str, run_id: str | None = None) 
         unreadable=reader.problem,
         ui_url=endpoint.ui_url and f"{endpoint.ui_url}/namespaces/{path}/history",
         progress=live.progress,
+        parent=(described.parent_id, described.parent_run_id or "")
+        if described.parent_id
+        else None,
         waits_for=await holders_of(client.sdk, live.semaphores),
     )
 

@@ -11,10 +11,13 @@ from temporalio.api.failure.v1 import Failure
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.api.workflowservice.v1 import DescribeWorkflowExecutionResponse
 
+from tenuto._definitions.live import NEWS
+
 # By the name of an event's attributes: the field that points to the opening event, and the end.
 _ENDINGS = {
     **{
-        f"activity_task_{end}": ("scheduled_event_id", end)
+        f"{kind}_{end}": ("scheduled_event_id", end)
+        for kind in ("activity_task", "nexus_operation")
         for end in ("completed", "failed", "timed_out", "canceled")
     },
     **{
@@ -37,6 +40,8 @@ class Span:
     status: str = "pending"
     attempts: int | None = None
     failure: Failure | None = None
+    due: datetime | None = None
+    child: str | None = None
 
 
 def spans_of(
@@ -75,12 +80,16 @@ def _opened_by(kind: str, body: Any, time: datetime) -> Span | None:
         case "activity_task_scheduled":
             return Span("activity", body.activity_type.name, time)
         case "timer_started":
-            return Span("timer", str(body.start_to_fire_timeout.ToTimedelta()), time)
+            length = body.start_to_fire_timeout.ToTimedelta()
+            return Span("timer", str(length), time, due=time + length)
         case "start_child_workflow_execution_initiated":
-            return Span("child", f"{body.workflow_type.name} {body.workflow_id}", time)
+            name = f"{body.workflow_type.name} {body.workflow_id}"
+            return Span("child", name, time, child=body.workflow_id)
+        case "nexus_operation_scheduled":
+            return Span("operation", f"{body.service} {body.operation}", time)
         case "workflow_execution_update_accepted":
             return Span("update", body.accepted_request.input.name, time)
-        case "workflow_execution_signaled":
+        case "workflow_execution_signaled" if body.signal_name != NEWS:
             return Span("signal", body.signal_name, time, time, "received")
         case "workflow_execution_cancel_requested":
             return Span("cancel", body.cause, time, time, "received")

@@ -15,19 +15,15 @@ from temporalio.api.workflowservice.v1 import RegisterNamespaceRequest
 from tenuto._settings.endpoint import Endpoint
 from tenuto._settings.fields import Address
 from tenuto._transport.connection import Connection
-from tenuto._worker.local_server import local_server
+from tenuto._worker.local_server import as_flags, local_server
 
 _QUICK = {
     # By default, a retry waits up to a second for the server's timer queue.
     "history.timerProcessorMaxTimeShift": '"10ms"',
     # And a run that continues as new is held until it is a second old.
     "history.workflowIdReuseMinimalInterval": '"0s"',
-    # And each step waits for a queue that is read 20 times a second.
-    "history.transferProcessorMaxPollRPS": "10000",
-    "history.timerProcessorMaxPollRPS": "10000",
+    # And a new Nexus endpoint is unknown for up to a second.
     "system.refreshNexusEndpointsMinWait": '"1ms"',
-    "matching.numTaskqueueReadPartitions": "1",
-    "matching.numTaskqueueWritePartitions": "1",
 }
 
 
@@ -47,10 +43,7 @@ async def create_namespace(connection: Connection) -> None:
 def _server(pid: int) -> Address:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = Address(*probe.getsockname())
-    options = [
-        "--headless",
-        *(f"--dynamic-config-value={key}={value}" for key, value in _QUICK.items()),
-    ]
+    options = ["--headless", *as_flags(_QUICK)]
     with ExitStack() as stack:
         directory = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tenuto-")))
         stack.enter_context(local_server(address, options, log=directory / "server.log"))

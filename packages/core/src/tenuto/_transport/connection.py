@@ -4,6 +4,7 @@ import asyncio
 import functools
 import os
 from collections.abc import Awaitable, Callable, Mapping
+from contextvars import ContextVar
 from typing import Any
 
 from google.protobuf.message import Message
@@ -43,6 +44,10 @@ _NO_DELAY = (
 
 # What a fork inherits belongs to threads that it doesn't have: freeing it could hang.
 _inherited: list[object] = []
+
+
+request_id: ContextVar[str | None] = ContextVar("tenuto_request_id", default=None)
+"""For a call that its caller may repeat. The server drops a signal whose id it has had."""
 
 
 class Connection(Service):
@@ -110,6 +115,8 @@ class Connection(Service):
     async def _send(self, rpc: Rpc) -> object:
         request: Any = rpc.request
         live = await self.live()
+        if hasattr(request, "request_id") and (own := request_id.get()):
+            request.request_id = own
         if rpc.name == "create_schedule" and SET_KEY in request.memo.fields:
             return await create_or_replace(live.workflow_service, request, lambda: rpc.send(live))
         response = await rpc.send(live)

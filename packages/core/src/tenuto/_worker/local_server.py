@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -24,6 +24,20 @@ from tenuto._transport.runtimes import process_runtime, using_the_runtime
 
 STATE_DIRECTORY = Path(".temporal")
 _START_SECONDS = 60
+FAST_SETTINGS = {
+    # A worker gets its workflow's next activity with the reply.
+    "system.enableActivityEagerExecution": "true",
+    # By default, each step waits for a queue that is read 20 times a second.
+    "history.transferProcessorMaxPollRPS": "10000",
+    "history.timerProcessorMaxPollRPS": "10000",
+    # And a task may wait in one partition while the worker polls another.
+    "matching.numTaskqueueReadPartitions": "1",
+    "matching.numTaskqueueWritePartitions": "1",
+}
+
+
+def as_flags(settings: Mapping[str, str]) -> list[str]:
+    return [f"--dynamic-config-value={name}={value}" for name, value in settings.items()]
 
 
 @contextmanager
@@ -50,6 +64,7 @@ def local_server(address: Address, options: Sequence[str], *, log: Path) -> Iter
         f"--ip={host}",
         f"--port={address.port}",
         *(f"--dynamic-config-value={flag}" for flag in FAIRNESS_FLAGS),
+        *as_flags(FAST_SETTINGS),
         *options,
     ]
     with log.open("wb") as output:

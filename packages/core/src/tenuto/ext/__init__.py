@@ -19,6 +19,7 @@ from tenuto._http.replies import Reply
 from tenuto._http.starting import ReplyOptions
 from tenuto._injection.providers import Need, Provider
 from tenuto._inspection.outbox import OutboxOverview, OutboxRequest
+from tenuto._inspection.overview import Overview, Queue
 from tenuto._inspection.reports import Report, Step, Summary
 from tenuto._payloads.storage import Files
 from tenuto._payloads.writing import plain_form
@@ -42,8 +43,10 @@ __all__ = [
     "OutboxCall",
     "OutboxOverview",
     "OutboxRequest",
+    "Overview",
     "Problem",
     "Provider",
+    "Queue",
     "Replies",
     "Reply",
     "ReplyOptions",

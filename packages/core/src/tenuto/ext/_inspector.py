@@ -1,17 +1,25 @@
 """What a framework's admin pages and checks show and do."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from inspect import Signature
 from typing import Literal
 
 from temporalio.api.common.v1 import Payload
 from temporalio.client import ScheduleDescription
 
+from tenuto._base.errors import TenutoError
 from tenuto._base.problems import Problem
 from tenuto._checks import check
-from tenuto._inspection import listings, manual_calls, outbox
-from tenuto._inspection.listings import PATIENCE
+from tenuto._client.diagnosis import Diagnosis
+from tenuto._client.handles import WorkflowHandle
+from tenuto._definitions.jobs import activity_of, job_type
+from tenuto._inspection import listings, manual_calls, outbox, retrying
+from tenuto._inspection.listings import PATIENCE, Filters
+from tenuto._inspection.outbox import OutboxOverview, OutboxRequest
+from tenuto._inspection.overview import Overview, overview
 from tenuto._inspection.reports import Report, Summary, report
+from tenuto._inspection.triggering import run_now
 from tenuto._payloads.writing import write_json
 from tenuto._temporal.temporal import Temporal
 from tenuto._transport.rpc_errors import translated
@@ -22,7 +30,8 @@ class Inspector:
 
     Whatever goes wrong is a `TenutoError` in words for that person. A page would rather say that
     Temporal is down than keep them waiting, so reading gives up after three seconds. `arguments`
-    are as typed: JSON values, with commas between them.
+    are as typed: JSON values with commas between them, or else a list of the values.
+    Calls that repeat a `token` with equal arguments take effect once, as for a double click.
     """
 
     def __init__(self, temporal: Temporal) -> None:
@@ -42,25 +51,71 @@ class Inspector:
         """The app's own workflows, in order."""
         return sorted(filter(None, self._app.registry.workflows_by_name))
 
+    def job_types(self) -> list[str]:
+        """The types that the app's jobs have in a list, in order."""
+        return sorted(job_type(str(name)) for name in self._app.registry.jobs)
+
+    def attribute_names(self) -> list[str]:
+        """The search attributes that the app declares, in order."""
+        return sorted({key.name for key in self._app.registry.search_attributes})
+
     def handlers(self, workflow: str, kind: Literal["signal", "query", "update"]) -> dict[str, str]:
         """The signatures of a workflow's handlers by name, if the app defines it."""
+        return {name: str(each) for name, each in (self.signatures(workflow, kind) or {}).items()}
+
+    def signatures(
+        self, workflow: str, kind: Literal["signal", "query", "update"]
+    ) -> dict[str, Signature] | None:
+        """`handlers` as objects, to build forms from. None if its types are not known here."""
+        if activity_of(workflow):
+            return {}
         record = self._app.registry.workflows_by_name.get(workflow)
-        handlers = record.handlers[kind] if record else {}
-        return {name: str(each.signature.sent) for name, each in handlers.items() if name}
+        if record is None:
+            return None
+        return {name: each.signature.sent for name, each in record.handlers[kind].items() if name}
+
+    def overview(self) -> Overview:
+        """What needs attention, and each queue's backlog and workers."""
+        with self._explained():
+            return self._temporal.client.run(overview(self._app))
 
     def workflows(
-        self, *, id_prefix: str = "", status: str = "", workflow: str = "", page: str = ""
+        self,
+        *,
+        id_prefix: str = "",
+        status: str = "",
+        workflow: str = "",
+        attributes: Mapping[str, str] | None = None,
+        page: str = "",
     ) -> tuple[list[Summary], str]:
-        """A page of runs, the newest first, and the `page` that follows it, if any."""
+        """A page of runs, the newest first, and the `page` that follows it, if any.
+
+        Beside the server's statuses there is "Stuck", and the `workflow` "job:" means every job.
+        """
+        keys, given = self._app.registry.search_attributes, attributes or {}
+        wanted = {key: given[key.name] for key in keys if given.get(key.name)}
+        with self._explained():
+            client, filters = self._temporal.client, Filters(id_prefix, status, workflow, wanted)
+            return client.run(listings.workflows(client.sdk, filters, page))
+
+    def runs(self, workflow_id: str) -> list[Summary]:
+        """The latest fifty runs that have had this id."""
         with self._explained():
             client = self._temporal.client
-            return client.run(listings.workflows(client.sdk, id_prefix, status, workflow, page))
+            return client.run(listings.runs_of(client.sdk, workflow_id))
 
-    def summary(self, workflow_id: str, run_id: str | None = None) -> Summary:
-        """One run, or the latest."""
+    def summary(
+        self, workflow_id: str, run_id: str | None = None, *, diagnosing: bool = False
+    ) -> Summary:
+        """One run, or the latest. With `diagnosing`, it also says what the run is stuck on."""
         with self._explained():
-            handle = self._temporal.client.get_workflow_handle(workflow_id, run_id=run_id)
-            return Summary.of(handle.describe(rpc_timeout=PATIENCE))
+            client = self._temporal.client
+            run = client.get_workflow_handle(workflow_id, run_id=run_id).describe(
+                rpc_timeout=PATIENCE
+            )
+            return Summary.of(
+                run, client.run(Diagnosis(client.sdk).of(run)) if diagnosing else None
+            )
 
     def report(self, workflow_id: str, run_id: str | None = None) -> Report:
         """All that `describe` shows of one run, or of the latest."""
@@ -68,30 +123,63 @@ class Inspector:
         with self._explained():
             return self._temporal.client.run(report(self._app, workflow_id, run_id))
 
-    def signal(self, workflow_id: str, run_id: str | None, name: str, arguments: str) -> None:
+    def signal(
+        self,
+        workflow_id: str,
+        run_id: str | None,
+        name: str,
+        arguments: str | list[object],
+        *,
+        token: str | None = None,
+    ) -> None:
         """Send a signal, whose name and arguments are checked if the app defines the workflow."""
         with self._explained():
-            handle = manual_calls.typed_handle(self._app, workflow_id, run_id)
-            handle.signal(name, *manual_calls.parse_list(arguments))
+            handle, values = self._open(workflow_id, run_id), _values(arguments)
+            with manual_calls.only_once(token, name, values):
+                handle.signal(name, *values)
 
-    def query(self, workflow_id: str, run_id: str | None, name: str, arguments: str) -> str:
+    def update(
+        self,
+        workflow_id: str,
+        run_id: str | None,
+        name: str,
+        arguments: str | list[object],
+        *,
+        token: str | None = None,
+    ) -> str:
+        """Run an update, and return its result as JSON."""
+        with self._explained():
+            handle, values = self._open(workflow_id, run_id), _values(arguments)
+            with manual_calls.only_once(token, name, values) as id:
+                result = handle.execute_update(name, *values, id=id, timeout=3 * PATIENCE)
+            return write_json(result).decode()
+
+    def query(
+        self, workflow_id: str, run_id: str | None, name: str, arguments: str | list[object]
+    ) -> str:
         """Ask a query, and return its answer as JSON."""
         with self._explained():
             handle = manual_calls.typed_handle(self._app, workflow_id, run_id)
-            values = manual_calls.parse_list(arguments)
-            return write_json(handle.query(name, *values, timeout=3 * PATIENCE)).decode()
+            answer = handle.query(name, *_values(arguments), timeout=3 * PATIENCE)
+            return write_json(answer).decode()
 
     def cancel(self, workflow_id: str, run_id: str | None, reason: str) -> None:
-        """Ask a workflow to stop. One that has closed is an error."""
+        """Ask a workflow to stop. A run that has closed is an error."""
         with self._explained():
-            handle = self._temporal.client.get_workflow_handle(workflow_id, run_id=run_id)
-            manual_calls.cancel_open(handle, reason)
+            self._open(workflow_id, run_id).cancel(reason=reason)
 
     def terminate(self, workflow_id: str, run_id: str | None, reason: str) -> None:
         """End a workflow at once."""
         with self._explained():
-            handle = self._temporal.client.get_workflow_handle(workflow_id, run_id=run_id)
-            handle.terminate(reason=reason)
+            self._open(workflow_id, run_id).terminate(reason=reason)
+
+    def retry(self, workflow_id: str, run_id: str | None) -> None:
+        """Run a failed job again, unless that has been done since this run."""
+        if run_id not in (None, self.summary(workflow_id).run_id):
+            raise TenutoError(f"{workflow_id!r} has been run again since, so nothing was done.")
+        with self._explained():
+            client = self._temporal.client
+            client.run(retrying.retry(client.sdk, workflow_id))
 
     def schedules(self, page: str = "") -> tuple[list[ScheduleDescription], str]:
         """A page of the namespace's schedules, and the `page` that follows it, if any."""
@@ -99,19 +187,23 @@ class Inspector:
             client = self._temporal.client
             return client.run(listings.schedules(client.sdk, page))
 
-    def steer_schedule(self, id: str, action: Literal["pause", "resume", "run"], note: str) -> None:
-        """Pause a schedule, resume it, or run it now."""
+    def steer_schedule(self, id: str, action: Literal["pause", "resume", "run"], note: str) -> str:
+        """Pause a schedule, resume it, or run it now. Returns what happened, in a sentence."""
         client = self._temporal.client
         handle = client.sdk.get_schedule_handle(id)
         with self._explained():
             if action == "run":
-                client.run(handle.trigger())
-            else:
-                client.run((handle.pause if action == "pause" else handle.unpause)(note=note))
+                return client.run(run_now(handle))
+            client.run((handle.pause if action == "pause" else handle.unpause)(note=note))
+        return "Paused it." if action == "pause" else "Resumed it."
 
-    def outbox(self, limit: int) -> outbox.OutboxOverview:
+    def outbox(self, limit: int) -> OutboxOverview:
         """The outbox's counts, and the first requests of each kind."""
         return outbox.overview(self._app, limit)
+
+    def requests(self, workflow_id: str) -> list[OutboxRequest]:
+        """The first requests for that id that are still in the outbox."""
+        return outbox.requests_of(self._app, workflow_id)
 
     def unsent_input(self, workflow_id: str) -> list[Payload] | None:
         """The encoded arguments of that workflow's start, if it is still in the outbox."""
@@ -121,7 +213,19 @@ class Inspector:
         """As `outbox retry ID`. Returns how many requests will be sent again."""
         return outbox.retry_one(self._app, id)
 
+    def discard_request(self, id: str) -> None:
+        """As `outbox discard ID`."""
+        outbox.discard(self._app, id)
+
+    def _open(self, workflow_id: str, run_id: str | None) -> WorkflowHandle[object, object]:
+        manual_calls.require_open(self._app, workflow_id, run_id)
+        return manual_calls.typed_handle(self._app, workflow_id, run_id)
+
     @contextmanager
     def _explained(self) -> Iterator[None]:
         with manual_calls.explained(), translated(self._app.connection.endpoint):
             yield
+
+
+def _values(arguments: str | list[object]) -> list[object]:
+    return manual_calls.parse_list(arguments) if isinstance(arguments, str) else arguments

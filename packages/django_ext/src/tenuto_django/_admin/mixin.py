@@ -9,8 +9,9 @@ from django.http import HttpRequest
 from django.template.loader import render_to_string
 
 from tenuto import TenutoError, WorkflowNotFoundError
-from tenuto_django._admin.pages import ModelAdmin, inspector
-from tenuto_django._admin.workflows import detail_url
+from tenuto_django._admin.outbox import unsent
+from tenuto_django._admin.pages import ModelAdmin, inspector, may_view
+from tenuto_django._admin.wording import Run
 
 _FIELD = "temporal_workflows"
 _Base: Any = ModelAdmin if TYPE_CHECKING else object
@@ -43,21 +44,19 @@ class WorkflowsMixin(_Base):  # type: ignore[misc]
     @admin.display(description="Workflows")
     def temporal_workflows(self, obj: object) -> str:
         """The field that shows the row's workflows."""
-        runs, problem = [], None
+        runs, requests, problem = [], [], None
         for id in self.get_workflow_ids(obj):
+            requests += unsent(id)
             try:
-                summary = inspector().summary(id)
+                if not problem:
+                    runs.append(Run(inspector().summary(id, diagnosing=True), self.admin_site.name))
             except WorkflowNotFoundError:
                 continue
             except TenutoError as error:
                 problem = str(error)
-                break
-            runs.append((summary, detail_url(self.admin_site.name, id)))
-        return render_to_string("tenuto/row.html", {"runs": runs, "problem": problem})
+        context = {"runs": runs, "unsent": requests, "problem": problem}
+        return render_to_string("tenuto/row.html", context)
 
 
 def _may_see(request: HttpRequest, obj: object) -> bool:
-    user: Any = request.user
-    return obj is not None and any(
-        user.has_perm(f"tenuto.{verb}_workflow") for verb in ("view", "change")
-    )
+    return obj is not None and may_view(request, "workflow")

@@ -1,137 +1,116 @@
-"""The list of workflows, and the page of one."""
+"""The list of workflows and jobs, and what can be done to whole runs."""
 
 from collections.abc import Sequence
-from typing import Literal
 
 from django.contrib import messages
-from django.contrib.admin.utils import quote, unquote
+from django.contrib.admin.utils import unquote
 from django.http import HttpRequest, HttpResponse
-from django.urls import URLPattern, path, reverse
+from django.urls import URLPattern, path
 
-from tenuto import TenutoError, ext
-from tenuto_django._admin.pages import Page, inspector, signed_by
+from tenuto import TenutoError, UnavailableError
+from tenuto_django._admin.detail import Detail
+from tenuto_django._admin.pages import Context, Page, inspector, paging, signed_by
+from tenuto_django._admin.wording import STATUSES, Run, detail_url, type_in_words
 
-_STATUSES = (
-    "Running",
-    "Completed",
-    "Failed",
-    "Canceled",
-    "Terminated",
-    "TimedOut",
-    "ContinuedAsNew",
-)
-_MOST_STEPS = 300
-_MOST_CHARACTERS = 20_000
-
-
-def detail_url(site_name: str, workflow_id: str) -> str:
-    return reverse(f"{site_name}:tenuto_workflow_change", args=[quote(workflow_id)])
+# For each action: its button, its warning, and its line in the log.
+_ACTIONS = {
+    "cancel": ("Cancel", "Each is asked to stop, and may clean up first.", "Asked it to stop."),
+    "terminate": (
+        "Terminate",
+        "Each ends at once with no clean-up, so nothing is refunded or released.",
+        "Terminated it.",
+    ),
+    "retry": ("Retry", "Each job runs again from its start, with the same input.", "Retried it."),
+}
+_MOST_LOG_ENTRIES = 1000
 
 
 class WorkflowAdmin(Page):
     template = "tenuto/workflows.html"
 
     def get_urls(self) -> list[URLPattern]:
-        view = self.admin_site.admin_view(self.detail_view)
-        return [
-            *super().get_urls(),
-            path("<path:object_id>/change/", view, name="tenuto_workflow_change"),
+        views = {"change": self.detail_view, "history": self.log_view}
+        return super().get_urls() + [
+            path(
+                f"<path:object_id>/{name}/",
+                self.admin_site.admin_view(view),
+                name=f"tenuto_workflow_{name}",
+            )
+            for name, view in views.items()
         ]
 
-    def show(self, request: HttpRequest) -> dict[str, object]:
-        search, status, kind = (
-            request.GET.get(name, "").strip() for name in ("q", "status", "type")
-        )
-        runs, next_page = inspector().workflows(
-            id_prefix=search,
-            status=status if status in _STATUSES else "",
-            workflow=kind,
-            page=request.GET.get("page", ""),
-        )
-        return {
-            "runs": [(run, detail_url(self.admin_site.name, run.id)) for run in runs],
-            "next_page": next_page,
-            "statuses": _STATUSES,
-            "types": inspector().workflow_names(),
+    def show(self, request: HttpRequest) -> Context:
+        def asked(name: str) -> str:
+            return request.GET.get(name, "").strip()
+
+        names = inspector().attribute_names()
+        attributes = {name: asked(f"attribute.{name}") for name in names}
+        types = [*inspector().workflow_names(), *inspector().job_types()]
+        context: Context = {
+            "statuses": STATUSES,
+            "types": {"job:": "All jobs"} | {name: type_in_words(name) for name in types},
+            "attributes": attributes,
         }
+        try:
+            runs, next_page = inspector().workflows(
+                id_prefix=asked("q"),
+                status=asked("status") if asked("status") in STATUSES else "",
+                workflow=asked("type"),
+                attributes=attributes,
+                page=asked("page"),
+            )
+        except TenutoError as error:  # The filters stay, so that they can be corrected.
+            return context | {"search_problem": str(error)}
+        rows = [Run(run, self.admin_site.name, names) for run in runs]
+        return context | {"runs": rows} | paging(request, next_page)
+
+    def act(self, request: HttpRequest) -> HttpResponse | None:
+        chosen = [each.partition(" ") for each in request.POST.getlist("chosen")]
+        return self.steer(request, [(id, run_id) for run_id, _, id in chosen])
 
     def detail_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
-        id, run_id = unquote(object_id), request.GET.get("run") or None
+        detail = Detail(self, request, unquote(object_id))
+
+        def act() -> HttpResponse | None:
+            if request.POST.get("action") not in _ACTIONS:
+                return detail.send()
+            return self.steer(request, [(detail.id, detail.run_id)])
+
+        return self.serve(request, detail.render, act)
+
+    def log_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
+        id = unquote(object_id)
+        context: Context = {
+            "log": self.log_of(id)[:_MOST_LOG_ENTRIES],
+            "url": detail_url(self.admin_site.name, id),
+            "id": id,
+        }
+        title = f"Who did what to {id}"
         return self.serve(
-            request,
-            "tenuto/workflow.html",
-            id,
-            lambda _: _detail(id, run_id),
-            lambda _: self.steer(request, id, run_id),
-            is_detail=True,
+            request, lambda: self.render(request, "tenuto/log.html", title, lambda: context)
         )
 
-    def steer(self, request: HttpRequest, id: str, run_id: str | None) -> None:
-        action, name = request.POST.get("action"), request.POST.get("name", "")
-        arguments, reason = request.POST.get("arguments", ""), signed_by(request)
-        if action == "signal":
-            inspector().signal(id, run_id, name, arguments)
-            self.record(request, id, f"Sent the signal {name}.")
-        elif action == "query":
-            answer = inspector().query(id, run_id, name, arguments)
-            self.record(request, id, f"Asked the query {name}.")
-            messages.info(request, f"Its answer: {_shortened(answer, 2000)}")
-        elif action == "cancel":
-            inspector().cancel(id, run_id, reason)
-            self.record(request, id, "Asked it to stop.")
-        elif action == "terminate" and request.POST.get("sure"):
-            inspector().terminate(id, run_id, reason)
-            self.record(request, id, "Terminated it.")
-        else:
-            raise TenutoError("Nothing was done. To terminate, tick the box.")
-
-
-def _detail(id: str, run_id: str | None) -> dict[str, object]:
-    found = inspector().report(id, run_id)
-    steps = _most_telling(found.timeline)
-    kinds: list[Literal["signal", "query"]] = (
-        ["query"] if found.summary.closed else ["signal", "query"]
-    )
-    return {
-        "report": found,
-        "took": found.took,
-        "input": _shortened(found.input_as_json, _MOST_CHARACTERS),
-        "result": _shortened(found.result_as_json, _MOST_CHARACTERS),
-        "waiting_on": [step for step in steps if step.status == "retrying"] + _last_failure(found),
-        "steps": [_drawn(step, found) for step in steps],
-        "steps_left_out": len(found.timeline) - len(steps),
-        "handlers": {
-            kind: [*inspector().handlers(found.summary.workflow, kind).items()] for kind in kinds
-        },
-    }
-
-
-def _last_failure(found: ext.Report) -> list[ext.Step]:
-    """An open workflow whose latest step failed is waiting for a fix, or for a person."""
-    is_open = not found.summary.closed
-    return [
-        step for step in found.timeline[-1:] if is_open and step.status in ("failed", "timed out")
-    ]
-
-
-def _most_telling(steps: Sequence[ext.Step]) -> list[ext.Step]:
-    """The latest, after those before them that are in trouble."""
-    troubled = [step for step in steps[:-_MOST_STEPS] if step.status == "retrying"]
-    return [*troubled[:_MOST_STEPS], *steps[-_MOST_STEPS:]]
-
-
-def _drawn(step: ext.Step, whole: ext.Report) -> dict[str, object]:
-    """The numbers are text, so that no locale gives them a comma."""
-    scale = 100 / max(whole.seconds, 0.001)
-    width = max(step.seconds * scale, 1)
-    x = min(step.offset_seconds * scale, 100 - width)
-    return {
-        "step": step,
-        "x": f"{x:.2f}",
-        "width": f"{width:.2f}",
-        "took": step.took,
-    }
-
-
-def _shortened(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[:most]}… ({len(text) - most:,} more characters)"
+    def steer(
+        self, request: HttpRequest, runs: Sequence[tuple[str, str | None]]
+    ) -> HttpResponse | None:
+        action = request.POST.get("action", "")
+        if not (runs and action in _ACTIONS):
+            raise TenutoError("Nothing was done. Tick at least one row, and choose what to do.")
+        verb, warning, done = _ACTIONS[action]
+        warning = (
+            warning.replace("Each job", "It").replace("Each", "It") if len(runs) == 1 else warning
+        )
+        if question := self.confirm(request, verb, warning, [id for id, _ in runs]):
+            return question
+        for id, run_id in runs:
+            try:
+                if action == "retry":
+                    inspector().retry(id, run_id)
+                else:
+                    getattr(inspector(), action)(id, run_id, signed_by(request))
+                self.record(request, id, done)
+            except UnavailableError:
+                raise  # The rest would only wait as long.
+            except TenutoError as error:
+                messages.error(request, str(error))
+        return None
