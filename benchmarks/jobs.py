@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import sys
 import time
 import zlib
@@ -16,7 +15,7 @@ from django.test import override_settings
 from benchmarks.app import jobs
 from benchmarks.measuring import atimed, interleave, new_id, show, show_ratio, timed
 from benchmarks.starts import sdk_start
-from scripts.processes import Process, free_port, wait_until
+from scripts.processes import Process, wait_until
 from tenuto._flow.lines import ASK
 from tenuto._workflow.live import line_id
 from tenuto_django import temporal
@@ -62,33 +61,6 @@ def processes():
         warm = interleave({name: partial(each_call, name) for name in (False, True)}, rounds=5)
     show_ratio("eight CPU-bound jobs: times faster", cpu["threads"], cpu["children"], ">= 1.7x")
     show_ratio("an attempt in a warm child, against a thread", warm[True], warm[False], "+10 ms")
-
-
-def many():
-    count, port = 10_000, free_port()
-    os.environ["BENCH_REDIS"] = f"redis://127.0.0.1:{port}"
-    from benchmarks.celery_app import add_one
-
-    def with_celery():
-        assert [each.get() for each in [add_one.delay(n) for n in range(count)]][-1] == count
-
-    def with_tenuto():
-        handle = jobs.add_one.enqueue_many(range(count), batch_size=500, concurrency=4)
-        assert handle.result(timeout=None)[-1] == count
-
-    celery = ("-m", "celery", "-A", "benchmarks.celery_app", "worker", "-c", 2, "-l", "warning")
-    with (
-        Process("redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "") as redis,
-        Process(sys.executable, *celery, env={"PYTHONPATH": os.environ["BENCH_PEERS"]}),
-        workers(2),
-    ):
-        redis.wait_for_port(port)
-        contenders = {"celery": with_celery, "tenuto": with_tenuto}
-        found = interleave(
-            {n: lambda run=run: count / timed(run) for n, run in contenders.items()}, rounds=3
-        )
-    what = "10,000 small jobs, against Celery's rate"
-    show_ratio(what, found["tenuto"], found["celery"], ">= 10x", unit=("a second", 1))
 
 
 def rate():

@@ -1,14 +1,24 @@
-"""The test kit, a long backlog, and a peer that needs no server."""
+"""The server's flags, the test kit, a long backlog, live events and many schedules."""
 
-import os
+import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
 from unittest.mock import patch
 
 import psutil
 from django.db import connection, transaction
 
-from benchmarks.app.flows import Renewals, Steps
+import tenuto
+from benchmarks.app import flows, jobs, plain
+from benchmarks.app.flows import Steps
+from benchmarks.app.renewals import Renewals
+from benchmarks.jobs import workers
 from benchmarks.measuring import interleave, new_id, show, show_ratio, timed
+from benchmarks.workers import each
+from scripts.processes import Process
+from scripts.servers import FAST, TemporalServer
 from tenuto._inspection.outbox import open_tables
 from tenuto._outbox import recording
 from tenuto._outbox.relay import Relay
@@ -51,7 +61,7 @@ def backlog():
             seconds = timed(relay.sweep)
         assert relay.delivered == count
         spent = seconds, time.process_time() - cpu, sum(statements)
-        return [each / count for each in spent], psutil.Process().memory_info().rss / 2**20
+        return [part / count for part in spent], psutil.Process().memory_info().rss / 2**20
 
     (few, early), (many, late) = drain(10_000), drain(100_000)
     names = ("a backlog of 100,000 rows: time a row, against 10,000", "  in CPU", "  in SQL")
@@ -60,31 +70,75 @@ def backlog():
     show_ratio("  the relay's memory", [late], [early], unit=("MiB", 1))
 
 
-def dbos():
-    from dbos import DBOS
+def flags():
+    eager, transfer, timer, *partitions = FAST
+    choices = {
+        "no flag": [],
+        "eager activities": [eager],
+        "the two rates of reading": [transfer, timer],
+        "one partition": partitions,
+        "all": FAST,
+    }
 
-    url = "postgresql://tenuto@127.0.0.1:{BENCH_POSTGRES_PORT}/postgres".format_map(os.environ)
-    DBOS(config={"name": "bench", "system_database_url": url, "log_level": "WARNING"})
+    def execute(app):
+        return timed(lambda: app.client.execute_workflow(Steps.run, 3, id=new_id()))
 
-    @DBOS.step()
-    def step(number):
-        return number + 1
+    with ExitStack() as stack:
+        contenders = {}
+        for name, options in choices.items():
+            address = stack.enter_context(TemporalServer(*options)).address
+            app = tenuto.Temporal(address=address, modules=[flows.__name__, plain.__name__])
+            stack.enter_context(app.worker())
+            contenders[name] = partial(execute, app)
+        found = interleave(contenders, rounds=3, repeats=10)
+    for name in list(choices)[1:]:
+        show_ratio(f"three steps with {name}, against none", found[name], found["no flag"])
 
-    @DBOS.workflow()
-    def steps():
-        return [step(number) for number in range(3)]
 
-    DBOS.launch()
-    with temporal.worker():
-        found = interleave(
-            {
-                "dbos": lambda: timed(steps),
-                "tenuto": lambda: timed(
-                    lambda: temporal.client.execute_workflow(Steps.run, 3, id=new_id())
-                ),
-            },
-            rounds=5,
-            repeats=30,
+def tokens():
+    def read(id):
+        events = temporal.client.get_workflow_handle(id).events()
+        delays = sorted(time.time() - event.value for event in events)
+        assert len(delays) == 2000
+        return delays
+
+    for readers in (1, 100):
+        with workers(), ThreadPoolExecutor(readers) as threads:
+            handle = jobs.write_tokens.enqueue(2000)
+            delays = max(threads.map(read, [handle.id] * readers), key=sum)
+            events = len(handle.fetch_history().events)
+        show(
+            f"2,000 tokens in 20 s, the slowest of {readers} readers",
+            f"{delays[1000]:.2f} s late, {delays[-1]:.2f} s at most, a history of {events}",
+            "0.5 s",
         )
-    DBOS.destroy(destroy_registry=True)
-    show_ratio("a three-step job, against DBOS", found["tenuto"], found["dbos"])
+
+
+def schedules():
+    def command(*words):
+        with Process(sys.executable, "-m", "django", "temporal", *words) as process:
+            assert process.wait(300) == 0, process.output
+
+    def start_a_worker():
+        with Process(sys.executable, "-m", "django", "runworker") as process:
+            return timed(lambda: process.wait_for("is ready"))
+
+    def measure():
+        contenders = {
+            "plan": partial(timed, partial(command, "schedules", "plan")),
+            "worker": start_a_worker,
+            "list": partial(timed, lambda: list(temporal.client.list_schedules())),
+        }
+        return interleave(contenders, rounds=3)
+
+    def set_one(number):
+        return temporal.aclient.set_schedule(f"user-{number}", Steps.run, 0, cron="0 9 1 1 *")
+
+    before = measure()
+    each(set_one, range(10_000))
+    while len(list(temporal.client.list_schedules())) < 10_000:
+        time.sleep(5)
+    after = measure()
+    added = [late - early for late, early in zip(after["plan"], before["plan"], strict=True)]
+    show_ratio("what 10,000 schedules add to `plan`, against a listing", added, after["list"])
+    show_ratio("  a worker's start, against none", after["worker"], before["worker"])

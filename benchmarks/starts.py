@@ -12,6 +12,7 @@ from temporalio.client import Client
 
 from benchmarks import sdk_worker
 from benchmarks.app.flows import Steps
+from benchmarks.app.injected import step
 from benchmarks.measuring import atimed, interleave, new_id, show_ratio, timed
 from tenuto._outbox.delivery import Delivery
 from tenuto_django import temporal
@@ -45,7 +46,7 @@ def start():
             rounds=7,
             repeats=150,
         )
-    show_ratio("start from a blocking view", found["blocking"], found["sdk"], "<= 1.10x")
+    show_ratio("start from a blocking view", found["blocking"], found["sdk"], "<= 1.05x")
     show_ratio("  django-temporalio", found["peer"], found["sdk"])
     show_ratio("start from an async view", found["async"], found["sdk"], "<= 1.05x")
 
@@ -104,21 +105,26 @@ def inside():
             ).__aenter__(), await temporal.worker().__aenter__()
 
         workers = runner.run(start_both())
-        for steps, what, target in ((0, "of one step", "<= 0.5x"), (1, "with an activity", "")):
-            found = interleave(
-                {
-                    "sdk": lambda n=steps: runner.run(
-                        atimed(
-                            sdk.execute_workflow(Steps.run, n, id=new_id(), task_queue="sdk-inside")
-                        )
-                    ),
-                    "tenuto": lambda n=steps: runner.run(
-                        atimed(temporal.aclient.execute_workflow(Steps.run, n, id=new_id()))
-                    ),
-                },
-                rounds=5,
-                repeats=40,
-            )
-            show_ratio(f"worker inside, a workflow {what}", found["tenuto"], found["sdk"], target)
+
+        def with_the_sdk(steps):
+            return sdk.execute_workflow(Steps.run, steps, id=new_id(), task_queue="sdk-inside")
+
+        def as_a_workflow(steps):
+            return temporal.aclient.execute_workflow(Steps.run, steps, id=new_id())
+
+        async def as_a_job(number):
+            await (await temporal.aclient.enqueue(step, number)).result()
+
+        for what, steps, call, target in (
+            ("a workflow with no activity", 0, as_a_workflow, ""),
+            ("a workflow with one", 1, as_a_workflow, ""),
+            ("a job", 1, as_a_job, "<= 0.7x"),
+        ):
+            contenders = {
+                name: lambda run=run, n=steps: runner.run(atimed(run(n)))
+                for name, run in (("sdk", with_the_sdk), ("tenuto", call))
+            }
+            found = interleave(contenders, rounds=5, repeats=40)
+            show_ratio(f"worker inside, {what}", found["tenuto"], found["sdk"], target)
         for worker in workers:
             runner.run(worker.__aexit__(None, None, None))

@@ -59,7 +59,7 @@ def each(call, items, at_once=20):
 
 
 def throughput():
-    count = 150
+    count = 120
     with ExitStack() as stack:
         workers = {kind: Contender(stack, kind) for kind in COMMANDS}
         cpu = {kind: [] for kind in workers}
@@ -70,15 +70,15 @@ def throughput():
             cpu[kind].append((workers[kind].cpu() - before) / count)
             return count / seconds
 
-        rates = interleave({kind: partial(rate, kind) for kind in workers}, rounds=9)
+        rates = interleave({kind: partial(rate, kind) for kind in workers}, rounds=7)
     show_ratio(
-        "three-activity workflows a second", rates["tenuto"], rates["sdk"], ">= 1.0x", ("/s", 1)
+        "three-activity workflows a second", rates["tenuto"], rates["sdk"], ">= 1.1x", ("/s", 1)
     )
     show_ratio(
         "worker CPU a workflow, against no sandbox",
         cpu["tenuto"][1:],
         cpu["unsandboxed"][1:],
-        "<= 1.5x",
+        "<= 1.15x",
     )
     show_ratio("  the SDK's default sandbox", cpu["sdk"][1:], cpu["unsandboxed"][1:])
 
@@ -86,19 +86,14 @@ def throughput():
 def orm():
     with ExitStack() as stack:
         workers = {kind: Contender(stack, kind) for kind in ("sdk", "tenuto")}
+        workers["pooled"] = Contender(stack, "tenuto", BENCH_POOL="yes")
 
-        def span(kind):
-            [times] = workers[kind].execute(1, "Fan", "query", 32)
-            return max(end for _, end in times) - min(start for start, _ in times)
-
-        def whole(kind):
+        def run(kind):
             return timed(lambda: workers[kind].execute(1, "Fan", "query", 32))
 
-        for measure, what in ((whole, "start to result"), (span, "first query to last")):
-            found = interleave({kind: partial(measure, kind) for kind in workers}, rounds=7)
-            show_ratio(
-                f"32 async ORM activities, {what}: faster", found["sdk"], found["tenuto"], ">= 10x"
-            )
+        found = interleave({kind: partial(run, kind) for kind in workers}, rounds=7)
+    show_ratio("32 async ORM activities: times faster", found["sdk"], found["tenuto"], ">= 15x")
+    show_ratio("  with Django's pool of connections", found["sdk"], found["pooled"], ">= 15x")
 
 
 def _hold_open(name, count):
@@ -129,13 +124,13 @@ def _hold_open(name, count):
 
 def open_workflows():
     few, many = _hold_open("WaitingAlone", 1000), _hold_open("WaitingAlone", 10_000)
-    show("10,000 open workflows, all cached", f"{many[0]:.0f} MiB, {many[1]} lost", "<= 700 MiB")
+    show("10,000 open workflows, all cached", f"{many[0]:.0f} MiB, {many[1]} lost")
     show_ratio("  CPU a workflow, against 1,000", [many[2]], [few[2]], "within 1.3x")
     show_ratio(
         "  memory a workflow, against 1,000", [many[3]], [few[3]], "within 1.3x", ("KiB", 1024)
     )
     memory, lost, *_ = _hold_open("Waiting", 10_000)
-    show("  from a module of four workflows", f"{memory:.0f} MiB, {lost} lost")
+    show("  from a module of four workflows", f"{memory:.0f} MiB, {lost} lost", "<= 550 MiB")
 
 
 def growth():

@@ -18,6 +18,15 @@ class Steps:
 
 
 @workflow.defn
+class LocalSteps:
+    @workflow.run
+    async def run(self, count: int) -> int:
+        for number in range(count):
+            await workflow.execute_local_activity("step", number, **TIMEOUT)
+        return count
+
+
+@workflow.defn
 class Fan:
     @workflow.run
     async def run(self, name: str, count: int) -> list:
@@ -38,12 +47,3 @@ class Waiting:
     @workflow.signal
     def release(self) -> None:
         self.is_released = True
-
-
-@workflow.defn
-class Renewals:
-    @workflow.run
-    async def run(self) -> None:
-        for month in range(12):
-            await workflow.sleep(timedelta(days=30))
-            await workflow.execute_activity("step", month, **TIMEOUT)

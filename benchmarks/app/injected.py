@@ -21,5 +21,5 @@ def step(number: int, increment: int = Provide[Container.increment]) -> int:
 
 
 @activity.defn
-async def query(number: int) -> tuple[float, float]:
-    return await plain.query(number)
+async def query(number: int) -> None:
+    await plain.query(number)

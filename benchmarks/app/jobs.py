@@ -38,6 +38,13 @@ async def one_second() -> tuple[float, float]:
     return began, time.time()
 
 
+@tenuto.activity(**TIMEOUT)
+def write_tokens(count: int) -> None:
+    for _ in range(count):
+        tenuto.publish(time.time())
+        time.sleep(0.01)
+
+
 inside: Counter[str] = Counter()
 
 

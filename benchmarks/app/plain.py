@@ -1,7 +1,5 @@
 """The activities as a careful user of the plain SDK writes them."""
 
-import time
-
 from asgiref.sync import sync_to_async
 from django.db import connection
 from temporalio import activity
@@ -13,7 +11,5 @@ def step(number: int) -> int:
 
 
 @activity.defn
-async def query(number: int) -> tuple[float, float]:
-    began = time.time()
+async def query(number: int) -> None:
     await sync_to_async(lambda: connection.cursor().execute("SELECT pg_sleep(0.1)"))()
-    return began, time.time()

@@ -313,7 +313,7 @@ def test_a_signal_for_a_closed_workflow_is_kept_but_holds_nothing_up(store, serv
     [
         ("request = :junk", "damaged"),
         ("kind = 'other'", "damaged"),
-        ("format = 2", "Its format is 2"),
+        ("format = 99", "Its format is 99"),
     ],
 )
 def test_a_damaged_row_is_kept_with_its_reason(store, no_quick_send, id, damage, reason):

@@ -180,3 +180,77 @@ def test_class_patterns_and_babel_work_as_they_do_outside(make_temporal, package
     with app.worker():
         said = app.client.execute_workflow("Flow", date(2026, 3, 4), id=id)
     assert said == ["a time", "4 mars 2026", "2 janvier 2026", "other"]
+
+
+NEIGHBOURS = """
+    from __future__ import annotations
+    import sys
+    from temporalio import workflow
+
+    known = []
+
+    def note(cls):
+        known.append(cls.__name__)
+        return cls
+
+    @workflow.defn
+    class Flow:
+        @workflow.run
+        async def run(self) -> object:
+            module = sys.modules[__name__]
+            return %s
+
+    @workflow.defn(name="Other")
+    class Idle:
+        count = 0
+
+        @workflow.run
+        async def run(self) -> int:
+            type(self).count += 1
+            return self.count
+
+    @note
+    @workflow.defn
+    class Noted:
+        @workflow.run
+        async def run(self) -> None: ...
+"""
+IDLE = "'Id' + 'le'"
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        (f"{IDLE} in object.__getattribute__(module, '__di' + 'ct__')", False),
+        (f"{IDLE} in dir(module)", True),
+        (f"{IDLE} in globals()", True),
+        (f"getattr(module, {IDLE}) is getattr(module, {IDLE})", True),
+        (f"await workflow.execute_child_workflow(getattr(module, {IDLE}).run)", 1),
+        ("await workflow.execute_child_workflow(Idle.run)", 1),
+        ("hasattr(module, 'Nothing')", False),
+        ("known", ["Noted"]),
+    ],
+)
+def test_a_run_defines_its_neighbours_only_if_it_could_tell(
+    make_temporal, package, id, expression, expected
+):
+    app = make_temporal(modules=package({"flows.py": NEIGHBOURS % expression}))
+    with app.worker():
+        assert app.client.execute_workflow("Flow", id=id) == expected
+        assert [app.client.execute_workflow("Other", id=id) for _ in range(2)] == [1, 1]
+
+
+def test_another_module_imports_all_workflows_with_a_star(make_temporal, package, id):
+    parent = """
+        from temporalio import workflow
+        from .flows import *
+
+        @workflow.defn
+        class Parent:
+            @workflow.run
+            async def run(self) -> int:
+                return await workflow.execute_child_workflow(Idle.run)
+    """
+    app = make_temporal(modules=package({"flows.py": NEIGHBOURS % 0, "parent.py": parent}))
+    with app.worker():
+        assert app.client.execute_workflow("Parent", id=id) == 1

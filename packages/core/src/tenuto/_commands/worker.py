@@ -1,6 +1,7 @@
 """`worker`: the process, its signals and its exit."""
 
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -91,6 +92,7 @@ def _work(app: Application, arguments: Namespace, console: Console, member: Memb
 async def _serve(group: WorkerGroup, console: Console) -> None:
     async def announce() -> None:
         await group.polling.wait()
+        gc.freeze()  # Each run leaves cycles. Collecting them need not walk the whole app.
         console.say(banner(group.app, group.queues))
 
     helpers = [announce(), reloading.outlive(lambda: signal.raise_signal(signal.SIGTERM))]

@@ -14,7 +14,7 @@ def clock_changes(cron: CronSim, zone: ZoneInfo) -> str | None:
     if len(cron.hours) == 24:
         return None
     found = [
-        f"{'is skipped' if is_gap else 'runs twice'} on {first:%Y-%m-%d}"
+        f"{'is skipped' if is_gap else 'may run twice'} on {first:%Y-%m-%d}"
         for first, last, is_gap in _changes(zone)
         if next(CronSim(" ".join(cron.parts), first - timedelta(seconds=1)), last) < last
     ]

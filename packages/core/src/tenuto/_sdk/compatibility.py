@@ -10,6 +10,7 @@ from tenuto._base.errors import ConfigurationError
 NEWEST_TESTED = "1.38"
 
 _INSTANCE = "temporalio.worker._workflow_instance:_WorkflowInstanceImpl"
+_SANDBOX = "temporalio.worker.workflow_sandbox"
 _WITH_START = "temporalio.client:WithStartWorkflowOperation"
 _ACTIVITIES = "temporalio.worker._activity:_ActivityWorker"
 
@@ -26,10 +27,10 @@ PRIVATE_NAMES = {
     "temporalio.runtime:_RuntimeRef.default": "_default_runtime",
     "temporalio.service:ServiceClient._rpc_call": "service retry metadata timeout",
     f"{_WITH_START}.__init__": "_start_workflow_input _workflow_handle",
-    "temporalio.worker.workflow_sandbox._runner:_Instance._run_code": "",
-    "temporalio.worker.workflow_sandbox._runner:_Instance.__init__": "importer _create_instance",
-    "temporalio.worker.workflow_sandbox._importer:Importer.__init__": "restricted_builtins orig",
-    "temporalio.worker.workflow_sandbox._restrictions:RestrictionContext.unwrap_if_proxied": "",
+    f"{_SANDBOX}._runner:_Instance._run_code": "",
+    f"{_SANDBOX}._runner:_Instance.__init__": "importer _create_instance",
+    f"{_SANDBOX}._importer:Importer.__init__": "restricted_builtins orig",
+    f"{_SANDBOX}._restrictions:RestrictionContext.unwrap_if_proxied": "_RestrictedProxy",
     "temporalio.worker._workflow:_WorkflowWorker.run": "_handle_activation",
     f"{_INSTANCE}._process_signal_job": "",
     f"{_INSTANCE}.__init__": "_curr_seqs _deleting",

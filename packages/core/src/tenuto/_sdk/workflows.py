@@ -30,13 +30,19 @@ class Sandbox(SandboxedWorkflowRunner):
 class _InSandbox(_runner._Instance):
     def _create_instance(self) -> None:
         self.importer.restricted_builtins = [
-            (name, builtin, _for_libraries(builtin.orig, guard) if name == "open" else guard)
+            (name, builtin, _better(name, builtin.orig, guard))
             for name, builtin, guard in self.importer.restricted_builtins
         ]
         super()._create_instance()
 
     def _run_code(self, code: str, **extra_globals: object) -> None:
         super()._run_code(_compile_once(code), **extra_globals)  # type: ignore[arg-type]
+
+
+def _better(name: str, builtin: Function, guard: Function) -> Function:
+    if name == "isinstance":
+        return _quick_isinstance(builtin)
+    return _for_libraries(builtin, guard) if name == "open" else guard
 
 
 def _for_libraries(real_open: Function, guarded_open: Function) -> Function:
@@ -48,6 +54,21 @@ def _for_libraries(real_open: Function, guarded_open: Function) -> Function:
         return (real_open if is_data else guarded_open)(file, mode, *args, **kwargs)
 
     return open
+
+
+@functools.cache
+def _quick_isinstance(real: Function) -> Function:
+    """Defining a workflow class asks this hundreds of times."""
+
+    def isinstance(value: object, kind: object) -> object:
+        if kind is workflow.UpdateMethodMultiParam and not hasattr(value, "_defn"):
+            return False  # The protocol would say so too, but slowly.
+        if type(value) is proxy or type(kind) is proxy:
+            return real(unproxied(value), unproxied(kind))
+        return real(value, kind)
+
+    proxy = _restrictions._RestrictedProxy
+    return isinstance
 
 
 def unproxied(value: object) -> object:

@@ -34,6 +34,8 @@ FAST_SETTINGS = {
     "matching.numTaskqueueReadPartitions": "1",
     "matching.numTaskqueueWritePartitions": "1",
 }
+# By default, each step waits for the disk. This way, a power cut may lose the last ones.
+FAST_FILE = ("--sqlite-pragma=journal_mode=WAL", "--sqlite-pragma=synchronous=NORMAL")
 
 
 def as_flags(settings: Mapping[str, str]) -> list[str]:
@@ -49,7 +51,7 @@ def dev_server(endpoint: Endpoint) -> Iterator[None]:
     STATE_DIRECTORY.mkdir(exist_ok=True)
     (STATE_DIRECTORY / ".gitignore").write_text("*\n")
     stem = STATE_DIRECTORY / f"server-{endpoint.address.port}"
-    options = [f"--db-filename={stem}.db", f"--namespace={endpoint.namespace}"]
+    options = [f"--db-filename={stem}.db", *FAST_FILE, f"--namespace={endpoint.namespace}"]
     with local_server(endpoint.address, options, log=stem.with_suffix(".log")):
         yield
 

@@ -1,10 +1,8 @@
 """`case datetime():` in the sandbox, where that name is a proxy and so no class."""
 
 import ast
-import inspect
 from collections.abc import Callable
-from contextlib import suppress
-from types import CodeType, ModuleType
+from typing import cast
 
 from tenuto._sdk.workflows import unproxied
 
@@ -21,20 +19,12 @@ class Classes:
         return unproxied(self._find[name]())
 
 
-def with_real_classes(module: ModuleType) -> CodeType | None:
-    """The module's code, if it has class patterns. It needs `Classes` under the name HELPER."""
-    with suppress(OSError, TypeError):  # It has no source.
-        if "case " in (source := inspect.getsource(module)):
-            rewriter = _Rewriter()
-            tree = ast.fix_missing_locations(rewriter.visit(ast.parse(source)))
-            if rewriter.has_changed:
-                return compile(tree, inspect.getfile(module), "exec", dont_inherit=True)
-    return None
+def with_real_classes(module: ast.Module) -> ast.Module:
+    """The result needs `Classes` under the name HELPER."""
+    return ast.fix_missing_locations(cast("ast.Module", _Rewriter().visit(module)))
 
 
 class _Rewriter(ast.NodeTransformer):
-    has_changed = False
-
     def visit_Match(self, node: ast.Match) -> list[ast.stmt]:
         self.generic_visit(node)
         name, finders = f"__match_{node.lineno}__", []
@@ -45,6 +35,5 @@ class _Rewriter(ast.NodeTransformer):
                 pattern.cls = ast.Attribute(ast.Name(name, ast.Load()), f"c{index}", ast.Load())
         if not finders:
             return [node]
-        self.has_changed = True
         [lookup] = ast.parse(f"{name} = {HELPER}({', '.join(finders)})").body
         return [ast.increment_lineno(lookup, node.lineno - 1), node]

@@ -7,14 +7,18 @@ worker. The parents of a guarded module can't be shared, since the import would 
 the sandbox gets shallow copies.
 """
 
+import ast
 import dataclasses
+import functools
 import importlib.util
+import inspect
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from collections.abc import Set as AbstractSet
+from contextlib import suppress
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec, SourceFileLoader
-from types import CodeType, ModuleType
+from types import ModuleType
 from typing import Self
 
 from temporalio import workflow
@@ -25,7 +29,7 @@ from temporalio.worker.workflow_sandbox import (
 )
 
 from tenuto._sdk.workflows import Sandbox
-from tenuto._workflow import class_patterns
+from tenuto._workflow import class_patterns, lazy_classes
 
 _NOW = "workflow.now()"
 _RANDOM = "workflow.random()"
@@ -92,11 +96,16 @@ class _AllBut(set[str]):
 class _Compiled(Loader):
     """Runs a guarded module as the worker loaded it, whatever a deploy has put on disk since."""
 
-    def __init__(self, code: CodeType) -> None:
-        self._code = code
+    def __init__(self, source: str, file: str) -> None:
+        tree = class_patterns.with_real_classes(ast.parse(source))
+        compiled = functools.partial(compile, filename=file, mode="exec", dont_inherit=True)
+        self._classes = {name: compiled(each) for name, each in lazy_classes.take_out(tree).items()}
+        self._code = compiled(tree)
 
     def exec_module(self, module: ModuleType) -> None:
         vars(module)[class_patterns.HELPER] = class_patterns.Classes
+        if self._classes:
+            lazy_classes.define_on_demand(module, self._classes)
         exec(self._code, vars(module))
 
 
@@ -121,16 +130,22 @@ class _Finder(MetaPathFinder):
         for package in parents:
             self.specs[package.__name__] = _spec_like(package, _Copied(package, self))
         for module in guarded:
-            name, loader = module.__name__, getattr(module.__spec__, "loader", None)
-            code = class_patterns.with_real_classes(module)
-            if code is None and type(loader) is SourceFileLoader:
-                code = loader.get_code(name)
-            self.specs[name] = code and _spec_like(module, _Compiled(code))
+            loader = _loader_for(module)
+            self.specs[module.__name__] = _spec_like(module, loader) if loader else None
         if self not in sys.meta_path:
             sys.meta_path.insert(0, self)
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         return self.specs.get(name) if workflow.unsafe.in_sandbox() else None
+
+
+def _loader_for(module: ModuleType) -> Loader | None:
+    """None leaves it to its own loader, which may do more than compile it, as pytest's does."""
+    with suppress(OSError, TypeError):  # It has no source.
+        source, own = inspect.getsource(module), getattr(module.__spec__, "loader", None)
+        if type(own) is SourceFileLoader or "case " in source:
+            return _Compiled(source, inspect.getfile(module))
+    return None
 
 
 def _spec_like(module: ModuleType, loader: Loader) -> ModuleSpec | None:

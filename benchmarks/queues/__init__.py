@@ -1,0 +1,1 @@
+"""The same job in each of the peers."""
