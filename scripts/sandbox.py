@@ -7,6 +7,7 @@ from pathlib import Path
 
 from scripts.processes import Process, free_port
 from scripts.servers import FAST, TemporalServer
+from tenuto._worker.local_server import FAST_FILE
 
 SANDBOX = Path(__file__).parents[1] / "sandbox"
 READY = "Tenuto worker is ready"
@@ -79,7 +80,9 @@ def sandbox(**env):
     """Gives the Temporal server, and a function that starts an app of a given class."""
     with ExitStack() as stack:
         keys = ("--search-attribute=Customer=Keyword", "--search-attribute=Stage=Keyword")
-        server = stack.enter_context(TemporalServer(*keys, *FAST, ui=True, lasting=True))
+        server = stack.enter_context(
+            TemporalServer(*keys, *FAST, *FAST_FILE, ui=True, lasting=True)
+        )
         env |= {
             "TEMPORAL_ADDRESS": server.address,
             "SANDBOX_DATA": stack.enter_context(tempfile.TemporaryDirectory(prefix="tenuto-")),
