@@ -1,6 +1,7 @@
 """The admin as support staff use it, on PostgreSQL."""
 
 import enum
+import inspect
 import re
 from dataclasses import dataclass
 from datetime import date
@@ -8,6 +9,7 @@ from decimal import Decimal
 
 import pytest
 from django.contrib import admin
+from django.http import QueryDict
 from django.test import override_settings
 from django.urls import path
 from pydantic import BaseModel, Field
@@ -16,6 +18,7 @@ from temporalio.common import SearchAttributeKey
 
 import tenuto
 from scripts.processes import wait_until
+from tenuto_django._admin.forms import TypedForm
 from tenuto_django.admin import register
 from tests.django_ext.test_admin import LIST, OUTBOX, OVERVIEW, act, page, staff, url_of
 from tests.site.store.models import Order
@@ -199,3 +202,23 @@ def test_a_site_of_ones_own_has_every_page_and_links_within_itself(temporal, id)
         pages = [f"/desk/tenuto/{name}/" for name in ("overview", "schedule", "outboxrequest")]
         for url in (*pages, f"{detail}/change/", f"{detail}/history/"):
             assert '"/admin/' not in page(browser, url)
+
+
+def test_a_blank_field_keeps_a_default_that_the_form_did_not_show():
+    @dataclass
+    class Options:
+        note: str = ""
+        notify: bool = True
+        limit: int | None = 5
+
+    def handler(
+        options: Options | None = None, only: list[str] | None = None, to: tuple[str, ...] = ("a",)
+    ): ...
+
+    def arguments(posted):
+        form = TypedForm("signal", "handler", inspect.signature(handler), QueryDict(posted))
+        assert form.is_valid(), form.errors
+        return form.arguments
+
+    assert arguments("arg.options.note=hi") == [Options("hi"), None, ("a",)]
+    assert arguments("arg.options.notify=no&arg.to=b") == [Options(notify=False), None, ("b",)]

@@ -141,6 +141,14 @@ SOURCE = """
         start_response(Checkout.run, "1", status_url=str)  # wrong
         tenuto.schedule("a", charge, 1, every=60)
         tenuto.schedule("a", charge, "1", every=60)  # wrong
+        assert_type(client.set_schedule("a", charge, 1, cron="@daily"), tenuto.ScheduleHandle)
+        client.set_schedule("a", charge, "1", every=60)  # wrong
+        temporal.outbox().set_schedule("a", Checkout.run, "1", every=60)  # wrong
+        assert_type(next(handle.events()), tenuto.Event)
+        tenuto.set_progress("1")  # wrong
+        temporal.outbox().get_workflow_handle("a").signal(Other.note, "a", dedupe_key="k")
+        temporal.outbox().get_workflow_handle("a").signal(Other.note, "a", dedupe="k")  # wrong
+        assert_type(client.for_namespace("a"), tenuto.Client)
         tenuto.Temporal(adress="a")  # wrong
         tenuto.Sagga  # wrong
 """

@@ -13,7 +13,8 @@ from temporalio.exceptions import ApplicationError
 
 import tenuto
 from scripts.processes import wait_until
-from tenuto import Progress
+from tenuto import Progress, ext
+from tenuto._client.following import Follower
 from tenuto._worker import publisher
 from tests.helpers import Blocking, command
 
@@ -65,6 +66,11 @@ def item(number: int) -> None:
 def flood(size: int, count: int) -> None:
     for _ in range(count):
         tenuto.publish("x" * size)
+
+
+@tenuto.activity(start_to_close_timeout=10)
+def name_a_file() -> None:
+    tenuto.set_progress(1, 2, "caf\udce9.jpg")
 
 
 @workflow.defn
@@ -224,6 +230,42 @@ def test_a_maps_items_publish_to_its_workflow_and_leave_it_the_progress(temporal
     handle = chat(temporal.client, id, ["map", count, size], ["end"])
     assert sorted(values(handle.events())) == list(range(count))
     assert handle.progress() == Progress(count, count, "item")
+
+
+def test_the_items_of_a_short_map_cost_no_signal(temporal, id):
+    handle = chat(temporal.client, id, ["map", 5, 1], ["end"])
+    assert sorted(values(handle.events())) == list(range(5))
+    assert "tenuto.news" not in str(
+        [e.workflow_execution_signaled_event_attributes for e in handle.fetch_history().events]
+    )
+
+
+def test_a_long_map_never_uses_up_its_workflows_signals(temporal, id, monkeypatch, caplog):
+    monkeypatch.setattr(publisher, "_FULL_HISTORY", 1)
+    handle = chat(temporal.client, id, ["map", 510, 1], ["end"])
+    handle.result(timeout=120)
+    assert values(handle.events()) == []
+    assert "are dropped" in caplog.text
+
+
+def test_a_file_name_that_is_no_unicode_is_a_message_too(temporal):
+    job = name_a_file.enqueue()
+    job.result()
+    assert job.progress() == Progress(1, 2, "caf?.jpg")
+
+
+async def test_a_stream_asks_again_after_a_failed_query(temporal, monkeypatch):
+    read, failures = Follower._page, [WorkflowQueryFailedError("An old worker")]
+
+    async def once_failing(self, run):
+        if failures:
+            raise failures.pop()
+        return await read(self, run)
+
+    monkeypatch.setattr(Follower, "_page", once_failing)
+    job = await temporal.aclient.enqueue(answer, 1)
+    stream = await ext.Replies(temporal).aevents(job.id, None)
+    assert b"SECRET 0" in b"".join([chunk async for chunk in stream])
 
 
 def test_a_lost_reply_doubles_no_event(make_temporal, monkeypatch):

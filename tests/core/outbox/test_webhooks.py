@@ -86,6 +86,15 @@ def test_the_start_does_not_wait_for_the_early_signals_next_try(store, id):
 
 
 @on_each_database
+def test_one_whose_start_was_saved_in_time_outlasts_an_outage(store, no_relay, id):
+    deliver(store, id, "early", wait_for_start=60)
+    start(store, id)
+    store.sql("UPDATE tenuto_outbox SET created_ms = created_ms - 3600000")
+    drain(store)
+    assert rows(store) == []
+
+
+@on_each_database
 def test_one_whose_workflow_never_comes_is_missed_and_kept(store, no_relay, id):
     deliver(store, id, "early", wait_for_start=60)
     store.sql("UPDATE tenuto_outbox SET created_ms = created_ms - 61000")

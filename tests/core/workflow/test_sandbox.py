@@ -254,3 +254,18 @@ def test_another_module_imports_all_workflows_with_a_star(make_temporal, package
     app = make_temporal(modules=package({"flows.py": NEIGHBOURS % 0, "parent.py": parent}))
     with app.worker():
         assert app.client.execute_workflow("Parent", id=id) == 1
+
+
+def test_a_class_replaces_one_that_a_star_has_imported(make_temporal, package, id):
+    newer = """
+        from .flows import *
+
+        @workflow.defn(name="Newer")
+        class Flow:
+            @workflow.run
+            async def run(self) -> int:
+                return 2
+    """
+    app = make_temporal(modules=package({"flows.py": NEIGHBOURS % 1, "newer.py": newer}))
+    with app.worker():
+        assert app.client.execute_workflow("Newer", id=id) == 2

@@ -118,6 +118,14 @@ class OutboxTable:
         leased = f"SELECT {_COLUMNS} FROM tenuto_outbox WHERE {named} AND lease = :lease"
         return self._rows(leased, lease=lease) if self._run(update, lease=lease) else []
 
+    def ms_until_its_start(self, row: Row) -> int:
+        """From this row until a start for its id was saved, or until now if none is waiting."""
+        sql = f"""SELECT min(created_ms) FROM tenuto_outbox
+                  WHERE namespace = :namespace AND workflow_id = :workflow_id
+                    AND state = '{WAITING}' AND kind IN ('start', 'signal-with-start')"""
+        [[saved]] = self._run(sql, workflow_id=row.workflow_id)
+        return row.age_ms if saved is None else int(saved) - row.created_ms
+
     def pin(self, row: Row, run_id: str) -> bool:
         """False if the lease has been lost, and with it the right to send."""
         sql = f"{self._update} run_id = :run WHERE id = :id AND lease = :lease"

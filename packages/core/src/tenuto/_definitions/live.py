@@ -53,7 +53,8 @@ def checked_progress(done: float, total: float | None, message: str) -> Progress
             raise TypeError(f"set_progress: {name} must be a number, not {number!r}.")
         if not 0 <= number < math.inf:
             raise ValueError(f"set_progress: {name} must be finite and not negative: {number}.")
-    return Progress(done, total, str(message)[:_MOST_MESSAGE_CHARACTERS])
+    text = str(message)[:_MOST_MESSAGE_CHARACTERS]
+    return Progress(done, total, text.encode(errors="replace").decode())  # JSON has no surrogates.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -32,6 +32,7 @@ _LONGEST_LOOK_SECONDS = 20
 _GRACE_SECONDS = 2
 """For a start that is on its way from the outbox."""
 _BRIEF_SECONDS = 20
+_MOST_FAILED_QUERIES = 5
 
 
 class EventStream:
@@ -50,6 +51,7 @@ class EventStream:
         self._follower = follower
         self._ends_at = time.monotonic() + seconds
         self._progress: Progress | None = None
+        self._failed_queries = 0
 
     def __iter__(self) -> Iterator[bytes]:
         return iterate(aiter(self))
@@ -79,14 +81,20 @@ class EventStream:
 
     async def _look(self) -> list[Event]:
         follower = self._follower
+        # A worker of an older release may have answered, or the workflow may be another service's.
+        follower.asks_a_worker = self._failed_queries < _MOST_FAILED_QUERIES
         try:
             with translated(self._app.connection.endpoint, follower.id), suppress(TimeoutError):
-                return await asyncio.wait_for(follower.look(), _LONGEST_LOOK_SECONDS)
+                events = await asyncio.wait_for(follower.look(), _LONGEST_LOOK_SECONDS)
+                self._failed_queries = 0
+                return events
         except WorkflowNotFoundError:
             await asyncio.sleep(0.25)
         except WorkflowQueryFailedError as error:
-            logger.warning("%r gives no events, so only its status is sent: %s", follower.id, error)
-            follower.asks_a_worker = False
+            self._failed_queries += 1
+            if self._failed_queries == _MOST_FAILED_QUERIES:
+                logger.warning("%r gives no events at present: %s", follower.id, error)
+            await asyncio.sleep(0.5)
         return []
 
 

@@ -49,6 +49,7 @@ class Delivery:
         """
         self.row = row
         self.new_pin: str | None = None
+        self.waited_ms = row.age_ms
         self._connection = connection
         self._send_by = send_by
         self._kind = "signal" if row.kind == EARLY_SIGNAL else row.kind
@@ -63,7 +64,7 @@ class Delivery:
         except ValueError as error:
             return Outcome(FAILED, str(error))
         if self.row.kind == EARLY_SIGNAL:
-            is_in_time = self.row.age_ms < int(self._request.control)
+            is_in_time = self.waited_ms < int(self._request.control)
             self._may_wait = is_in_time and not self._request.workflow_execution.run_id
             self._request.control = ""
         try:

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Collection, Sequence
 from typing import TypeVar
 
 from tenuto._base.loops import run_blocking
-from tenuto._database.outbox_table import LEASE_SECONDS, WAITING, OutboxTable, Row
+from tenuto._database.outbox_table import EARLY_SIGNAL, LEASE_SECONDS, WAITING, OutboxTable, Row
 from tenuto._outbox.delivery import Delivery
 from tenuto._outbox.outcomes import GIVES_WAY, MOVED_ON, NOT_STARTED, Outcome, outcome_of
 from tenuto._transport.connection import Connection
@@ -64,6 +64,9 @@ class Relay:
         if not rows:
             return []
         deliveries = [Delivery(self._connection, row, send_by, is_passing=passing) for row in rows]
+        for each in deliveries:
+            if each.row.kind == EARLY_SIGNAL:  # An outage after its start was saved doesn't count.
+                each.waited_ms = self._table.ms_until_its_start(each.row)
         prepared = run_blocking(_each(Delivery.prepare, deliveries))
         outcomes = {d: outcome for d, outcome in zip(deliveries, prepared, strict=True) if outcome}
         ready = [

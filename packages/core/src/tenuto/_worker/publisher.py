@@ -14,7 +14,7 @@ from contextlib import suppress
 from contextvars import ContextVar, copy_context
 
 from temporalio.api.common.v1 import Payload
-from temporalio.client import Client
+from temporalio.client import Client, WorkflowHandle
 from temporalio.common import RawValue
 from temporalio.service import RPCError, RPCStatusCode
 
@@ -75,7 +75,7 @@ class Publisher:
             return
         size = sum(each.ByteSize() for each in self._events)
         has_room = result and result.ByteSize() < self._attempt.size_limit / 2
-        is_light = has_room and size < _MOST_RIDING_BYTES and not self._audience.workflow_id
+        is_light = has_room and size < _MOST_RIDING_BYTES and not self._is_for_a_parent
         if result and (is_light or not self._can_signal):
             result.metadata[NEWS] = self._news(self._events).as_payload().data
         else:
@@ -110,6 +110,12 @@ class Publisher:
     def _can_signal(self) -> bool:
         """A local activity's signal would fail the task that runs it, if that ends the run."""
         return bool(self._audience.workflow_id) or not self._attempt.start.is_local
+
+    @property
+    def _is_for_a_parent(self) -> bool:
+        """The items of a long map run in child workflows."""
+        own = self._attempt.start.workflow_execution.run_id
+        return bool(self._audience.workflow_id) and self._audience.run_id != own
 
     @property
     def _has_news(self) -> bool:
@@ -156,9 +162,12 @@ class Publisher:
         with self._lock:
             part = next(in_parts(([each] for each in self._events), 50_000, PART_BYTES), [])
             news = self._news([each for [each] in part])
-        if news.events or (await handle.describe()).history_length < _FULL_HISTORY:
+        # A map may have more items than its workflow can have signals.
+        if (news.events and not self._is_for_a_parent) or await _has_room(handle):
             await handle.signal(NEWS, RawValue(news.as_payload()))
             self._sent_progress = news.progress or self._sent_progress
+        elif news.events:
+            logger.warning("An item's events are dropped: the history of %r is full.", handle.id)
         elif self._has_ended:
             self._sent_progress = self._progress
         with self._lock:
@@ -174,6 +183,10 @@ class Publisher:
             number=self._number,
             first=self._confirmed,
         )
+
+
+async def _has_room(handle: WorkflowHandle[object, object]) -> bool:
+    return (await handle.describe()).history_length < _FULL_HISTORY
 
 
 current_publisher: ContextVar[Publisher | None] = ContextVar("tenuto_publisher", default=None)

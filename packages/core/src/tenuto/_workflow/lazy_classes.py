@@ -21,7 +21,7 @@ _PLAIN_DECORATOR = re.compile(
 def take_out(module: ast.Module) -> dict[str, ast.Module]:
     """Removes the classes that can wait, and returns each as a module of its own."""
     words = _words_in(module)
-    if words.keys() & _REFLECTION or any(isinstance(each, ast.Delete) for each in module.body):
+    if words.keys() & _REFLECTION or _binds_unseen(module):
         return {}
     future = [each for each in module.body if getattr(each, "module", None) == "__future__"]
     waiting = {
@@ -47,6 +47,12 @@ def define_on_demand(module: ModuleType, classes: Mapping[str, CodeType]) -> Non
         return names[name]
 
     names.update(__getattr__=define, __dir__=lambda: {*names, *classes})
+
+
+def _binds_unseen(module: ast.Module) -> bool:
+    """A `*` may import a class's name, and a `del` may remove one that the class needs."""
+    has_a_star = any(isinstance(each, ast.alias) and each.name == "*" for each in ast.walk(module))
+    return has_a_star or any(isinstance(each, ast.Delete) for each in module.body)
 
 
 def _words_in(node: ast.AST) -> Counter[str]:

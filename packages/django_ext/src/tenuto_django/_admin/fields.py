@@ -29,11 +29,15 @@ def fields_for(
             is_optional = may_be_left_out or may_be_none or default is not ...
             yield from fields_for((*path, name), inner, own, may_be_left_out=is_optional)
         return
-    field = _field(hint, may_be_none)
+    field = _field(hint, may_be_none or may_be_left_out)
     field.label = ": ".join(map(label, path))
     field.required &= default is ... and not (may_be_none or may_be_left_out)
-    if isinstance(default, str | int | float | Decimal | enum.Enum) and not may_be_left_out:
+    if isinstance(default, bool) and may_be_none and not may_be_left_out:
+        field.initial = "yes" if default else "no"
+    elif isinstance(default, str | int | float | Decimal | enum.Enum) and not may_be_left_out:
         field.initial = default.name if isinstance(default, enum.Enum) else default
+    elif default is not ... and default is not None:
+        field.help_text = f"{field.help_text} Leave it empty for the default.".strip()
     yield path, field
 
 
@@ -68,14 +72,12 @@ def members_of(hint: Any) -> Mapping[str, tuple[Any, object]]:
     }
 
 
-def _field(hint: Any, may_be_none: bool) -> forms.Field:
+def _field(hint: Any, may_be_empty: bool) -> forms.Field:
     origin, inner = get_origin(hint), [each for each in get_args(hint) if each is not ...]
+    if hint is bool and may_be_empty:
+        return _choice({"yes": True, "no": False})
     if hint is bool:
-        return (
-            forms.NullBooleanField(required=False)
-            if may_be_none
-            else forms.BooleanField(required=False)
-        )
+        return forms.BooleanField(required=False)
     if origin is Literal:
         return _choice({str(each): each for each in inner})
     if isinstance(hint, type) and issubclass(hint, enum.Enum):

@@ -66,7 +66,7 @@ class TypedForm(HandlerForm):
     def _given(self, path: Path, hint: Any, default: object) -> object:
         plain, may_be_none = without_none(hint)
         value: Any = self.cleaned_data.get(_key(path))
-        is_empty = value is None or value == ""
+        is_empty = value is None or value == "" or (value in ([], {}) and default is not ...)
         if _key(path) not in self.fields:
             members = {n: self._given((*path, n), *each) for n, each in members_of(plain).items()}
             value = {name: each for name, each in members.items() if each is not _LEFT_OUT}
@@ -77,7 +77,9 @@ class TypedForm(HandlerForm):
                 return value
         if not is_empty:
             return value
-        return None if may_be_none else _LEFT_OUT
+        # Only a default that was shown can have been cleared.
+        was_shown = getattr(self.fields.get(_key(path)), "initial", None) is not None
+        return None if may_be_none and (default is ... or was_shown) else _LEFT_OUT
 
     def _show(self, name: str, error: ValidationError) -> None:
         for problem in error.errors():
