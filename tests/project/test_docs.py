@@ -1,8 +1,9 @@
 """The docs' examples run.
 
 A Python block begins with a comment that names its file, and is added to the end of that file.
-In a console block, each `$` line is run, and the lines after it must be in its output. A page that
-uses `shop/` or `mysite/` builds on the Django tutorial.
+In a console block, each `$` line is run, and the lines after it must be in its output. What keeps
+running is stopped before the next Python block. A page that uses `shop/` or `mysite/` builds on the
+Django tutorial.
 """
 
 import re
@@ -40,12 +41,14 @@ def add_file(project, text):
 
 
 def run_session(project, text, port):
+    """Yields the processes that keep running."""
     for entry in text.replace("8000", str(port)).split("$ ")[1:]:
         line, *expected = entry.splitlines()
         words = shlex.split(line, comments=True)
         if line.endswith("# keeps running"):
             process = project.start(*words)
             process.wait_for_port(port) if str(port) in line else process.wait_for("is ready")
+            yield process
         elif words[0] == "curl":  # A query may come before the workflow has got that far.
             wait_until(
                 lambda w=words, e=expected: all(each in project.run(*w) for each in e), line, 30
@@ -70,16 +73,21 @@ def test_the_examples_run(project, page):
             if kind == "python" or re.search("startproject|makemigrations", text)
         ] + steps
     project.env |= {"no_proxy": "127.0.0.1", "TEMPORAL_IN_TESTS": ""}
+    running = []
     for kind, text in steps:
-        add_file(project, text) if kind == "python" else run_session(project, text, port)
+        if kind == "console":
+            running += run_session(project, text, port)
+            continue
+        while running:
+            running.pop().stop()
+        add_file(project, text)
     if (project.root / "manage.py").exists():
         assert "OK" in project.run("python", "manage.py", "test")
-    elif (project.root / "test_app.py").exists():
-        assert " passed" in project.write({"conftest.py": CONFTEST}).run(
-            "pytest", "-q", "--tb=short"
-        )
-    else:
-        assert any(kind == "console" for kind, _ in steps), "nothing ran these examples"
+    if (project.root / "test_app.py").exists():
+        project.write({"conftest.py": CONFTEST})
+        assert " passed" in project.run("pytest", "-q", "--tb=short", "--ignore=shop")
+    has_a_test = any(project.root.glob("test_*.py"))
+    assert has_a_test or any(kind == "console" for kind, _ in steps), "nothing ran these examples"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

@@ -1,4 +1,4 @@
-"""What travels beside a call's arguments. docs/guarantees.md lists these formats."""
+"""What travels beside a call's arguments. docs/formats.md lists these formats."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
