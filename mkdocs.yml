@@ -1,17 +1,11 @@
+# For Zensical. scripts/manual.py gathers the pages.
 site_name: Tenuto
+docs_dir: .dev/manual
 site_dir: .dev/site
-strict: true
+dev_addr: 127.0.0.1:8000
 use_directory_urls: false
-validation:
-  omitted_files: warn
-  absolute_links: warn
-  unrecognized_links: warn
-  anchors: warn
-not_in_nav: /source/
-hooks: [scripts/manual.py]
 
 theme:
-  name: material
   font: false
   features: [content.code.copy, navigation.footer, navigation.tabs, search.highlight]
   palette:
@@ -30,6 +24,7 @@ plugins:
         python:
           options:
             extensions: [unpack_typeddict]
+            docstring_options: { warnings: false }
             filters: ["!^_"]
             inherited_members: true
             members_order: source
@@ -76,3 +71,18 @@ nav:
       - payloads.md
       - formats.md
       - glossary.md
+      - Signatures:
+          - tenuto: api/tenuto.md
+          - tenuto.ext: api/tenuto.ext.md
+          - tenuto.sentry: api/tenuto.sentry.md
+          - tenuto.sqlalchemy: api/tenuto.sqlalchemy.md
+          - tenuto.testing: api/tenuto.testing.md
+          - tenuto_django: api/tenuto_django.md
+          - tenuto_django.middleware: api/tenuto_django.middleware.md
+          - tenuto_django.http: api/tenuto_django.http.md
+          - tenuto_django.admin: api/tenuto_django.admin.md
+          - tenuto_django.tasks: api/tenuto_django.tasks.md
+          - tenuto_fastapi: api/tenuto_fastapi.md
+          - tenuto_fastapi.http: api/tenuto_fastapi.http.md
+          - tenuto_flask: api/tenuto_flask.md
+          - tenuto_flask.http: api/tenuto_flask.http.md

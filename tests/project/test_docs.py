@@ -95,6 +95,7 @@ def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
     assert page.name == "README.md" or f"(docs/{page.name})" in PAGES[0].read_text()
+    assert page.name == "README.md" or page.name in (ROOT / "mkdocs.yml").read_text()
 
 
 def test_every_setting_and_every_code_of_check_is_explained():
