@@ -25,6 +25,7 @@ plugins:
           options:
             extensions: [unpack_typeddict]
             docstring_options: { warnings: false }
+            docstring_section_style: list
             filters: ["!^_"]
             inherited_members: true
             members_order: source

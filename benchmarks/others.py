@@ -1,5 +1,6 @@
 """The server's flags, the test kit, a long backlog, live events and many schedules."""
 
+import statistics
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -81,7 +82,9 @@ def flags():
     }
 
     def execute(app):
-        return timed(lambda: app.client.execute_workflow(Steps.run, 3, id=new_id()))
+        """Back to back, since a server that has rested allows a burst."""
+        run = partial(app.client.execute_workflow, Steps.run, 3)
+        return statistics.median(timed(lambda: run(id=new_id())) for _ in range(20))
 
     with ExitStack() as stack:
         contenders = {}
@@ -90,7 +93,7 @@ def flags():
             app = tenuto.Temporal(address=address, modules=[flows.__name__, plain.__name__])
             stack.enter_context(app.worker())
             contenders[name] = partial(execute, app)
-        found = interleave(contenders, rounds=3, repeats=10)
+        found = interleave(contenders, rounds=2)
     for name in list(choices)[1:]:
         show_ratio(f"three steps with {name}, against none", found[name], found["no flag"])
 

@@ -68,15 +68,15 @@ class Celery:
     def __init__(self, stack):
         port = free_port()
         os.environ["BENCH_REDIS"] = f"redis://127.0.0.1:{port}"
-        from benchmarks.queues.with_celery import add_one
+        from benchmarks.queues import with_celery
 
         redis = Process("redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "")
         stack.enter_context(redis).wait_for_port(port)
-        stack.enter_context(_peer("celery", "-A", add_one.__module__, "worker", "-c", 2))
-        self.enqueue = add_one.delay
+        stack.enter_context(_peer("celery", "-A", with_celery.__name__, "worker", "-c", 2))
+        self.enqueue = with_celery.add_one.delay
 
     def wait(self, results):
-        return [each.get() for each in results]
+        return [each.get(timeout=60) for each in results]
 
     def run_many(self, count):
         assert self.wait([self.enqueue(number) for number in range(count)])[-1] == count

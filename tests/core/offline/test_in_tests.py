@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 
 import pytest
+from sqlalchemy import create_engine, text
+from sqlalchemy.orm import Session
 from temporalio import activity, workflow
 from temporalio.client import WorkflowFailureError
 
@@ -149,3 +151,16 @@ def test_a_django_suite(site, runner, kind):
         cases = Path(__file__).with_name("django_cases.py")
         options = ("-c", "pytest.ini", "--noconftest", "--tb=short", "-p", "no:cacheprovider")
         assert "4 passed" in site.run("pytest", "-q", *options, cases)
+
+
+def test_a_test_may_swap_the_database_of_its_sessions(make_temporal, tmp_path, caplog):
+    real, own = (create_engine(f"sqlite:///{tmp_path / name}") for name in ("real", "own"))
+    app = make_temporal(in_tests="record", database=real)
+    with Session(own) as session, session.begin():
+        session.execute(text("CREATE TABLE orders (id int)"))
+        session.execute(text("INSERT INTO orders VALUES (1)"))
+        app.outbox(session).start_workflow(Flow.run, 1, id="flow")
+    own.dispose()
+    assert started() == [Started("Flow", "flow", [1])]
+    assert not (tmp_path / "real").exists()
+    assert caplog.text == ""

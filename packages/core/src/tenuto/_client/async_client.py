@@ -159,6 +159,10 @@ class AsyncClient:
 
         With `start_signal`, signal it too, and start it only if it isn't running. Arguments that
         the workflow could not read raise `TypeError` before anything is sent.
+
+        The other options are the SDK's, such as `task_queue`, `start_delay`, `execution_timeout`,
+        `id_reuse_policy`, `id_conflict_policy`, `retry_policy`, `memo`, `search_attributes` and
+        `priority`. A duration may be seconds.
         """
         return await self._start_workflow(workflow, values, options)
 

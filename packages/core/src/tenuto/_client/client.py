@@ -136,6 +136,10 @@ class Client(ClientExtras):
 
         With `start_signal`, signal it too, and start it only if it isn't running. Arguments that
         the workflow could not read raise `TypeError` before anything is sent.
+
+        The other options are the SDK's, such as `task_queue`, `start_delay`, `execution_timeout`,
+        `id_reuse_policy`, `id_conflict_policy`, `retry_policy`, `memo`, `search_attributes` and
+        `priority`. A duration may be seconds.
         """
         return WorkflowHandle(
             block_start(self._async._app, self._async.start_workflow, workflow, *values, **options)

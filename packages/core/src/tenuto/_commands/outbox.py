@@ -30,7 +30,8 @@ def status(app: Application, arguments: Namespace, console: Console) -> None:
         lists = {"failures": failed, "other_namespaces": others, "other_requests": astray}
         console.json(counts._asdict() | lists)
         return
-    age = f" (the oldest for {in_words(counts.oldest_waiting_seconds)})" if counts.waiting else ""
+    oldest = counts.oldest_waiting_seconds
+    age = f" (the oldest for {in_words(oldest)})" if oldest else ""
     console.say(f"{counts.waiting:,} waiting{age}, {counts.failed:,} failed")
     if delayed:
         console.say(

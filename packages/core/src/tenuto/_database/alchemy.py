@@ -143,7 +143,8 @@ class _AlchemyStore(Store):
         if engine.pool is not self.blocking_engine.pool and not self._has_identity_of(connection):
             raise ConfigurationError(
                 f"This session is on another database ({engine.url}) than the database setting "
-                f"({self.engine.url}), where no relay would find its requests."
+                f"({self.engine.url}), where no relay would find its requests. Point both at one "
+                "database, in tests too."
             )
         self._same_database.add(engine)
         alchemy_sessions.outbox_engines.add(engine)
@@ -185,10 +186,13 @@ class _AlchemyTransaction(Transaction):
     def __init__(self, session: Session, store: _AlchemyStore) -> None:
         self.store = store
         self._session = session
-        store.require_same_database(session.connection())
+        self._require_same_database = store.require_same_database
+        session.connection()  # It begins the transaction, if nothing has.
 
     def execute(self, sql: str, parameters: Mapping[str, object]) -> Rows:
-        return _execute(self._session.connection(), self.store, sql, parameters)
+        connection = self._session.connection()
+        self._require_same_database(connection)  # Not before: `in_tests` writes no row.
+        return _execute(connection, self.store, sql, parameters)
 
     def flush(self) -> None:
         self._session.flush()
@@ -197,6 +201,10 @@ class _AlchemyTransaction(Transaction):
         if _is_in_autocommit(self._session.connection()):
             warn_of_autocommit(call.site)
         alchemy_sessions.follow(self._session, call, after_commit)
+
+    def follow_in_a_test(self, call: OutboxCall, after_commit: Callable[[], None]) -> None:
+        alchemy_sessions.outbox_engines.add(self._session.connection().engine)  # It may be swapped.
+        self.follow(call, after_commit)
 
 
 def _session_class(is_async: bool) -> type[Session | AsyncSession]:
