@@ -273,6 +273,8 @@ def test_a_decorator_above_the_activity(problems, decorator):
     [
         ("30 2 * * *", "Europe/Paris", r"is skipped on \d{4}-03-\d\d"),
         ("30 1 * * *", "America/New_York", r"may run twice on \d{4}-11-0\d"),
+        ("30 1 * * *", "Europe/Paris", r"may run twice on \d{4}-10-\d\d"),
+        ("30 0 * * *", "America/New_York", "^$"),
         ("30 4 * * *", "Europe/Paris", "^$"),
         ("30 2 * * MON", "Europe/Paris", "^$"),
         ("30 * * * *", "Europe/Paris", "^$"),

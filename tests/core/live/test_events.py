@@ -232,6 +232,11 @@ def test_a_maps_items_publish_to_its_workflow_and_leave_it_the_progress(temporal
     assert handle.progress() == Progress(count, count, "item")
 
 
+def test_a_batch_in_a_child_process_publishes_too(temporal):
+    job = answer_in_a_process.enqueue_many([1, 1], batch_size=10)
+    assert values(job.events()) == ["SECRET 0"] * 2
+
+
 def test_the_items_of_a_short_map_cost_no_signal(temporal, id):
     handle = chat(temporal.client, id, ["map", 5, 1], ["end"])
     assert sorted(values(handle.events())) == list(range(5))

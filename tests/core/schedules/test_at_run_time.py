@@ -165,8 +165,8 @@ def test_a_long_advance_leaves_out_one_that_is_due_too_often(temporal_env, caplo
     ("cron", "zone"),
     [
         ("30 1,2 * * *", "America/New_York"),
-        # East of UTC, the server may take only one of two equal times. The kit takes both.
-        ("30 1,3 * * *", "Europe/Paris"),
+        # East of UTC, the server is erratic in the repeated hour and the one before. The kit isn't.
+        ("30 0,3 * * *", "Europe/Paris"),
         ("0 9 13 * FRI", "Europe/Paris"),
     ],
 )

@@ -24,7 +24,7 @@ def clock_changes(cron: CronSim, zone: ZoneInfo) -> str | None:
 
 
 def _changes(zone: ZoneInfo) -> Iterator[tuple[datetime, datetime, bool]]:
-    """The wall-clock times that don't exist, or that occur twice."""
+    """The wall-clock times that don't exist, or that the server may take twice."""
 
     def wall(time: datetime) -> datetime:
         return time.astimezone(zone).replace(tzinfo=None)
@@ -34,5 +34,9 @@ def _changes(zone: ZoneInfo) -> Iterator[tuple[datetime, datetime, bool]]:
         if wall(day + timedelta(1)) - wall(day) != timedelta(1):
             for time in (day + _STEP * steps for steps in range(48)):
                 expected, real = wall(time) + _STEP, wall(time + _STEP)
-                if expected != real:
-                    yield min(expected, real), max(expected, real), real > expected
+                if real > expected:
+                    yield expected, real, True
+                elif real < expected:
+                    # East of UTC, it runs a line of the hour before again in the repeated hour.
+                    is_east = expected > (time + _STEP).replace(tzinfo=None)
+                    yield real - (expected - real) * is_east, expected, False

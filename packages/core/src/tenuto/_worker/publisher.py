@@ -75,7 +75,7 @@ class Publisher:
             return
         size = sum(each.ByteSize() for each in self._events)
         has_room = result and result.ByteSize() < self._attempt.size_limit / 2
-        is_light = has_room and size < _MOST_RIDING_BYTES and not self._is_for_a_parent
+        is_light = has_room and size < _MOST_RIDING_BYTES and self._result_reaches_the_audience
         if result and (is_light or not self._can_signal):
             result.metadata[NEWS] = self._news(self._events).as_payload().data
         else:
@@ -110,6 +110,11 @@ class Publisher:
     def _can_signal(self) -> bool:
         """A local activity's signal would fail the task that runs it, if that ends the run."""
         return bool(self._audience.workflow_id) or not self._attempt.start.is_local
+
+    @property
+    def _result_reaches_the_audience(self) -> bool:
+        is_in_a_batch = self._audience.workflow_id and self._attempt.start.is_local
+        return not (is_in_a_batch or self._is_for_a_parent)
 
     @property
     def _is_for_a_parent(self) -> bool:
