@@ -42,7 +42,7 @@ async def forward(number: int) -> None:
 
 @tenuto.activity(**shared.TRANSACTIONAL)
 async def overrun(number: int) -> None:
-    for _ in shared.overrun_turns():
+    for _ in shared.overrun_turns(number):
         await asyncio.sleep(0.1)
         await execute("SELECT 1")
     await post(number, "overrun")

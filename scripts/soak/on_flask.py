@@ -42,7 +42,7 @@ def forward(number: int) -> None:
 
 @tenuto.activity(**shared.TRANSACTIONAL)
 def overrun(number: int) -> None:
-    for _ in shared.overrun_turns():
+    for _ in shared.overrun_turns(number):
         time.sleep(0.1)
         execute("SELECT 1")
     post(number, "overrun")

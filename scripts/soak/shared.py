@@ -2,7 +2,6 @@
 
 import json
 import os
-import random
 import sys
 import time
 
@@ -60,9 +59,9 @@ def undo(number):
                FROM (SELECT 1 FROM ledger WHERE number = {number} AND label = 'overrun') step"""
 
 
-def overrun_turns():
+def overrun_turns(number):
     """A tenth of a second each, to end on either side of the step's timeout."""
-    return range(random.randint(8, 30))
+    return range(8 + number % 23)
 
 
 def call(outbox, request):

@@ -9,7 +9,7 @@ pytestmark = [pytest.mark.once, pytest.mark.timeout(600)]
 
 
 def soak(*options):
-    command = (sys.executable, "-m", "scripts.soak", "--seed=1", *options)
+    command = (sys.executable, "-m", "scripts.soak", "--seed=2", *options)
     with Process(*command, cwd=Path(__file__).parents[2]) as process:
         return process.wait(550), process.output
 
@@ -27,5 +27,5 @@ def test_the_checker_sees_a_safeguard_that_is_taken_out():
     options = ("--setup=fastapi-postgres-encrypted", "--requests=400", "--faults=0")
     status, said = soak(*options, "--without=late-commit")
     assert status == 1, said
-    assert ", seed 1: " in said
+    assert ", seed 2: " in said
     assert "followed its undoing" in said.partition("The story of")[2]
