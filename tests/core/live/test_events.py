@@ -29,12 +29,6 @@ def answer(count: int, pause: float = 0) -> None:
         time.sleep(pause)  # An LLM's pace.
 
 
-@tenuto.activity(start_to_close_timeout=60, process=True)
-def answer_in_a_process(count: int) -> None:
-    answer(count, 0.1)
-    tenuto.set_progress(count, count)
-
-
 @tenuto.activity(start_to_close_timeout=60, heartbeat_timeout=30)
 def crunch() -> list:
     if activity.info().attempt == 1:
@@ -219,22 +213,11 @@ def test_a_retried_activitys_events_follow_those_of_its_earlier_attempt(temporal
     assert values(temporal.client.enqueue(stumble).events()) == [["attempt", 1], ["attempt", 2]]
 
 
-def test_a_child_process_publishes_too(temporal):
-    handle = temporal.client.enqueue(answer_in_a_process, 5)
-    assert values(handle.events()) == [f"SECRET {number}" for number in range(5)]
-    assert handle.progress() == Progress(5, 5)
-
-
 @pytest.mark.parametrize(("count", "size"), [(5, 1), (1200, 2)])
 def test_a_maps_items_publish_to_its_workflow_and_leave_it_the_progress(temporal, id, count, size):
     handle = chat(temporal.client, id, ["map", count, size], ["end"])
     assert sorted(values(handle.events())) == list(range(count))
     assert handle.progress() == Progress(count, count, "item")
-
-
-def test_a_batch_in_a_child_process_publishes_too(temporal):
-    job = answer_in_a_process.enqueue_many([1, 1], batch_size=10)
-    assert values(job.events()) == ["SECRET 0"] * 2
 
 
 def test_the_items_of_a_short_map_cost_no_signal(temporal, id):

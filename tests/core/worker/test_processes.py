@@ -195,3 +195,27 @@ def test_under_django_with_a_worker_inside_the_program(site):
     """
     site.write({"script.py": script})
     site.run("python", "-c", "import script; script.main()", TEMPORAL_MODULES="script")
+
+
+def test_a_child_publishes_though_its_program_had_called_temporal_before(site):
+    script = """
+        import django
+        django.setup()
+        import tenuto
+        from tenuto_django import temporal
+
+        @tenuto.activity(start_to_close_timeout=20, process=True, max_attempts=1)
+        def announce(word: str) -> None:
+            tenuto.publish(word)
+            tenuto.set_progress(5, 5)
+
+        def main():
+            one, batch = announce.enqueue("a"), announce.enqueue_many(["b", "b"], batch_size=10)
+            with temporal.worker():
+                assert [event.value for event in one.events(timeout=30)] == ["a"]
+                assert one.progress() == tenuto.Progress(5, 5)
+                batch.result(timeout=30)
+                assert [event.value for event in batch.events()] == ["b", "b"]
+    """
+    site.write({"script.py": script})
+    site.run("python", "-c", "import script; script.main()", TEMPORAL_MODULES="script")

@@ -11,7 +11,6 @@ import os
 import selectors
 import signal
 import socket
-import stat
 import sys
 import traceback
 from collections.abc import Callable
@@ -157,11 +156,20 @@ def _hear_signals_again() -> None:
 
 def _disconnect(but: set[int]) -> None:
     """Whatever library holds a connection of the worker's finds it dead, and can't write to it."""
-    nothing = os.open(os.devnull, os.O_RDWR)
-    for number in {int(each.name) for each in Path("/dev/fd").iterdir()} - but:
-        with suppress(OSError):
-            if stat.S_ISSOCK(os.fstat(number).st_mode):
-                with socket.socket(fileno=os.dup(number)) as found:
-                    if found.type == socket.SOCK_STREAM:
-                        os.dup2(nothing, number, inheritable=False)
-    os.close(nothing)
+    sockets = {int(each.name) for each in Path("/dev/fd").iterdir() if each.is_socket()} - but
+    dead = os.open(os.devnull, os.O_RDWR)
+    # The SDK keeps one wake-up pair for good. No runtime starts unless it can still wait on that.
+    silent, _ = (end.detach() for end in socket.socketpair())
+    os.set_blocking(silent, False)
+    for number in sockets:
+        with suppress(OSError), socket.socket(fileno=os.dup(number)) as found:
+            if found.type == socket.SOCK_STREAM:
+                os.dup2(silent if _wakes_a_loop(found) else dead, number, inheritable=False)
+    os.close(dead)
+
+
+def _wakes_a_loop(found: socket.socket) -> bool:
+    """Such a pair never blocks, and has no address at either end."""
+    if found.family != socket.AF_UNIX or os.get_blocking(found.fileno()):
+        return False
+    return not (found.getsockname() or found.getpeername())
