@@ -31,20 +31,21 @@ def test_what_an_attempt_sets_is_gone_for_the_next(with_ledger, id, kind):
             with connection.cursor() as cursor:
                 cursor.execute(statement)
                 return cursor.execute(LOOK).fetchone()
-        with store.sessions() as session:
+        with store.sessions() as session, session.begin():
             session.execute(text(statement))
-            session.commit()
             return tuple(session.execute(text(LOOK)).one())
 
     store = with_ledger(kind, "", hook, concurrency=1)
     with store.temporal.worker():
-        statements = ["SELECT 1", "SET search_path = acme", "SELECT 1", "SELECT 1"]
-        first, changed, after, last = (
+        # The relay shares the pool, so the attempts may take turns on several connections.
+        statements = ["SELECT 1", "SET search_path = acme", *["SELECT 1"] * 6]
+        first, changed, *later = (
             store.temporal.client.execute_activity("hook", statement, id=f"{id}-{number}")
             for number, statement in enumerate(statements)
         )
-    assert [first[0], changed[0], after[0]] == ['"$user", public', "acme", '"$user", public']
-    assert after[1] == last[1], "any other connection is kept"
+    assert changed[0] == "acme"
+    assert {path for path, _ in (first, *later)} == {'"$user", public'}
+    assert len({backend for _, backend in later}) < len(later), "any other connection is kept"
 
 
 def test_the_orm_through_to_thread_after_the_database_has_restarted(with_ledger, database, id):
