@@ -103,13 +103,21 @@ def test_an_outage_delays_and_never_fails_a_request(make_store, kind, id, caplog
     with store.transaction() as outbox:
         outbox.start_workflow(Inbox.run, [], id=id).signal(Inbox.hear, "a")
     logged(caplog, "connection refused", "WARNING")
-    store.sql("UPDATE tenuto_outbox SET attempts = 500, due_ms = 0")
-    assert "is unavailable" in command(store, "relay", "--once", status=1)
     assert command(store, "status").startswith("2 waiting (the oldest for")
     with late:
         drain(store)
         with store.temporal.worker():
             assert heard(store, id) == ["a"]
+
+
+@pytest.mark.parametrize("kind", ["django-postgres", "async-sqlite"])
+def test_a_request_outlasts_any_number_of_tries_in_an_outage(make_store, no_quick_send, kind, id):
+    store = make_store(kind, address=TemporalServer().address)
+    with store.transaction() as outbox:
+        outbox.start_workflow(Inbox.run, [], id=id)
+    store.sql("UPDATE tenuto_outbox SET attempts = 500")
+    assert "is unavailable" in command(store, "relay", "--once", status=1)
+    assert command(store, "status").startswith("1 waiting (the oldest for")
 
 
 def test_a_row_is_encrypted_when_payloads_are(make_store, no_quick_send, id):
