@@ -87,10 +87,9 @@ def test_an_overdue_attempt_is_logged_and_cancelled_and_fails_the_probe(app, id)
 
 
 @pytest.mark.once
-def test_workflows_that_block_every_slot_fail_the_probe(app, id):
+def test_workflows_that_block_half_the_slots_fail_the_probe(app, id):
     _, live = with_probes(app)
-    for number in range(2):
-        app.client.start_workflow("Blocked", id=f"{id}-{number}", task_queue=app.queue)
+    app.client.start_workflow("Blocked", id=id, task_queue=app.queue)
     wait_until(lambda: live() == 503)
 
 

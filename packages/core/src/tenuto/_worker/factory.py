@@ -1,5 +1,6 @@
 """The SDK's workers for an app's queues."""
 
+import math
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
@@ -234,8 +235,9 @@ class WorkerFactory:
             **options,
         )
         attempts = Attempts(built, self._hints, supervisor)
+        # The retries of a blocked workflow's task keep coming, and can take up a second slot.
         for_workflows = min(
-            options.get("max_concurrent_workflow_tasks") or _SDKS_WORKFLOW_SLOTS,
+            math.ceil((options.get("max_concurrent_workflow_tasks") or _SDKS_WORKFLOW_SLOTS) / 2),
             options.get("max_cached_workflows") or sys.maxsize,
         )
         self.slots.append(

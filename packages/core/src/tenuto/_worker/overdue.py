@@ -34,6 +34,7 @@ class Slots:
     local: int
     activations: Activations
     for_workflows: int
+    """So many blocked workflows can keep all others waiting."""
 
     @property
     def running(self) -> list[Attempt]:
