@@ -112,12 +112,17 @@ def test_an_outage_delays_and_never_fails_a_request(make_store, kind, id, caplog
 
 @pytest.mark.parametrize("kind", ["django-postgres", "async-sqlite"])
 def test_a_request_outlasts_any_number_of_tries_in_an_outage(make_store, no_quick_send, kind, id):
-    store = make_store(kind, address=TemporalServer().address)
+    late = TemporalServer()
+    store = make_store(kind, address=late.address)
     with store.transaction() as outbox:
-        outbox.start_workflow(Inbox.run, [], id=id)
+        outbox.start_workflow(Inbox.run, ["a"], id=id)
     store.sql("UPDATE tenuto_outbox SET attempts = 500")
     assert "is unavailable" in command(store, "relay", "--once", status=1)
     assert command(store, "status").startswith("1 waiting (the oldest for")
+    with late:
+        drain(store)
+        with store.temporal.worker():
+            assert heard(store, id) == ["a"]
 
 
 def test_a_row_is_encrypted_when_payloads_are(make_store, no_quick_send, id):

@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 
@@ -218,4 +219,6 @@ def test_a_child_publishes_though_its_program_had_called_temporal_before(site):
                 assert [event.value for event in batch.events()] == ["b", "b"]
     """
     site.write({"script.py": script})
-    site.run("python", "-c", "import script; script.main()", TEMPORAL_MODULES="script")
+    keys = json.dumps({"one": "A" * 43 + "="})
+    main = "import script; script.main()"
+    site.run("python", "-c", main, TEMPORAL_MODULES="script", TEMPORAL_ENCRYPTION_KEYS=keys)
