@@ -159,7 +159,7 @@ def _disconnect(but: set[int]) -> None:
     sockets = {int(each.name) for each in Path("/dev/fd").iterdir() if each.is_socket()} - but
     dead = os.open(os.devnull, os.O_RDWR)
     # The SDK keeps one wake-up pair for good. No runtime starts unless it can still wait on that.
-    silent, _ = (end.detach() for end in socket.socketpair())
+    silent, _ = (end.detach() for end in socket.socketpair())  # A closed peer would wake it.
     os.set_blocking(silent, False)
     for number in sockets:
         with suppress(OSError), socket.socket(fileno=os.dup(number)) as found:
