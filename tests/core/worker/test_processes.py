@@ -202,21 +202,23 @@ def test_a_child_publishes_though_its_program_had_called_temporal_before(site):
     script = """
         import django
         django.setup()
-        import tenuto
+        import time, tenuto
         from tenuto_django import temporal
 
         @tenuto.activity(start_to_close_timeout=20, process=True, max_attempts=1)
-        def announce(word: str) -> None:
-            tenuto.publish(word)
-            tenuto.set_progress(5, 5)
+        def announce(count: int) -> None:
+            for number in range(count):
+                tenuto.publish(number)
+                time.sleep(0.1)  # An LLM's pace.
+            tenuto.set_progress(count, count)
 
         def main():
-            one, batch = announce.enqueue("a"), announce.enqueue_many(["b", "b"], batch_size=10)
+            one, batch = announce.enqueue(5), announce.enqueue_many([1, 1], batch_size=10)
             with temporal.worker():
-                assert [event.value for event in one.events(timeout=30)] == ["a"]
+                assert [event.value for event in one.events(timeout=30)] == [0, 1, 2, 3, 4]
                 assert one.progress() == tenuto.Progress(5, 5)
                 batch.result(timeout=30)
-                assert [event.value for event in batch.events()] == ["b", "b"]
+                assert [event.value for event in batch.events()] == [0, 0]
     """
     site.write({"script.py": script})
     keys = json.dumps({"one": "A" * 43 + "="})
