@@ -75,7 +75,7 @@ class WorkerGroup:
     def health(self) -> Health:
         """Any thread may ask. It isn't live if its loop is blocked, or too many slots hang."""
         is_blocked = time.monotonic() - self._last_turn > STALLED_SECONDS
-        has_hung = any(slots.are_all_overdue for slots in self._factory.slots)
+        has_hung = any(slots.are_stuck for slots in self._factory.slots)
         is_live = not (self._has_ended or is_blocked or has_hung or self._factory.children.are_lost)
         is_polling = self.polling.is_set() and not self.stopping.is_set()
         return Health(is_live, is_live and is_polling and self._is_reachable)

@@ -41,8 +41,8 @@ class Slots:
         return list(self.supervisor.running.values())
 
     @property
-    def are_all_overdue(self) -> bool:
-        """Those of one kind. Any thread may ask."""
+    def are_stuck(self) -> bool:
+        """Whether what hangs keeps all other work of its kind waiting. Any thread may ask."""
         overdue = [each for each in self.running if each.is_overdue]
         local = sum(each.start.is_local for each in overdue)
         return (
