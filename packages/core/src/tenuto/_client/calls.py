@@ -14,6 +14,8 @@ from tenuto._base.generics import Function, Options
 from tenuto._base.options import for_the_sdk
 from tenuto._client.options import JobOptions
 from tenuto._definitions.arguments import Arguments
+from tenuto._definitions.binding import parameters_of
+from tenuto._definitions.headers import CallRules, MessageParameters
 from tenuto._definitions.options import EnqueueOptions, sdk_options
 from tenuto._definitions.records import (
     ActivityRecord,
@@ -47,6 +49,7 @@ def start_call(
     name, record, options["task_queue"] = _route(app, workflow, options.get("task_queue"))
     if record:
         check_call(app, record.signature, options, has_result=True)
+        options["args"].headers = parameters_of(record.signature).as_headers()
     if signal := options.get("start_signal"):
         signal_args = options.get("start_signal_args", ())
         call = handler_call(app, record, "signal", signal, signal_args, {})
@@ -82,9 +85,9 @@ def standalone_call(
         record.signature.positions(*record.signature.split(options["args"]))
         _check_types(app, record.signature, options, has_result=True)
         options = _standalone_options(record) | options
-        options["args"].headers = (
-            record.declaration._rules().as_headers() if record.declaration else {}
-        )
+        plain = CallRules(parameters=parameters_of(record.signature))
+        rules = record.declaration._rules() if record.declaration else plain
+        options["args"].headers = rules.as_headers()
     queue = registry.route(name, queue or registry.default_queue)
     return Call(name, options | {"task_queue": queue})
 
@@ -118,6 +121,8 @@ def handler_call(
         signature = _handler_signature(workflow, kind, name) or signature
     if signature:
         check_call(app, signature, options, has_result=kind != "signal")
+        sent = options["args"]
+        sent.headers = MessageParameters(signature.names, sent.skipped).as_headers()
     return Call(name, options)
 
 

@@ -33,8 +33,9 @@ def job_start(
     app: Application, activity: AnyActivity, args: Sequence[object], kwargs: Mapping[str, object]
 ) -> Call:
     plan, options = _planned(app, activity)
-    arguments = _checked(app, activity, activity._signature.positions(args, kwargs))
-    arguments.headers = plan.as_headers()
+    arguments = _checked(app, activity, Arguments.of_call(activity._signature, args, kwargs))
+    rules = activity._rules(arguments.skipped)
+    arguments.headers = dataclasses.replace(plan, rules=rules).as_headers()
     if plan.debounce is not None:
         options |= {"start_signal": jobs.AGAIN, "start_signal_args": arguments}
     options |= {"args": arguments, "result_type": activity._signature.returns}

@@ -4,6 +4,7 @@ from typing import Any
 
 from tenuto._base.errors import UnknownNameError, suggest
 from tenuto._base.generics import Function
+from tenuto._definitions.arguments import Arguments
 from tenuto._definitions.records import WorkflowRecord
 
 _HANDLE_METHODS = {"signal": "signal", "query": "query", "update": "execute_update"}
@@ -37,7 +38,7 @@ class Proxy:
         kind, handler = self.__handlers[name]
         send = getattr(self.__handle, _HANDLE_METHODS[kind])
         return lambda *args, **kwargs: send(
-            handler.name, *handler.signature.positions(args, kwargs)
+            handler.name, args=Arguments.of_call(handler.signature, args, kwargs)
         )
 
     def __dir__(self) -> list[str]:

@@ -91,7 +91,9 @@ def _start(app: Application, declared: Declared) -> Call:
     target = declared.workflow
     given = {name: value for name in _OF_THE_WORKFLOW if (value := declared.options.get(name))}
     if not isinstance(target, BaseActivity):
-        return start_call(app, target, declared.args, {"id": declared.id, **given})
+        call = start_call(app, target, declared.args, {"id": declared.id, **given})
+        call.options["headers"] = Arguments.headers_of(call.options["args"])
+        return call
     if target._option("debounce") is not None or target._option("id"):
         raise TypeError("its jobs take their ids from it, so they can't have an id or debounce.")
     own = {name: given.pop(name) for name in ("task_queue", "retry_policy") if name in given}

@@ -1,6 +1,6 @@
 """A job read back from the request that started it, or from its history."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -23,10 +23,7 @@ class SentJob:
 
     @classmethod
     async def read(cls, sdk: Client, input: Payloads, header: Header) -> Self:
-        values = list(header.fields.values())
-        if sdk.config()["header_codec_behavior"] != HeaderCodecBehavior.NO_CODEC:
-            values = await _decoded(sdk, values)
-        headers = dict(zip(header.fields, values, strict=True))
+        headers = await read_headers(sdk, header.fields, header.fields)
         return cls(sdk, await _decoded(sdk, input.payloads), headers)
 
     @classmethod
@@ -64,6 +61,17 @@ class SentJob:
             read(item, record.signature.hints(count) if record else None) for item in self.items
         ]
         return [[row[index] for row in rows] for index in range(count)] if many else rows[0]
+
+
+async def read_headers(
+    sdk: Client, headers: Mapping[str, Payload], wanted: Iterable[str]
+) -> dict[str, Payload]:
+    """Those of the wanted ones that are there, decrypted."""
+    names = [name for name in wanted if name in headers]
+    values = [headers[name] for name in names]
+    if values and sdk.config()["header_codec_behavior"] != HeaderCodecBehavior.NO_CODEC:
+        values = await _decoded(sdk, values)
+    return dict(zip(names, values, strict=True))
 
 
 async def _decoded(sdk: Client, payloads: Sequence[Payload]) -> list[Payload]:

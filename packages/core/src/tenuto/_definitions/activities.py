@@ -3,7 +3,7 @@
 import copy
 import functools
 import sys
-from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -16,6 +16,7 @@ from tenuto._base.errors import ConfigurationError, TenutoError
 from tenuto._base.generics import Function, Options, P
 from tenuto._definitions import options as opt
 from tenuto._definitions.arguments import Arguments
+from tenuto._definitions.binding import parameters_of
 from tenuto._definitions.headers import CallRules
 from tenuto._definitions.signatures import Signature, signature_of
 from tenuto._payloads.fit import why_unreadable
@@ -119,11 +120,13 @@ class BaseActivity(Generic[P, Called, Result]):
             options["auto_heartbeat"] = True  # Or no cancellation would reach it.
         return options
 
-    def _rules(self) -> CallRules:
+    def _rules(self, skipped: Sequence[int] = ()) -> CallRules:
+        parameters = parameters_of(self._signature, skipped)
         if "retry_on" not in self._overrides:
-            return CallRules()
+            return CallRules(parameters=parameters)
         errors = self._overrides["retry_on"]
-        return CallRules([*map(opt.class_name, (BaseException,) if errors is None else errors)])
+        names = map(opt.class_name, (BaseException,) if errors is None else errors)
+        return CallRules(list(names), parameters)
 
     async def _run(self, execute: Callable[..., Awaitable[object]], call: Options) -> object:
         call["args"].announce(self._name)
@@ -137,7 +140,7 @@ class BaseActivity(Generic[P, Called, Result]):
         return hold(semaphore) if (semaphore := self._option("semaphore")) else call()
 
     def _checked(self, args: tuple[object, ...], kwargs: Mapping[str, object]) -> Arguments:
-        positions = Arguments.of(self._signature.positions(args, kwargs))
+        positions = Arguments.of_call(self._signature, args, kwargs)
         if not workflow.in_workflow():
             raise TenutoError(
                 f"Only a workflow can execute {self._name}. To run the plain function, call it. "
@@ -162,7 +165,7 @@ class BaseActivity(Generic[P, Called, Result]):
         for name in opt.EnqueueOptions.__annotations__:
             if options.get(name) is not None:
                 raise TypeError(f"{self._name}: {name} is for `enqueue`, and not for a workflow.")
-        args.headers = self._rules().as_headers()
+        args.headers = self._rules(args.skipped).as_headers()
         plain = {k: v for k, v in opt.sdk_options(options).items() if k not in without}
         return {"args": args, "result_type": self._signature.returns, **plain}
 

@@ -12,6 +12,7 @@ from tenuto._base.generics import Hint
 from tenuto._definitions.signatures import Signature
 from tenuto._payloads.fit import TypedByHand, surely_arrives
 from tenuto._payloads.leaves import repeatable
+from tenuto._payloads.writing import write_json
 
 Why: TypeAlias = Callable[[object, Hint, str], str | None]
 """Given a value, its type and what to call it: why it doesn't fit, if it doesn't."""
@@ -21,6 +22,8 @@ class Arguments(tuple[object, ...]):
     """They can be written any number of times, and have been checked if `is_checked`."""
 
     is_checked = False
+    skipped: tuple[int, ...] = ()
+    """The positions that a default fills, since a later argument was passed by name."""
     headers: Mapping[str, Payload] = {}
     """For the call that takes them. The SDK lets only an interceptor add one."""
 
@@ -32,6 +35,15 @@ class Arguments(tuple[object, ...]):
         return cls(
             repeatable(each) if isinstance(each, Iterator | tuple) else each for each in args
         )
+
+    @classmethod
+    def of_call(
+        cls, signature: Signature, args: Sequence[object], kwargs: Mapping[str, object]
+    ) -> "Arguments":
+        values, skipped = signature.positions(args, kwargs), signature.skipped(args, kwargs)
+        own = cls.of([_filler(v) if index in skipped else v for index, v in enumerate(values)])
+        own.skipped = tuple(skipped)
+        return own
 
     @classmethod
     def headers_of(cls, args: Sequence[object]) -> dict[str, Payload]:
@@ -58,7 +70,7 @@ class Arguments(tuple[object, ...]):
         for number, (value, hint) in enumerate(
             zip(self, signature.hints(len(self)), strict=True), 1
         ):
-            if surely_arrives(value, hint):
+            if surely_arrives(value, hint) or number - 1 in self.skipped:
                 continue
             if reason := why(value, hint, f"Argument {number} of {signature.label}"):
                 expected = inspect.formatannotation(hint)
@@ -67,6 +79,15 @@ class Arguments(tuple[object, ...]):
                     f"{signature}: argument {number} must be {expected}, and is {found} ({reason})"
                 )
         return None
+
+
+def _filler(default: object) -> object:
+    """Only a receiver that reads by position uses it, so None stands for what can't travel."""
+    try:
+        write_json(default)
+    except (TypeError, ValueError):
+        return None
+    return default
 
 
 _announced: ContextVar[tuple[str, Arguments] | None] = ContextVar("tenuto_call", default=None)

@@ -40,6 +40,24 @@ def _adapter(cls: type) -> TypeAdapter[Any]:
 
 
 @dataclass(frozen=True)
+class Parameters(Header):
+    """What the sender of some arguments takes their receiver's parameters to be."""
+
+    KEY = "tenuto-parameters-v1"
+
+    names: tuple[str, ...] = ()
+    skipped: tuple[int, ...] = ()
+    """The positions that were not passed. They hold the sender's default, for other languages."""
+
+
+@dataclass(frozen=True)
+class MessageParameters(Parameters):
+    """For a signal or an update. A signal-with-start has one set of headers for both parts."""
+
+    KEY = "tenuto-message-parameters-v1"
+
+
+@dataclass(frozen=True)
 class CallRules(Header):
     """For the worker that runs an activity."""
 
@@ -47,6 +65,7 @@ class CallRules(Header):
 
     retry_on: list[str] | None = None
     """In place of the declared classes."""
+    parameters: Parameters = field(default=Parameters())
 
 
 @dataclass(frozen=True)

@@ -142,6 +142,11 @@ class Signature:
         bound.apply_defaults()
         return (*bound.args, *bound.kwargs.values())[:count]
 
+    def skipped(self, args: Sequence[object], kwargs: Mapping[str, object]) -> list[int]:
+        """The gaps that `positions` fills."""
+        named = [index for index, name in enumerate(self.names) if name in kwargs]
+        return [index for index in range(len(args), max(named, default=0)) if index not in named]
+
     def split(self, values: Sequence[object]) -> tuple[Sequence[object], dict[str, object]]:
         """From positions back to a call, with the keyword-only arguments by name."""
         names = self._keyword_only
@@ -163,6 +168,13 @@ class Signature:
                 f"{self}: Temporal passes arguments by position, so {self._keyword_only[0]!r} "
                 f"can't come after *{kinds[Parameter.VAR_POSITIONAL]}."
             )
+
+    @functools.cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(
+            f"*{name}" if each.kind is Parameter.VAR_POSITIONAL else name
+            for name, each in self.sent.parameters.items()
+        )
 
     @functools.cached_property
     def _keyword_only(self) -> list[str]:

@@ -13,7 +13,7 @@ from tenuto._app.application import Application
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.side_queues import apps_queue
 from tenuto._client.schedule_building import build
-from tenuto._definitions.headers import JobPlan
+from tenuto._definitions.headers import JobPlan, Parameters
 from tenuto._payloads.writing import write_json
 from tenuto._transport.rpc_errors import unless_gone
 from tenuto._transport.schedules import OWNER_KEY
@@ -85,7 +85,7 @@ async def _facts(app: Application, schedule: client.Schedule) -> dict[str, objec
     """What a declaration decides, in a form that the server's rewriting doesn't change."""
     action, spec = schedule.action, schedule.spec
     assert isinstance(action, client.ScheduleActionStartWorkflow)
-    plan = (action.headers or {}).get(JobPlan.KEY)
+    plan, names = ((action.headers or {}).get(each.KEY) for each in (JobPlan, Parameters))
     times = ("second", "minute", "hour", "day_of_month", "month", "day_of_week", "year")
     return {
         "cron": [[values_in(getattr(each, name)) for name in times] for each in spec.calendars],
@@ -95,6 +95,7 @@ async def _facts(app: Application, schedule: client.Schedule) -> dict[str, objec
         **dataclasses.asdict(schedule.policy),
         "workflow": action.workflow,
         "args": [await _plain(app, arg) for arg in action.args],
+        "parameters": names and await _plain(app, names),
         "options": plan and await _plain(app, plan),
         "priority": action.priority,
         "task_queue": action.task_queue,

@@ -11,6 +11,7 @@ from tenuto._base.generics import Hint
 
 UNREADABLE_ARGUMENTS = "Failed decoding arguments"
 
+HintsFor: TypeAlias = Callable[[Start], Awaitable[list[Hint] | None]]
 Around: TypeAlias = Callable[[bytes, Start, Callable[[], Awaitable[object]]], Awaitable[object]]
 
 
@@ -20,9 +21,7 @@ class Attempts:
     Interceptors begin too late for either: the arguments are decoded by then.
     """
 
-    def __init__(
-        self, worker: Worker, hints_for: Callable[[str, int], list[Hint] | None], around: Around
-    ) -> None:
+    def __init__(self, worker: Worker, hints_for: HintsFor, around: Around) -> None:
         self._hints_for = hints_for
         self._around = around
         self._runner = cast("Any", worker._activity_worker)
@@ -49,7 +48,7 @@ class Attempts:
     ) -> object:
         async def run() -> object:
             name, by_name = start.activity_type, self._runner._activities
-            hints = self._hints_for(name, len(start.input))
+            hints = await self._hints_for(start)
             if hints is not None and by_name[name].arg_types != hints:
                 # The SDK reads this entry before its first await, so attempts can't mix.
                 by_name[name] = dataclasses.replace(by_name[name], arg_types=hints)

@@ -1,4 +1,4 @@
-"""Puts the context, and the fairness key that it names, on what a client starts."""
+"""Puts the context, its fairness key and the arguments' own headers on what a client sends."""
 
 from temporalio import client
 
@@ -28,12 +28,25 @@ class _Outbound(client.OutboundInterceptor):
         self, input: client.StartWorkflowInput
     ) -> client.WorkflowHandle[object, object]:
         await self._add_to(input)
+        input.headers = {**input.headers, **Arguments.headers_of(input.start_signal_args)}
         return await super().start_workflow(input)
+
+    async def signal_workflow(self, input: client.SignalWorkflowInput) -> None:
+        input.headers = {**input.headers, **Arguments.headers_of(input.args)}
+        await super().signal_workflow(input)
+
+    async def start_workflow_update(
+        self, input: client.StartWorkflowUpdateInput
+    ) -> client.WorkflowUpdateHandle[object]:
+        input.headers = {**input.headers, **Arguments.headers_of(input.args)}
+        return await super().start_workflow_update(input)
 
     async def start_update_with_start_workflow(
         self, input: client.StartWorkflowUpdateWithStartInput
     ) -> client.WorkflowUpdateHandle[object]:
         await self._add_to(input.start_workflow_input)
+        update = input.update_workflow_input
+        update.headers = {**update.headers, **Arguments.headers_of(update.args)}
         return await super().start_update_with_start_workflow(input)
 
     async def start_activity(

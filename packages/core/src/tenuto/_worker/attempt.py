@@ -17,6 +17,7 @@ from tenuto._base.errors import PayloadTooLargeError, TenutoError
 from tenuto._base.generics import Hint
 from tenuto._base.observers import Ids
 from tenuto._definitions.arguments import Arguments
+from tenuto._definitions.binding import Binding
 from tenuto._injection.dependencies import Dependency
 from tenuto._injection.lifetime import Lifetime
 from tenuto._payloads.fit import warn_unless_it_arrives
@@ -28,6 +29,7 @@ class Attempt:
         """`may_shrink` says that a codec or external storage may yet bring a result within it."""
         self.lifetime = Lifetime()
         self.injected: dict[Dependency, object] = {}
+        self.binding: Binding | None = None
         self.result: object = None
         self.payload: Payload | None = None
         self.heartbeat_details: Sequence[object] | None = None

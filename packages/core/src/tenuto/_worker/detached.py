@@ -69,7 +69,7 @@ class Detached:
 
     async def _attempt(self, start: Start) -> object:
         current_attempt.get().is_detached = True
-        hints = self.runner.hints(len(start.input))
+        hints = self.runner.hints(len(start.input), start.header_fields)
         try:
             args = activity.payload_converter().from_payloads(start.input, hints)
         except Exception as error:

@@ -8,11 +8,14 @@ from typing import Any
 
 from temporalio import client, worker
 from temporalio.api.common.v1 import RetryPolicy
+from temporalio.bridge.proto.activity_task import Start
 from temporalio.exceptions import ApplicationError
 
 from tenuto._app.application import Application
 from tenuto._base.generics import Function, Hint, Options
 from tenuto._base.side_queues import jobs_queue
+from tenuto._client.sent_jobs import read_headers
+from tenuto._definitions.headers import CallRules
 from tenuto._definitions.records import ActivityRecord
 from tenuto._flow.lines import line_activities
 from tenuto._injection.lifetime import Lifetime
@@ -253,8 +256,13 @@ class WorkerFactory:
         )
         return built
 
-    def _hints(self, name: str, count: int) -> list[Hint] | None:
-        return self.runners[name].hints(count) if name in self.runners else None
+    async def _hints(self, start: Start) -> list[Hint] | None:
+        if start.activity_type not in self.runners:
+            return None
+        # The SDK decrypts the headers only after it has read the arguments.
+        sdk, wanted = self.app.connection.client, (CallRules.KEY,)
+        headers = await read_headers(sdk, start.header_fields, wanted)
+        return self.runners[start.activity_type].hints(len(start.input), headers)
 
 
 def only_for_workers(given: tuple[Any, ...], client_kind: type) -> list[Any]:

@@ -3,14 +3,18 @@
 import asyncio
 import functools
 import threading
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import nullcontext
 from contextvars import copy_context
 from typing import TypeAlias
 
+from temporalio.api.common.v1 import Payload
+
 from tenuto._app.application import Application, current_app
 from tenuto._base.generics import Function, Hint
 from tenuto._context.values import adopt_context
+from tenuto._definitions.binding import bind
+from tenuto._definitions.headers import CallRules
 from tenuto._definitions.records import ActivityRecord
 from tenuto._injection.lifetime import Lifetime
 from tenuto._injection.wiring import Needs
@@ -68,8 +72,13 @@ class ActivityRunner:
         for dependency in self.needs:
             await dependency.prepare(lifetime)
 
-    def hints(self, count: int) -> list[Hint] | None:
-        return self.record.signature.hints(count) if self.record.name else None
+    def hints(self, count: int, headers: Mapping[str, Payload]) -> list[Hint] | None:
+        """Binds the attempt's arguments, and gives their types in the order of their arrival."""
+        if not self.record.name:
+            return None
+        binding = bind(self.record.signature, CallRules.read(headers).parameters, count)
+        current_attempt.get().binding = binding
+        return binding.hints(count)
 
     def for_sdk(self) -> Function:
         declared = self.record.declared
@@ -93,6 +102,7 @@ class ActivityRunner:
         if self.record.declared.is_async:
             attempt.runs_on = asyncio.current_task()
             name_task(self.record.where)
+        args = attempt.binding.arrange(args) if attempt.binding else args
         proceed: Proceed = functools.partial(self.call_body, attempt, executor, args)
         for step in reversed(self.inner_steps()):
             proceed = functools.partial(step, attempt, executor, proceed)

@@ -42,6 +42,7 @@ from tenuto._workflow.call_notes import Calls
 from tenuto._workflow.live import NOTE, Live
 from tenuto._workflow.open_activities import OpenActivities, Scheduled
 from tenuto._workflow.orm_guard import refuse_database_query
+from tenuto._workflow.received_arguments import RECORDS, arrange_arguments
 
 logger = logging.getLogger("tenuto.workflow")
 
@@ -122,7 +123,7 @@ class Instance(SdkInstance):
         queries = self._live.take_from(act)
         for job in act.jobs:
             self._note(job, is_replayed=act.is_replaying)
-        completion = super().activate(act)
+        completion = self._with_arguments_in_order(act) or super().activate(act)
         self._activities.note_commands(completion.successful.commands, is_replayed=act.is_replaying)
         if act.is_replaying:
             drop_large_payloads(completion)
@@ -138,6 +139,20 @@ class Instance(SdkInstance):
             except PayloadTooLargeError as error:
                 self.report(error)
         return completion
+
+    def _with_arguments_in_order(
+        self, act: WorkflowActivation
+    ) -> WorkflowActivationCompletion | None:
+        """Returns a failed task if they have none. Left to the SDK, a signal would be dropped."""
+        record = notes_of(self).get(RECORDS, {}).get(self.workflow_info().workflow_type)
+        try:
+            if record:
+                arrange_arguments(act, record, self.workflow_payload_converter())
+        except TypeError as error:
+            self.last_bug, failed = error, WorkflowActivationCompletion()
+            failed.failed.failure.message = str(error)
+            return failed
+        return None
 
     def _report_eviction(self, eviction: RemoveFromCache) -> None:
         """The SDK's core finds these, and tells Python only by evicting the run."""

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NoReturn, TypeAlias, cast
 
 from temporalio import worker, workflow
 from temporalio.api.common.v1 import Payload
-from temporalio.common import Priority
+from temporalio.common import Priority, RawValue
 
 from tenuto._base.generics import T
 from tenuto._base.options import as_retry_policy
@@ -16,12 +16,15 @@ from tenuto._context.nexus import NexusContext
 from tenuto._context.values import passed_on_context, with_context
 from tenuto._definitions.activities import DEFAULTS
 from tenuto._definitions.arguments import Arguments
+from tenuto._definitions.binding import parameters_of
+from tenuto._definitions.headers import CallRules
 from tenuto._definitions.jobs import BATCH
 from tenuto._definitions.registry import Registry
 from tenuto._sdk.workflows import fail_task, notes_of_this_run
 from tenuto._workflow.blocks import ActivityInput, StepHandle, open_blocks, track
 from tenuto._workflow.call_notes import Calls, Fence
 from tenuto._workflow.live import Live
+from tenuto._workflow.received_arguments import RECORDS
 from tenuto._workflow.sent_values import SentValues
 
 _Start: TypeAlias = Callable[[Any], workflow.ActivityHandle[Any]]
@@ -55,8 +58,9 @@ class Inbound(worker.WorkflowInboundInterceptor):
         return type(cls.__name__, (cls,), {"routes": routes})
 
     def init(self, outbound: worker.WorkflowOutboundInterceptor) -> None:
-        notes = {DEFAULTS: self.routes.registry.activity_defaults, _QUEUES: self.routes.activities}
-        notes_of_this_run().update(notes)
+        registry, notes = self.routes.registry, notes_of_this_run()
+        notes[DEFAULTS], notes[RECORDS] = registry.activity_defaults, registry.workflows_by_name
+        notes[_QUEUES] = self.routes.activities
         super().init(_Outbound(outbound, self.routes))
 
     async def handle_signal(self, input: worker.HandleSignalInput) -> None:
@@ -108,6 +112,7 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
         input.task_queue = input.task_queue or _queue(self._routes.workflows, input.workflow)
         input.args = Arguments.announced(input.workflow, input.args)
         input.headers, input.priority = _headers(input), self._fair(input.priority)
+        input.headers = {**self._names(input.workflow, input.task_queue), **input.headers}
         input.args = self._routes.sent.arguments(input.args, "workflow", input.workflow)
         input.retry_policy = as_retry_policy(input.retry_policy)
         Calls.of_this_run().may_diverge = True
@@ -128,6 +133,7 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
         name = input.workflow or workflow.info().workflow_type
         input.args = Arguments.announced(name, input.args)
         input.headers = {**_headers(input), **Live.of_this_run().handover().as_headers()}
+        input.headers = {**self._names(name, input.task_queue), **input.headers}
         input.args = self._routes.sent.arguments(input.args, "workflow", name)
         super().continue_as_new(input)
 
@@ -143,6 +149,23 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
         name = self._routes.fairness_key
         return with_fairness(priority, passed_on_context(), name) if name else priority
 
+    def _names(self, name: str, queue: str | None) -> Mapping[str, Payload]:
+        """On a queue that isn't the app's, the same name is another service's workflow."""
+        registry = self._routes.registry
+        record = registry.workflows_by_name.get(name)
+        is_own = record and queue in (None, registry.queue_of(record))
+        return parameters_of(record.signature).as_headers() if record and is_own else {}
+
+    def _name_its_arguments(self, input: ActivityInput) -> None:
+        """For a call through the SDK's own functions. Tenuto's have given their rules."""
+        registry, queue = self._routes.registry, getattr(input, "task_queue", None)
+        record = registry.activities_by_name.get(input.activity)
+        is_passed_on = any(isinstance(each, RawValue) for each in input.args)
+        if record and queue in (None, registry.queue_of(record)) and not is_passed_on:
+            rules = CallRules(parameters=parameters_of(record.signature))
+            if input.args and CallRules.KEY not in input.headers:
+                input.headers = {**input.headers, **rules.as_headers()}
+
     def _keep_its_rate(self, input: ActivityInput) -> None:
         try:
             queue = self._routes.registry.route(input.activity, getattr(input, "task_queue", None))
@@ -155,6 +178,7 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
 
     def _noted(self, start: _Start, is_own: bool) -> _Start:
         def start_with_note(input: ActivityInput) -> workflow.ActivityHandle[object]:
+            self._name_its_arguments(input)
             self._keep_its_rate(input)
             input.args = self._routes.sent.arguments(input.args, "activity", input.activity)
             input.retry_policy = as_retry_policy(input.retry_policy)

@@ -4,11 +4,12 @@ import asyncio
 import os
 import signal
 import socket
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Self
 
 from temporalio import activity
+from temporalio.api.common.v1 import Payload
 from temporalio.bridge.proto.activity_task import Start
 from temporalio.common import RawValue
 from temporalio.converter import DefaultFailureConverter
@@ -115,7 +116,7 @@ class ProcessRunner(ActivityRunner):
     def outer_steps(self) -> Sequence[OuterStep]:
         return self.adopt_context, self.heartbeat
 
-    def hints(self, count: int) -> list[Hint]:
+    def hints(self, count: int, headers: Mapping[str, Payload]) -> list[Hint]:
         return [RawValue] * count
 
     def for_sdk(self) -> Function:
