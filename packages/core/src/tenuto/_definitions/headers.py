@@ -10,6 +10,8 @@ from temporalio import workflow
 from temporalio.api.common.v1 import Payload
 from temporalio.common import Priority, RetryPolicy
 
+from tenuto._payloads.converter import ENCRYPTED, missing_key
+
 
 class Header:
     """A dataclass as a JSON object. Fields that have their default are left out."""
@@ -20,6 +22,8 @@ class Header:
     def read(cls, headers: Mapping[str, Payload]) -> Self:
         if cls.KEY not in headers:
             return cls()
+        if headers[cls.KEY].metadata.get("encoding") == ENCRYPTED.encode():
+            raise missing_key(headers[cls.KEY])
         header: Self = _adapter(cls).validate_json(headers[cls.KEY].data)
         return header
 

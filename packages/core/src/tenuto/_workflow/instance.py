@@ -27,7 +27,7 @@ from temporalio.worker import (
 )
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
-from tenuto._base.errors import PayloadTooLargeError, TenutoError
+from tenuto._base.errors import ConfigurationError, PayloadTooLargeError, TenutoError
 from tenuto._base.observers import observers
 from tenuto._base.server_limits import USUAL_LIMIT, limit_passed
 from tenuto._context.values import fixed_context, from_headers
@@ -148,7 +148,7 @@ class Instance(SdkInstance):
         try:
             if record:
                 arrange_arguments(act, record, self.workflow_payload_converter())
-        except TypeError as error:
+        except (TypeError, ConfigurationError) as error:
             self.last_bug, failed = error, WorkflowActivationCompletion()
             failed.failed.failure.message = str(error)
             return failed
