@@ -22,6 +22,7 @@ from tenuto._payloads import shapes
 from tenuto._payloads.hints import Adapters
 from tenuto._payloads.leaves import repeatable
 from tenuto._payloads.reading import PartByPart, breaks_a_rule, read_json
+from tenuto._payloads.standard_types import note_types, restore_types
 from tenuto._payloads.writing import UnknownTypeError, write_json
 from tenuto._payloads.zones import note_zones, restore_zones
 
@@ -55,12 +56,14 @@ class JsonConverter(PydanticJSONPlainPayloadConverter):
         if survey.shape:
             shape = json.dumps(survey.shape, separators=(",", ":"))
             payload.metadata[shapes.METADATA_KEY] = shape.encode()
+        note_types(value, payload)
         note_zones(value, payload)
         return payload
 
     def from_payload(self, payload: Payload, type_hint: Hint = None) -> object:
         if type_hint is None or type_hint is Any:
-            return json.loads(payload.data)
+            plain = restore_types(json.loads(payload.data), payload, Any, self.adapters)
+            return restore_zones(plain, payload)
         adapter = self.adapters[type_hint]
         if adapter is None:
             return self._read_without_pydantic(payload, type_hint)
@@ -84,7 +87,7 @@ class JsonConverter(PydanticJSONPlainPayloadConverter):
             value = shapes.Restoration(payload.data, hint, self.adapters).of(
                 value, json.loads(shape)
             )
-        return restore_zones(value, payload)
+        return restore_zones(restore_types(value, payload, hint, self.adapters), payload)
 
     def _read_without_pydantic(self, payload: Payload, hint: Hint) -> object:
         if self._other:

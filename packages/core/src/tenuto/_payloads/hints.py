@@ -1,9 +1,9 @@
 """What can be known of a type hint."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, MutableSet, Set
+from collections.abc import Callable, Iterable, Iterator, MutableSet, Set
 from contextlib import suppress
-from types import UnionType
+from types import NoneType, UnionType
 from typing import (
     Annotated,
     Any,
@@ -40,15 +40,16 @@ class Adapters:
     def __getitem__(self, hint: Hint) -> TypeAdapter[object] | None:
         return self.derived(_build, hint)
 
-    def derived(self, make: Callable[[Hint], T], hint: Hint) -> T:
-        key = make, hint, get_args(hint)  # Unions are equal in any order, and read differently.
+    def derived(self, make: Callable[..., T], hint: Hint, *more: object) -> T:
+        # Unions are equal in any order, and read differently.
+        key = make, hint, get_args(hint), more
         try:
             is_shared = key in _shared or not workflow.unsafe.in_sandbox()
         except TypeError:  # unhashable
-            return make(hint)
+            return make(hint, *more)
         cache = _shared if is_shared else self._of_this_run
         if key not in cache:
-            cache[key] = make(hint)
+            cache[key] = make(hint, *more)
         made: T = cache[key]
         return made
 
@@ -93,6 +94,69 @@ def class_of(hint: Hint) -> Any:
     if origin is Annotated:
         return class_of(get_args(hint)[0])
     return dict if hasattr(origin or hint, "__required_keys__") else origin or hint
+
+
+def _members(hint: Hint) -> Iterator[Hint]:
+    """The alternatives of a hint. `object` stands for one that allows anything."""
+    origin: object = get_origin(hint)
+    if origin in (Union, UnionType, Annotated):
+        for each in get_args(hint)[: 1 if origin is Annotated else None]:
+            yield from _members(each)
+    elif type(origin or hint).__name__ == "TypeAliasType":
+        yield from _members(getattr(origin or hint, "__value__", Any))
+    else:
+        yield object if hint in (None, Any) or isinstance(hint, TypeVar) else hint
+
+
+def _members_for(hint: Hint, kind: type) -> Iterator[Hint]:
+    for member in _members(hint):
+        with suppress(TypeError):  # It is no class, as a Literal isn't.
+            if issubclass(kind, class_of(member)):
+                yield member
+
+
+def _one_of(hints: Iterable[Hint]) -> Hint:
+    found = tuple(hints)
+    return Union[found] if found else NoneType  # noqa: UP007
+
+
+def allows(hint: Hint, kind: type) -> bool:
+    return any(_members_for(hint, kind))
+
+
+def hint_of_field(hint: Hint, cls: type, name: str) -> Hint:
+    """The type of a field of that class, where the class stands for that hint."""
+    try:
+        own = field_hints(cls).get(name, Any)
+    except NameError:
+        return NoneType
+    for member in _members_for(hint, cls):
+        variables = getattr(class_of(member), "__parameters__", ())
+        own = dict(zip(map(id, variables), get_args(member), strict=False)).get(id(own), own)
+    return own
+
+
+def hint_of_keys(hint: Hint) -> Hint:
+    return _one_of((*get_args(each), Any)[0] for each in _members_for(hint, dict))
+
+
+def hint_of_item(hint: Hint, kind: type) -> Callable[[object], Hint]:
+    """Gives the type of an item of such a container, by its key or its index."""
+    usual: list[Hint] = []
+    by_place: dict[object, list[Hint]] = {}
+    for member in _members_for(hint, kind):
+        args, fields = get_args(member), {}
+        with suppress(NameError):
+            fields = field_hints(get_origin(member) or member)
+        if fields or (class_of(member) is tuple and args and args[-1] is not ...):
+            own = fields.items() if kind is dict else enumerate([*fields.values()] or args)
+            for place, each in own:
+                by_place.setdefault(place, []).append(each)
+        else:
+            usual.append(args[-1 if kind is dict else 0] if args else Any)
+    others = _one_of(usual)
+    placed = {place: _one_of([*own, *usual]) for place, own in by_place.items()}
+    return lambda place: placed.get(place, others)
 
 
 def rivals_in(hint: Hint) -> dict[object, list[Hint]]:

@@ -6,6 +6,7 @@ from tenuto._app.application import current_app
 from tenuto._base.errors import PayloadTooLargeError, TenutoError
 from tenuto._definitions.activities import is_a_plain_call
 from tenuto._definitions.live import MOST_EVENT_BYTES, checked_progress
+from tenuto._payloads.standard_types import drop_types
 from tenuto._worker.publisher import current_publisher
 from tenuto._workflow.live import Live
 
@@ -33,7 +34,7 @@ def publish(value: object) -> None:
     if not (is_in_workflow or _has_a_workflow("publish")):
         return
     [event] = (workflow if is_in_workflow else activity).payload_converter().to_payloads([value])
-    if (size := event.ByteSize()) > MOST_EVENT_BYTES:
+    if (size := drop_types(event).ByteSize()) > MOST_EVENT_BYTES:
         raise PayloadTooLargeError("An event", size, MOST_EVENT_BYTES)
     if is_in_workflow:
         _of_this_run("publish").events.append(event)
