@@ -200,13 +200,12 @@ def start(temporal, id):
 
 def test_the_sender_is_told_which_field_is_lost(temporal, id, caplog):
     handle = start(temporal, id)
-    for lost in ("value.waiter is lost", "value.n arrives changed", "value.card", "value.hidden"):
+    for lost in ("value.n arrives changed", "value.card", "value.hidden"):
         assert lost in caplog.text
     assert "4242" not in caplog.text
     assert handle.execute_update(Till.swap, Charge(1)) == Refund(1)
     handle.signal(Till.close)
-    assert handle.result() == Charge(3)
-    logged(caplog, "The result of Till.run won't arrive", "WARNING")
+    assert handle.result() == Tip(3, "Ada")
 
 
 def test_a_generator_is_not_used_up(temporal, id):

@@ -18,7 +18,7 @@ from temporalio.converter import (
 
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.generics import Hint
-from tenuto._payloads import shapes
+from tenuto._payloads import shapes, subclasses
 from tenuto._payloads.hints import Adapters
 from tenuto._payloads.leaves import repeatable
 from tenuto._payloads.reading import PartByPart, breaks_a_rule, read_json
@@ -56,6 +56,7 @@ class JsonConverter(PydanticJSONPlainPayloadConverter):
         if survey.shape:
             shape = json.dumps(survey.shape, separators=(",", ":"))
             payload.metadata[shapes.METADATA_KEY] = shape.encode()
+        subclasses.note_bases(survey.classes, payload)
         note_types(value, payload)
         note_zones(value, payload)
         return payload
@@ -80,13 +81,13 @@ class JsonConverter(PydanticJSONPlainPayloadConverter):
             raise
 
     def read(self, payload: Payload, hint: Hint, adapter: TypeAdapter[object]) -> object:
-        return self._restored(read_json(payload.data, adapter), payload, hint)
+        has_subclasses = subclasses.METADATA_KEY in payload.metadata
+        value = read_json(payload.data, adapter, has_subclasses=has_subclasses)
+        return self._restored(value, payload, hint)
 
     def _restored(self, value: object, payload: Payload, hint: Hint) -> object:
         if shape := payload.metadata.get(shapes.METADATA_KEY):
-            value = shapes.Restoration(payload.data, hint, self.adapters).of(
-                value, json.loads(shape)
-            )
+            value = shapes.Restoration(payload, hint, self.adapters).of(value, json.loads(shape))
         return restore_zones(restore_types(value, payload, hint, self.adapters), payload)
 
     def _read_without_pydantic(self, payload: Payload, hint: Hint) -> object:

@@ -12,17 +12,27 @@ from temporalio.converter import JSONTypeConverter
 from tenuto._base.generics import Hint
 from tenuto._payloads.hints import Adapters
 
+_EXTRAS = ("extra_forbidden", "unexpected_keyword_argument")
 _RULES: tuple[str, ...] = ("greater_", "less_", "multiple_of", "finite_", "too_")
 _RULES += ("value_error", "assertion_error")
 _RULES += ("string_too_", "string_pattern", "bytes_too_", "decimal_max", "decimal_whole")
 _RULES += ("date_past", "date_future", "datetime_past", "datetime_future", "predicate_")
 
 
-def read_json(data: bytes, adapter: TypeAdapter[object], *, strict: bool | None = None) -> object:
+def read_json(
+    data: bytes,
+    adapter: TypeAdapter[object],
+    *,
+    strict: bool | None = None,
+    has_subclasses: bool = False,
+) -> object:
+    """A subclass is first read as its base, which may forbid the fields that it adds."""
     try:
         # A field that has only a validation alias is written by its name.
         return adapter.validate_json(data, strict=strict, by_alias=True, by_name=True)
     except ValidationError as error:
+        if has_subclasses and any(each["type"] in _EXTRAS for each in error.errors()):
+            return adapter.validate_json(data, extra="ignore", by_alias=True, by_name=True)
         if not any(map(_can_be_mended, error.errors())):
             raise
     return _mended(json.loads(data), adapter)

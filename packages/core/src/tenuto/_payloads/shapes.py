@@ -18,11 +18,13 @@ from typing import Any, TypeAlias
 from uuid import UUID
 
 from pydantic import BaseModel, RootModel, ValidationError
+from temporalio.api.common.v1 import Payload
 
 from tenuto._base.generics import Hint
 from tenuto._payloads.hints import Adapters, class_of, field_hints, rivals_in
 from tenuto._payloads.leaves import fields_of
-from tenuto._payloads.reading import read_json
+from tenuto._payloads.reading import describe, read_json
+from tenuto._payloads.subclasses import name_of, subclass_sent
 
 METADATA_KEY = "tenuto-shapes-v1"
 Shape: TypeAlias = dict[str, Any] | list[Any] | None
@@ -49,7 +51,7 @@ class Survey:
         if fields is None:
             self.has_iterator |= isinstance(value, Iterator)
             return None
-        shape: dict[str, object] = {"class": f"{type(value).__module__}:{type(value).__qualname__}"}
+        shape: dict[str, object] = {"class": name_of(type(value))}
         self.classes.add(type(value))
         if isinstance(value, BaseModel) and (unset := fields.keys() - value.model_fields_set):
             shape["unset"] = sorted(unset)
@@ -69,13 +71,13 @@ class Survey:
 class Restoration:
     """Gives a value that has just been read the shape that it was sent with."""
 
-    def __init__(self, data: bytes, hint: Hint, adapters: Adapters) -> None:
-        self._data = data
+    def __init__(self, payload: Payload, hint: Hint, adapters: Adapters) -> None:
+        self._payload = payload
         self._hint = hint
         self._adapters = adapters
 
     def of(self, value: object, shape: Shape) -> object:
-        return self._restored(value, shape, functools.cache(lambda: json.loads(self._data)))
+        return self._restored(value, shape, functools.cache(lambda: json.loads(self._payload.data)))
 
     def _restored(self, value: Any, shape: Shape, source: Callable[[], Any]) -> object:
         """`source` gives the value's own JSON, which is seldom needed."""
@@ -84,6 +86,9 @@ class Restoration:
         if shape is None:
             return value
         value = self._as_the_member_sent(value, shape["class"], source)
+        if subclass := self._subclass_sent(value, shape["class"]):
+            own = Restoration(self._payload, subclass, self._adapters)
+            return own._restored(own._read_whole(source, subclass), shape, source)
         if (fields := fields_of(value)) is None:
             return value
         if isinstance(value, BaseModel):
@@ -130,6 +135,20 @@ class Restoration:
         if named and class_of(named[0]) is not type(value):
             return self._read(source, named[0], value)
         return value
+
+    def _subclass_sent(self, value: object, sent: str) -> type | None:
+        if type(value).__qualname__ == sent.partition(":")[2] or fields_of(value) is None:
+            return None
+        rivals = self._adapters.derived(rivals_in, self._hint).get(type(value), ())
+        return subclass_sent(self._payload, sent, [type(value), *map(class_of, rivals)])
+
+    def _read_whole(self, source: Callable[[], Any], cls: type) -> object:
+        if (adapter := self._adapters[cls]) is None:
+            raise TypeError(f"A {cls.__name__} can't be read from a payload.")
+        try:
+            return read_json(json.dumps(source()).encode(), adapter, has_subclasses=True)
+        except ValidationError as error:  # Or it would be read again, laxly, as its base.
+            raise TypeError(f"A value is no {cls.__name__} ({describe(error)}).") from None
 
     def _assign_what_init_leaves_out(self, value: Any, source: Callable[[], Any]) -> None:
         for field in dataclasses.fields(value):

@@ -6,7 +6,7 @@ They travel in the payload's metadata, as a list of nodes whose last is the valu
     a container  ["tuple", [[2, 0], [1, null]]], where each pair is a number of items and their node
     a dict       ["dict", the items' pairs, the keys' pairs]
     an object    ["object", [["price", 0]]], with a node for each field that needs one
-    a record     ["record", [["price", 0]]], for a small dict of text keys, which may become an object
+    a record     ["record", [["price", 0]]], for a small dict of text keys, which may be read as one
 """
 
 import itertools

@@ -27,7 +27,13 @@ def write_json(value: object, classes: Collection[type] | None = None) -> bytes:
         by_alias = not (
             _has_one_way_alias(value) if classes is None else any(map(_is_one_way, classes))
         )
-        data = to_json(value, fallback=plain_form, by_alias=by_alias, round_trip=round_trip)
+        data = to_json(
+            value,
+            fallback=plain_form,
+            by_alias=by_alias,
+            round_trip=round_trip,
+            polymorphic_serialization=True,  # Or a subclass in a model's field would lose its own.
+        )
     except ValueError:
         data = to_json(_piece_by_piece(value))
     if _MASKED_SECRET in data:
@@ -87,7 +93,8 @@ def _refuse_secret(leaf: object) -> object:
 def _piece_by_piece(value: Any) -> Any:
     """Narrow a failure down to its piece: bytes that aren't text, or something to refuse."""
     try:
-        return to_jsonable_python(value, by_alias=not _has_one_way_alias(value))
+        by_alias = not _has_one_way_alias(value)
+        return to_jsonable_python(value, by_alias=by_alias, polymorphic_serialization=True)
     except ValueError:
         pass
     if isinstance(value, bytes | bytearray):
@@ -110,7 +117,9 @@ def _field_by_field(model: BaseModel) -> dict[str, object]:
     by_alias = not _has_one_way_alias(model)
     for name, value in model:
         try:
-            written |= model.model_dump(mode="json", by_alias=by_alias, include={name})
+            written |= model.model_dump(
+                mode="json", by_alias=by_alias, include={name}, polymorphic_serialization=True
+            )
         except ValueError:
             field = type(model).model_fields.get(name) if by_alias else None
             written[(field and field.serialization_alias) or name] = _piece_by_piece(value)
