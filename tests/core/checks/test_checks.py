@@ -135,18 +135,6 @@ def test_a_class_that_the_worker_cant_make(problems):
     )
 
 
-def test_a_set_that_a_workflow_receives(problems):
-    basket = "Basket = dataclasses.make_dataclass('Basket', [('tags', list[frozenset[str]])])"
-    said = problems(
-        {
-            "a.py": CHARGE.replace("None", "set[int]"),
-            "flows.py": flow(parameters="basket: Basket | None", before=basket),
-        }
-    )
-    assert "warning W001: The parameter 'basket' of Flow.run holds a set" in said
-    assert "warning W001: The result of PKG.a.charge holds a set" in said
-
-
 def test_a_parameter_that_no_payload_can_fill(problems):
     source = CHARGE.replace("charge()", "charge(gateway: argparse.Action)").replace(
         "import dataclasses", "import argparse"

@@ -5,6 +5,7 @@ import enum
 import itertools
 import json
 import typing
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import date
 from decimal import Decimal
@@ -140,6 +141,14 @@ def arrived(value, hint):
 )
 def test_it_arrives_equal(value, hint):
     assert arrived(value, hint) == value
+
+
+@pytest.mark.parametrize("sent", [[1, 2], (1, 2), range(1, 3), {1: 0, 2: 0}.keys()])
+def test_an_iterable_can_be_read_twice(make_temporal, sent):
+    converter = make_temporal()._application.converter
+    assert fit.why_not(sent, Iterable[int], "It", data_converter=converter) is None
+    for ids in (arrived(sent, Iterable[int]), arrived(Box(item=sent), Box[Iterable[int]]).item):
+        assert [*ids, *ids] == [1, 2, 1, 2]
 
 
 def test_a_partial_update_stays_partial_and_is_plain_json():

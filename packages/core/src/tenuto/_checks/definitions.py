@@ -13,7 +13,7 @@ from tenuto._definitions.records import ActivityRecord, WorkflowRecord, workflow
 from tenuto._definitions.references import Reference, references, unawaited, workflow_modules
 from tenuto._definitions.registry import Registry
 from tenuto._definitions.services import ServiceRecord
-from tenuto._payloads.hints import holds_set, is_loadable, undefined_name
+from tenuto._payloads.hints import is_loadable, undefined_name
 
 
 def check_definitions(registry: Registry, *, own_converter: bool) -> Iterator[Problem]:
@@ -23,7 +23,6 @@ def check_definitions(registry: Registry, *, own_converter: bool) -> Iterator[Pr
     yield from _options(registry)
     yield from _in_the_source(registry)
     yield from _classes_without_arguments(registry)
-    yield from _sets(registry)
     yield from _wrapped_activities(registry)
     if own_converter:
         yield from _unloadable_types(registry)
@@ -149,16 +148,6 @@ def _received_by_workflows(registry: Registry) -> Iterator[tuple[str, object]]:
                 yield f"The parameter {name!r} of {signature.label}", parameter.annotation
     for activity in [*registry.activities, *registry.remote_activities]:
         yield f"The result of {activity.where}", activity.signature.returns
-
-
-def _sets(registry: Registry) -> Iterator[Problem]:
-    for what, hint in _received_by_workflows(registry):
-        if holds_set(hint):
-            yield Problem(
-                "W001",
-                f"{what} holds a set. Its order differs between processes, so a workflow that "
-                "loops over it breaks replay. Use a list, or loop over sorted(...).",
-            )
 
 
 def _unloadable_types(registry: Registry) -> Iterator[Problem]:

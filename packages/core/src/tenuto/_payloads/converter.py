@@ -19,10 +19,11 @@ from temporalio.converter import (
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.generics import Hint
 from tenuto._payloads import shapes, subclasses
-from tenuto._payloads.hints import Adapters
-from tenuto._payloads.leaves import repeatable
+from tenuto._payloads.hints import Adapters, holds_iterable, holds_set
+from tenuto._payloads.leaves import repeatable, with_lists
 from tenuto._payloads.reading import PartByPart, breaks_a_rule, read_json
-from tenuto._payloads.standard_types import note_types, restore_types
+from tenuto._payloads.stable_sets import with_stable_sets
+from tenuto._payloads.standard_types import note_types, notes_a_set, restore_types
 from tenuto._payloads.writing import UnknownTypeError, write_json
 from tenuto._payloads.zones import note_zones, restore_zones
 
@@ -32,6 +33,8 @@ KEY_ID = "encryption-key-id"
 
 is_new_input: ContextVar[Callable[[], bool]] = ContextVar("tenuto_is_new_input", default=bool)
 """Asked of a payload that breaks a rule of its type. One that has been accepted before loads."""
+reading_run: ContextVar[Callable[[], bool] | None] = ContextVar("tenuto_reading_run", default=None)
+"""In a workflow: says whether it gets stable sets and lists. A history from before them doesn't."""
 
 
 class JsonConverter(PydanticJSONPlainPayloadConverter):
@@ -62,6 +65,12 @@ class JsonConverter(PydanticJSONPlainPayloadConverter):
         return payload
 
     def from_payload(self, payload: Payload, type_hint: Hint = None) -> object:
+        value, is_stable = self._as_its_type(payload, type_hint), reading_run.get()
+        if is_stable and (notes_a_set(payload) or self.adapters.derived(holds_set, type_hint)):
+            return with_stable_sets(value, is_stable)
+        return value
+
+    def _as_its_type(self, payload: Payload, type_hint: Hint) -> object:
         if type_hint is None or type_hint is Any:
             plain = restore_types(json.loads(payload.data), payload, Any, self.adapters)
             return restore_zones(plain, payload)
@@ -86,6 +95,9 @@ class JsonConverter(PydanticJSONPlainPayloadConverter):
         return self._restored(value, payload, hint)
 
     def _restored(self, value: object, payload: Payload, hint: Hint) -> object:
+        is_stable = reading_run.get()
+        if self.adapters.derived(holds_iterable, hint) and (not is_stable or is_stable()):
+            value = with_lists(value)
         if shape := payload.metadata.get(shapes.METADATA_KEY):
             value = shapes.Restoration(payload, hint, self.adapters).of(value, json.loads(shape))
         return restore_zones(restore_types(value, payload, hint, self.adapters), payload)

@@ -1,7 +1,7 @@
 """Where a value that has arrived is not the one that was sent. It names no value, only places."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import ItemsView, Iterator, KeysView, Mapping, ValuesView
 from enum import Enum
 
 from pydantic import BaseModel
@@ -15,6 +15,7 @@ def differences(sent: object, arrived: object, path: str, *, converts: bool) -> 
     """With `converts`, the sender has asked for another type, as with a dict for a dataclass."""
     if isinstance(sent, Iterator) or isinstance(arrived, Iterator):
         return
+    sent = list(sent) if isinstance(sent, range | KeysView | ValuesView | ItemsView) else sent
     ours, theirs = _parts(sent), _parts(arrived)
     is_other_kind = type(sent).__qualname__ != type(arrived).__qualname__
     other_kind = f"{path} is sent as {type(sent).__name__} and arrives as {type(arrived).__name__}"

@@ -194,6 +194,10 @@ def holds_set(hint: Hint) -> bool:
     return any(part in (set, frozenset, Set, MutableSet) for part in _parts(hint))
 
 
+def holds_iterable(hint: Hint) -> bool:
+    return Iterable in _parts(hint)
+
+
 def allows_extra_keys(hint: Hint) -> bool:
     configs = (getattr(part, "model_config", {}) for part in _parts(hint))
     return any(config.get("extra") == "allow" for config in configs)

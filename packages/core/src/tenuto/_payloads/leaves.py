@@ -25,24 +25,28 @@ def children(value: object) -> Iterable[object]:
     return parts.values() if parts else ()
 
 
-def map_leaves(value: Any, change: Callable[[object], object]) -> object:
+def map_leaves(value: Any, change: Callable[[object], object], *, and_sets: bool = False) -> object:
     """Apply `change` to each leaf, in a stable order. Only what changes is written to."""
-    if (fields := fields_of(value)) is not None:
-        for name, old in list(fields.items()):
-            if (new := map_leaves(old, change)) is not old:
-                object.__setattr__(value, name, new)  # It may be frozen.
-        return value
-    if isinstance(value, dict):
-        for key, old in value.items():
-            if (new := map_leaves(old, change)) is not old:
-                value[key] = new
-        return value
-    if isinstance(value, list | tuple | set | frozenset):
-        items = [map_leaves(item, change) for item in value]
-        if all(new is old for new, old in zip(items, value, strict=True)):
+
+    def visit(value: Any) -> object:
+        if (fields := fields_of(value)) is not None:
+            for name, old in list(fields.items()):
+                if (new := visit(old)) is not old:
+                    object.__setattr__(value, name, new)  # It may be frozen.
             return value
-        return getattr(value, "_make", type(value))(items)
-    return change(value)
+        if isinstance(value, dict):
+            for key, old in value.items():
+                if (new := visit(old)) is not old:
+                    value[key] = new
+            return value
+        if not isinstance(value, list | tuple | set | frozenset):
+            return change(value)
+        items = [visit(item) for item in value]
+        if any(new is not old for new, old in zip(items, value, strict=True)):
+            value = getattr(value, "_make", type(value))(items)
+        return change(value) if and_sets and isinstance(value, set | frozenset) else value
+
+    return visit(value)
 
 
 class _Rewinding:
@@ -67,6 +71,11 @@ def repeatable(value: object) -> object:
     if isinstance(value, Iterator):
         return [repeatable(item) for item in value]
     return map_leaves(value, _kept)
+
+
+def with_lists(value: object) -> object:
+    """The value with a list for each iterator, which could be read only once."""
+    return map_leaves(value, lambda x: with_lists([*x]) if isinstance(x, Iterator) else x)
 
 
 def _kept(leaf: object) -> object:

@@ -40,6 +40,10 @@ def note_types(value: object, payload: Payload) -> None:
         payload.metadata[METADATA_KEY] = json.dumps([*notes.nodes], separators=(",", ":")).encode()
 
 
+def notes_a_set(payload: Payload) -> bool:
+    return b'set"' in payload.metadata.get(METADATA_KEY, b"")
+
+
 def drop_types(payload: Payload) -> Payload:
     """For a reader that is promised plain JSON values."""
     payload.metadata.pop(METADATA_KEY, None)

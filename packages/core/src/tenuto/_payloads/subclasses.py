@@ -64,7 +64,8 @@ def _field_names(cls: type) -> Collection[str]:
 
 
 def _below(cls: type) -> Iterator[type]:
-    for each in type.__subclasses__(cls):
+    below: list[type] = cls.__subclasses__()
+    for each in below:
         yield each
         yield from _below(each)
 

@@ -31,7 +31,7 @@ from tenuto._base.errors import ConfigurationError, PayloadTooLargeError, Tenuto
 from tenuto._base.observers import observers
 from tenuto._base.server_limits import USUAL_LIMIT, limit_passed
 from tenuto._context.values import fixed_context, from_headers
-from tenuto._payloads.converter import is_new_input
+from tenuto._payloads.converter import is_new_input, reading_run
 from tenuto._payloads.limits import check_size
 from tenuto._payloads.reading import describe
 from tenuto._payloads.storage import drop_large_payloads
@@ -48,6 +48,7 @@ logger = logging.getLogger("tenuto.workflow")
 
 PAYLOAD_LIMIT = "tenuto_payload_limit"
 """The name under which the worker hands the server's limit into the sandbox."""
+_STABLE_VALUES = "tenuto-stable-values-v1"
 
 
 class Runner(UnsandboxedWorkflowRunner):
@@ -69,6 +70,7 @@ class Instance(SdkInstance):
         super().__init__(details)
         self.payload_limit = details.extern_functions.get(PAYLOAD_LIMIT)
         self.calls = Calls(takes_messages=bool(details.defn.signals or details.defn.updates))
+        self._has_stable_values: bool | None = None
         self._activities = OpenActivities(self.calls)
         self._live = notes_of(self).setdefault(NOTE, Live(details.info))
 
@@ -109,6 +111,15 @@ class Instance(SdkInstance):
             return self.workflow_patch("tenuto-signals-keep-their-rules-v1", deprecated=False)
         return not self.workflow_is_replaying()
 
+    def _gets_stable_values(self) -> bool:
+        """A run that has looped over a set in Python's own order must go on in that order."""
+        if workflow.in_workflow() and workflow.unsafe.is_read_only():
+            return self._has_stable_values is not False
+        if self._has_stable_values is None:
+            # As deprecated, the marker doesn't trouble a worker that doesn't know it.
+            self._has_stable_values = self.workflow_patch(_STABLE_VALUES, deprecated=True)
+        return self._has_stable_values
+
     def explain_unreadable(self, payload: Payload, error: BaseException) -> None:
         if not isinstance(error, ValidationError):
             return
@@ -123,7 +134,11 @@ class Instance(SdkInstance):
         queries = self._live.take_from(act)
         for job in act.jobs:
             self._note(job, is_replayed=act.is_replaying)
-        completion = self._with_arguments_in_order(act) or super().activate(act)
+        token = reading_run.set(self._gets_stable_values)
+        try:
+            completion = self._with_arguments_in_order(act) or super().activate(act)
+        finally:
+            reading_run.reset(token)
         self._activities.note_commands(completion.successful.commands, is_replayed=act.is_replaying)
         if act.is_replaying:
             drop_large_payloads(completion)
@@ -168,6 +183,9 @@ class Instance(SdkInstance):
             scheduled = self._activities.resolve(job.resolve_activity)
             if observers and scheduled and not is_replayed:
                 self._report_timeout(scheduled, job.resolve_activity.result.failed.failure)
+        if job.notify_has_patch.patch_id == _STABLE_VALUES:
+            self._has_stable_values = True  # The SDK notes it only after reading the arguments.
+            return
         self.calls.takes_messages |= kind == "cancel_workflow"
         self.calls.events += kind != "query_workflow" and not job.resolve_activity.is_local
 
