@@ -69,7 +69,7 @@ def test_the_context_reaches_everything_that_follows(temporal, id):
     apps[:] = [temporal]
     with tenuto.bind_context(tenant="acme"), tenuto.bind_context(order=uuid.UUID(int=1)):
         handle = temporal.client.start_workflow(Everywhere.run, [], id=id)
-    context = {"tenant": "acme", "order": str(uuid.UUID(int=1))}
+    context = {"tenant": "acme", "order": uuid.UUID(int=1)}
     assert handle.result() == [context] * 6 + [context | {"step": "last"}]
     assert temporal.client.execute_workflow(Child.run, id=id) == tenuto.current_context() == {}
 

@@ -341,7 +341,7 @@ class TestCommands:
         command(app, "terminate", id)
         command(app, "retry", id)
         with app.worker():
-            assert app.client.get_workflow_handle(id).result() == ["2", "EUR", {"tenant": "last"}]
+            assert app.client.get_workflow_handle(id).result() == (2, "EUR", {"tenant": "last"})
 
     def test_retrying_many_asks_first(self, temporal, id, monkeypatch, tmp_path):
         ids = [f"{id}-{number}" for number in range(12)]

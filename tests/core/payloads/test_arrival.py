@@ -1,4 +1,4 @@
-"""What is sent arrives equal, or the sender is told which field doesn't survive."""
+"""What is sent arrives equal, or is refused with the name of the field that doesn't survive."""
 
 import dataclasses
 import enum
@@ -7,7 +7,7 @@ import json
 import typing
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 from typing import Annotated, Generic, TypeVar
 
@@ -116,11 +116,6 @@ def counted(total):
     return made
 
 
-@pytest.fixture(autouse=True)
-def warn_again():
-    fit.warn_of_change.cache_clear()
-
-
 def arrived(value, hint):
     converter = Converter()
     return converter.from_payloads(converter.to_payloads([value]), [hint])[0]
@@ -146,7 +141,7 @@ def test_it_arrives_equal(value, hint):
 @pytest.mark.parametrize("sent", [[1, 2], (1, 2), range(1, 3), {1: 0, 2: 0}.keys()])
 def test_an_iterable_can_be_read_twice(make_temporal, sent):
     converter = make_temporal()._application.converter
-    assert fit.why_not(sent, Iterable[int], "It", data_converter=converter) is None
+    assert fit.why_not(sent, Iterable[int], data_converter=converter) is None
     for ids in (arrived(sent, Iterable[int]), arrived(Box(item=sent), Box[Iterable[int]]).item):
         assert [*ids, *ids] == [1, 2, 1, 2]
 
@@ -162,8 +157,25 @@ def add(numbers: list[int]) -> int:
 
 
 @tenuto.activity(start_to_close_timeout=5)
-def forgetful() -> int:
-    return None
+def take(anything=None, doubling: Doubling | None = None, masking: Masking | None = None):
+    return Charge(1)
+
+
+@activity.defn
+def give_as_the_sdk_does(anything):
+    return Charge(anything["id"])
+
+
+@workflow.defn
+class Sending:
+    @workflow.run
+    async def run(self, how: str) -> Doubling | dict:
+        if how == "call":
+            await take.execute(Charge(1))
+        if how == "result":
+            return Doubling(n=1)
+        options = {"start_to_close_timeout": timedelta(seconds=5)}
+        return await workflow.execute_activity(give_as_the_sdk_does, Charge(1), **options)
 
 
 @tenuto.activity(start_to_close_timeout=5)
@@ -181,7 +193,7 @@ class Till:
         self.counts = []
 
     @workflow.run
-    async def run(self, charge: Charge, doubling: Doubling, masking: Masking) -> Charge:
+    async def run(self, charge: Charge) -> Charge:
         await workflow.wait_condition(lambda: 0 in self.counts)
         return Tip(await add.execute(n for n in (1, 2)), "Ada")
 
@@ -203,15 +215,43 @@ class Till:
 
 
 def start(temporal, id):
-    arguments = Tip(1, "Ada"), Doubling(n=1), Masking(card="4242", hidden=1)
-    return temporal.client.start_workflow(Till.run, *arguments, id=id)
+    return temporal.client.start_workflow(Till.run, Tip(1, "Ada"), id=id)
 
 
-def test_the_sender_is_told_which_field_is_lost(temporal, id, caplog):
+@pytest.mark.parametrize(
+    ("arguments", "lost"),
+    [
+        ({"anything": {"a": Charge(1)}}, r"\['a'\] is sent as Charge and arrives as dict"),
+        ({"anything": Level.LOW}, "is sent as Level and arrives as int"),
+        ({"doubling": Doubling(n=1)}, "value.n arrives changed"),
+        ({"masking": Masking(card="4242", hidden=1)}, "value.card .* value.hidden"),
+    ],
+)
+def test_a_client_refuses_what_would_arrive_changed(temporal, arguments, lost):
+    with pytest.raises(TypeError, match=lost) as caught:
+        temporal.client.enqueue(take, **arguments)
+    assert "4242" not in str(caught.value)
+
+
+def test_so_does_an_activity_of_its_result(temporal, id):
+    with pytest.raises(ActivityFailureError) as caught:
+        temporal.client.execute_activity(take, id=id)
+    assert "is sent as Charge and arrives as dict" in caught.value.cause.message
+
+
+@pytest.mark.parametrize("how", ["call", "result"])
+def test_so_does_a_workflow(temporal, id, caplog, how):
+    handle = temporal.client.start_workflow(Sending.run, how, id=id)
+    assert "is stuck" in logged(caplog, "won't arrive as it was sent").getMessage()
+    handle.terminate()
+
+
+def test_code_for_the_plain_sdk_still_gets_a_dict_for_an_object(temporal, id):
+    assert temporal.client.execute_workflow(Sending.run, "plain", id=id) == {"id": 1}
+
+
+def test_members_and_subclasses_through_a_workflow(temporal, id):
     handle = start(temporal, id)
-    for lost in ("value.n arrives changed", "value.card", "value.hidden"):
-        assert lost in caplog.text
-    assert "4242" not in caplog.text
     assert handle.execute_update(Till.swap, Charge(1)) == Refund(1)
     handle.signal(Till.close)
     assert handle.result() == Tip(3, "Ada")
@@ -238,20 +278,15 @@ def test_what_a_history_holds_still_loads():
     assert arrived({"n": -5}, Positive) == Positive(-5)
 
 
-def test_none_for_an_int_is_told(temporal, id, caplog):
-    temporal.client.execute_activity(forgetful, id=id)
-    assert "it is None" in logged(caplog, "The result of forgetful", "WARNING").getMessage()
-
-
 def test_a_row_as_a_result_fails_once(temporal, id):
     with pytest.raises(ActivityFailureError) as caught:
         temporal.client.execute_activity(load, id=id)
     assert ("Pass its pk" in caught.value.cause.message, loads) == (True, [1])
 
 
-def test_a_context_value_that_changes_is_told(caplog):
-    with tenuto.bind_context(price=Decimal(1), tenant="acme"):
-        assert ("'price'" in caplog.text, "'tenant'" in caplog.text) == (True, False)
+def test_a_context_value_that_would_change_is_refused():
+    with pytest.raises(TypeError, match="'charge' won't arrive as it was sent"):
+        tenuto.bind_context(charge=Charge(1), tenant="acme")
 
 
 numbers = itertools.count()
@@ -307,11 +342,9 @@ def types_and_values(draw, depth=3):
     derandomize=True, max_examples=300, deadline=None, suppress_health_check=list(HealthCheck)
 )
 @given(data=st.data())
-def test_any_value_arrives_equal_or_its_sender_is_told(make_temporal, caplog, data):
+def test_any_value_arrives_equal_or_is_refused(make_temporal, data):
     hint, values = data.draw(types_and_values())
     value = data.draw(values)
-    fit.warn_of_change.cache_clear()
-    caplog.clear()
     converter = make_temporal()._application.converter
-    if not fit.why_not(value, hint, "It", data_converter=converter):
-        assert (arrived(value, hint) == value) != ("won't arrive as it was sent" in caplog.text)
+    if not fit.why_not(value, hint, data_converter=converter):
+        assert arrived(value, hint) == value

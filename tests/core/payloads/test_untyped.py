@@ -116,5 +116,7 @@ class Tripling:
 
 def test_through_jobs_and_workflows(temporal, id):
     assert temporal.client.enqueue(triple, PRICE).result()["total"] == Decimal("3.30")
+    with tenuto.bind_context(tenant=KEY):
+        assert triple.enqueue(1).result()["tenant"] == KEY
     assert triple.enqueue_many([PRICE]).result()[0]["total"] == Decimal("3.30")
     assert temporal.client.execute_workflow(Tripling.run, PRICE, id=id) == Decimal("6.60")

@@ -74,6 +74,7 @@ def test_the_error_names_the_cause(error_of, slip, message):
     assert message in error_of(slip)[0]
 
 
-def test_a_misspelt_field_is_refused_from_a_person_and_not_from_a_program(temporal, id):
+def test_a_misspelt_field_is_refused(temporal, id):
     assert "(dayz: " in command(temporal, "start", "Lend", '""', '{"dayz": 2}', status=1)
-    assert temporal.client.execute_workflow(Lend.run, "", {"more": 2}, id=id) is None
+    with pytest.raises(TypeError, match=r"\['dayz'\] is lost"):
+        temporal.client.execute_workflow(Lend.run, "", {"dayz": 2}, id=id)

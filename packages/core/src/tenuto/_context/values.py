@@ -1,7 +1,6 @@
 """The context of the running request, workflow or activity."""
 
 import inspect
-import json
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
@@ -15,12 +14,13 @@ from temporalio.api.common.v1 import Payload
 
 from tenuto._base.errors import PayloadTooLargeError
 from tenuto._context.requests import RequestValues
-from tenuto._payloads.differences import differences
-from tenuto._payloads.fit import warn_of_change
-from tenuto._payloads.writing import write_json
+from tenuto._payloads.converter import Converter, JsonConverter
+from tenuto._payloads.fit import change_on_the_way
 
 HEADER = "tenuto-context-v1"
 SIZE_LIMIT = 4096
+
+_json, _converter = JsonConverter(), Converter()
 
 
 @dataclass
@@ -51,13 +51,13 @@ def passed_on_context() -> Mapping[str, object]:
 
 
 def bind_context(**values: object) -> AbstractContextManager[None]:
-    """Add to what is passed on, for the length of a `with` block. Values travel as JSON."""
+    """Add to what is passed on, for the length of a `with` block."""
     outer = _current()
-    arriving = json.loads(write_json(values))
-    for name, value in values.items():
-        for how in differences(value, arriving[name], "the value", converts=False):
-            warn_of_change(f"The context's {name!r}", how)
-    merged = {**outer.values, **arriving}
+    if not (workflow.in_workflow() and workflow.unsafe.is_replaying()):
+        for name, value in values.items():
+            if change := change_on_the_way(value, None, _converter, is_for_the_plain_sdk=False):
+                raise change.refusing(f"The context's {name!r}")
+    merged = {**outer.values, **from_headers({HEADER: _encode(values)})}
     _encode(merged)
     if _bound.get() and _is_in_a_threaded_dependency():
         return _changing(outer, merged)
@@ -87,11 +87,12 @@ def with_context(
 ) -> Mapping[str, Payload]:
     if not values:
         return headers
-    return {**headers, HEADER: Payload(metadata={"encoding": b"json/plain"}, data=_encode(values))}
+    return {**headers, HEADER: _encode(values)}
 
 
 def from_headers(headers: Mapping[str, Payload]) -> dict[str, object]:
-    return json.loads(headers[HEADER].data) if HEADER in headers else {}
+    values: Any = _json.from_payload(headers[HEADER]) if HEADER in headers else {}
+    return dict(values)
 
 
 def _current() -> _Bound:
@@ -100,11 +101,11 @@ def _current() -> _Bound:
     return _Bound(from_headers(workflow.info().headers) if workflow.in_workflow() else {})
 
 
-def _encode(values: Mapping[str, object]) -> bytes:
-    data = write_json(dict(values))
-    if len(data) > SIZE_LIMIT:
-        raise PayloadTooLargeError("The context", len(data), SIZE_LIMIT)
-    return data
+def _encode(values: Mapping[str, object]) -> Payload:
+    payload = _json.to_payload(dict(values))
+    if len(payload.data) > SIZE_LIMIT:
+        raise PayloadTooLargeError("The context", len(payload.data), SIZE_LIMIT)
+    return payload
 
 
 @contextmanager

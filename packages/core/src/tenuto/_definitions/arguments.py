@@ -10,12 +10,12 @@ from temporalio.api.common.v1 import Payload
 
 from tenuto._base.generics import Hint
 from tenuto._definitions.signatures import Signature
-from tenuto._payloads.fit import TypedByHand, surely_arrives
+from tenuto._payloads.fit import Change, TypedByHand, surely_arrives
 from tenuto._payloads.leaves import repeatable
 from tenuto._payloads.writing import write_json
 
-Why: TypeAlias = Callable[[object, Hint, str], str | None]
-"""Given a value, its type and what to call it: why it doesn't fit, if it doesn't."""
+Why: TypeAlias = Callable[[object, Hint], str | None]
+"""Given a value and its type: why it doesn't fit, if it doesn't."""
 
 
 class Arguments(tuple[object, ...]):
@@ -72,7 +72,9 @@ class Arguments(tuple[object, ...]):
         ):
             if surely_arrives(value, hint) or number - 1 in self.skipped:
                 continue
-            if reason := why(value, hint, f"Argument {number} of {signature.label}"):
+            if isinstance(reason := why(value, hint), Change):
+                return reason.refusing(f"{signature}: argument {number}")
+            if reason:
                 expected = inspect.formatannotation(hint)
                 found = "an object" if isinstance(value, TypedByHand) else type(value).__name__
                 return TypeError(

@@ -11,19 +11,28 @@ from tenuto._payloads.leaves import fields_of
 _SEQUENCES = (list, tuple, deque)
 
 
-def differences(sent: object, arrived: object, path: str, *, converts: bool) -> Iterator[str]:
-    """With `converts`, the sender has asked for another type, as with a dict for a dataclass."""
+def differences(
+    sent: object, arrived: object, path: str, *, converts: bool, allows_json: bool
+) -> Iterator[str]:
+    """With `converts`, the sender has asked for another type, as with a dict for a dataclass.
+
+    With `allows_json`, anything may arrive as its plain JSON.
+    """
     if isinstance(sent, Iterator) or isinstance(arrived, Iterator):
         return
     sent = list(sent) if isinstance(sent, range | KeysView | ValuesView | ItemsView) else sent
     ours, theirs = _parts(sent), _parts(arrived)
     is_other_kind = type(sent).__qualname__ != type(arrived).__qualname__
+    if is_other_kind and allows_json and type(arrived) in (dict, list, str, int, float):
+        return
     other_kind = f"{path} is sent as {type(sent).__name__} and arrives as {type(arrived).__name__}"
     if ours is None or theirs is None:
         is_nan = sent != sent and arrived != arrived
         # The sandbox has its own copy of an enum that is defined beside a workflow.
         is_same_member = isinstance(sent, Enum) and repr(sent) == repr(arrived)
-        if sent != arrived and not (is_nan or is_same_member) and not (converts and is_other_kind):
+        cannot_tell = not is_other_kind and type(sent).__eq__ is object.__eq__
+        is_same = is_nan or is_same_member or (cannot_tell and not isinstance(sent, Enum))
+        if sent != arrived and not is_same and not (converts and is_other_kind):
             yield other_kind if is_other_kind else f"{path} arrives changed"
         return
     is_asked_for = converts and fields_of(sent) is None
@@ -39,7 +48,12 @@ def differences(sent: object, arrived: object, path: str, *, converts: bool) -> 
             is_retyped = str(key) in map(str, theirs)
             yield f"a key of {path} arrives as another type" if is_retyped else f"{place} is lost"
             continue
-        for each in differences(part, theirs[key], place, converts=is_asked_for):
+        # A dict that becomes an object is then subject to its validators, as its sender expects.
+        if is_asked_for and fields_of(arrived) is not None and _parts(part) is None:
+            continue
+        for each in differences(
+            part, theirs[key], place, converts=is_asked_for, allows_json=allows_json
+        ):
             found = True
             yield each
     if found or is_asked_for:

@@ -1,8 +1,6 @@
 """Whether a value would arrive as it was sent, as the type that its receiver asks for."""
 
-import functools
 import itertools
-import logging
 from typing import Any
 
 from temporalio import workflow
@@ -17,8 +15,6 @@ from tenuto._payloads.hints import Adapters, allows_extra_keys
 from tenuto._payloads.leaves import children
 from tenuto._payloads.reading import describe, read_json
 
-logger = logging.getLogger("tenuto.payloads")
-
 _json = JsonConverter()
 _SCALARS = (bool, int, float, str)
 _MOST_NAMED = 3
@@ -28,40 +24,55 @@ class TypedByHand(dict[str, object]):
     """A JSON object from a person. A key that its type doesn't have is a slip."""
 
 
+class Change(str):
+    """The reason against a value that would load, but as something else."""
+
+    def refusing(self, what: str) -> TypeError:
+        return TypeError(
+            f"{what} won't arrive as it was sent: {self}. Change the value, or annotate it with a "
+            "type that holds it."
+        )
+
+
 def surely_arrives(value: object, hint: Hint) -> bool:
     kind = type(value)
     return kind is RawValue or (kind in _SCALARS and (hint is kind or hint is Any))
 
 
-def why_unreadable(value: object, hint: Hint, what: str) -> str | None:
-    """In a workflow: why an activity could not read it. A change on the way is logged."""
+def why_unreadable(value: object, hint: Hint) -> str | None:
+    """In a workflow: why an activity could not read the value, or would get another."""
     converter = workflow.payload_converter()
-    return _why_unreadable(value, converter.to_payloads([value])[0], hint, converter, what)
+    return _why_unreadable(value, converter.to_payloads([value])[0], hint, converter)
 
 
-def warn_unless_it_arrives(
+def change_on_the_way(
     value: object,
     hint: Hint,
     converter: PayloadConverter,
-    what: str,
     payload: Payload | None = None,
-) -> None:
-    """For what has always been sent all the same, since its receiver may ask for another type."""
-    if hint is None or surely_arrives(value, hint):
-        return
+    *,
+    is_for_the_plain_sdk: bool,
+) -> Change | None:
+    """Lets pass what the hint can't read at all: that is loud, and a receiver may ask for another.
+
+    Code for the plain SDK counts on getting a dict for an object where there is no annotation.
+    """
+    if surely_arrives(value, hint := Any if hint is None else hint):
+        return None
     payload = payload or converter.to_payloads([value])[0]
-    if reason := _why_unreadable(value, payload, hint, converter, what):
-        warn_of_change(what, f"its type can't hold it ({reason})")
-    elif value is None and not _takes(hint, value):
-        warn_of_change(what, "it is None, which its type doesn't allow")
+    try:
+        [arrived] = converter.from_payloads([payload], [hint])
+    except Exception:
+        return None
+    return _change(value, arrived, hint, allows_json=is_for_the_plain_sdk)
 
 
-def why_not(value: object, hint: Hint, what: str, *, data_converter: DataConverter) -> str | None:
+def why_not(value: object, hint: Hint, *, data_converter: DataConverter) -> str | None:
     """As `why_unreadable`, but what would load only by a lax conversion doesn't fit either."""
     converter = data_converter.payload_converter
     payload, adapter = converter.to_payloads([value])[0], _json.adapters[hint]
     if adapter is None or hint is Any or data_converter.payload_converter_class is not Converter:
-        return _why_unreadable(value, payload, hint, converter, what)
+        return _why_unreadable(value, payload, hint, converter)
     try:
         if payload.metadata["encoding"] != JSON.encode():
             # None and bytes are handed over as they are, whatever the hint.
@@ -78,20 +89,17 @@ def why_not(value: object, hint: Hint, what: str, *, data_converter: DataConvert
             adapter.validate_json(payload.data, extra="forbid", by_alias=True, by_name=True)
     except Exception as error:
         return describe(error)
-    _warn_of_differences(value, arrived, hint, what)
-    return None
+    return _change(value, arrived, hint)
 
 
 def _why_unreadable(
-    value: object, payload: Payload, hint: Hint, converter: PayloadConverter, what: str
+    value: object, payload: Payload, hint: Hint, converter: PayloadConverter
 ) -> str | None:
     try:
         [arrived] = converter.from_payloads([payload], [hint])
     except Exception as error:
         return None if hint is Any else describe(error)
-    if not (isinstance(arrived, RawValue) or _is_equal(value, arrived)):
-        _warn_of_differences(value, arrived, hint, what)
-    return None
+    return _change(value, arrived, hint)
 
 
 def _is_equal(sent: object, arrived: object) -> bool:
@@ -101,15 +109,17 @@ def _is_equal(sent: object, arrived: object) -> bool:
         return True
 
 
-def _warn_of_differences(sent: object, arrived: object, hint: Hint, what: str) -> None:
+def _change(
+    sent: object, arrived: object, hint: Hint, *, allows_json: bool = False
+) -> Change | None:
+    if isinstance(arrived, RawValue) or _is_equal(sent, arrived):
+        return None
     converts = hint is not Any and not _takes(hint, sent)
-    found = differences(sent, arrived, "the value", converts=converts)
+    found = differences(sent, arrived, "the value", converts=converts, allows_json=allows_json)
     try:
-        first = list(itertools.islice(found, _MOST_NAMED))
+        return Change("; ".join(itertools.islice(found, _MOST_NAMED))) or None
     except Exception:  # A comparison of the app's own has raised.
-        return
-    if first:
-        warn_of_change(what, "; ".join(first))
+        return None
 
 
 def _takes(hint: Hint, value: object) -> bool:
@@ -120,14 +130,3 @@ def _takes(hint: Hint, value: object) -> bool:
     except Exception:  # A validator of the app's own may raise anything.
         return False
     return True
-
-
-@functools.lru_cache(maxsize=4096)
-def warn_of_change(what: str, how: str) -> None:
-    """Once for each place and change."""
-    with workflow.unsafe.sandbox_unrestricted(), workflow.unsafe.imports_passed_through():
-        logger.warning(
-            "%s won't arrive as it was sent: %s. Change the value, or its receiver's type.",
-            what,
-            how,
-        )

@@ -24,8 +24,8 @@ class Mocked:
     mock: MagicMock
 
     def check(self, result: object, converter: DataConverter) -> object:
-        returns, what = self.signature.returns, f"The result of the mock of {self.name}"
-        if returns and (reason := why_not(result, returns, what, data_converter=converter)):
+        returns = self.signature.returns
+        if returns and (reason := why_not(result, returns, data_converter=converter)):
             raise TypeError(
                 f"The mock of {self.name} must return {inspect.formatannotation(returns)}, "
                 f"and returned {result!r} ({reason}). Give it a return_value."

@@ -14,13 +14,13 @@ from temporalio.api.common.v1 import Payload
 from temporalio.bridge.proto.activity_task import Start
 
 from tenuto._base.errors import PayloadTooLargeError, TenutoError
-from tenuto._base.generics import Hint
 from tenuto._base.observers import Ids
 from tenuto._definitions.arguments import Arguments
 from tenuto._definitions.binding import Binding
+from tenuto._definitions.records import ActivityRecord
 from tenuto._injection.dependencies import Dependency
 from tenuto._injection.lifetime import Lifetime
-from tenuto._payloads.fit import warn_unless_it_arrives
+from tenuto._payloads.fit import change_on_the_way
 from tenuto._workflow.call_notes import CallNote
 
 
@@ -85,16 +85,24 @@ class Attempt:
         """What a heartbeat of Tenuto's own repeats, since a bare one would erase the checkpoint."""
         return info.heartbeat_details if self.heartbeat_details is None else self.heartbeat_details
 
-    def keep(self, result: object, returns: Hint = None) -> object:
-        """Encode the result while the scope is open, so that a bad one rolls the attempt back."""
+    def keep(self, result: object, record: ActivityRecord | None = None) -> object:
+        """Encode the result while the scope is open, so that a bad one rolls the attempt back.
+
+        With the `record` of its activity, one that would arrive changed is a bad one too.
+        """
         [result], converter = Arguments.of([result]), activity.payload_converter()
         try:
             [payload] = converter.to_payloads([result])
         except (TypeError, ValueError, RecursionError) as error:
             self.has_unsendable_result = True
             raise TypeError(f"{self.start.activity_type} can't return this. {error}") from None
-        what = f"The result of {self.start.activity_type}"
-        warn_unless_it_arrives(result, returns, converter, what, payload)
+        if record:
+            returns, is_plain = record.signature.returns, not record.declaration
+            if change := change_on_the_way(
+                result, returns, converter, payload, is_for_the_plain_sdk=is_plain
+            ):
+                self.has_unsendable_result = True
+                raise change.refusing(f"The result of {self.start.activity_type}")
         if not self.may_shrink:
             self.check_size(payload.ByteSize())
         self.result, self.payload = result, payload

@@ -167,7 +167,7 @@ class ActivityRunner:
     ) -> object:
         result = await executor.call_body(lambda: self._call(attempt, args))
         attempt.has_returned = True
-        result = attempt.keep(result, self.record.signature.returns)
+        result = attempt.keep(result, self.record)
         if self._app.settings.payload_storage and attempt.payload:
             attempt.check_size(attempt.payload.ByteSize(), storage.MOST_BYTES)
         return result

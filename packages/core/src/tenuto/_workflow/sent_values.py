@@ -1,4 +1,4 @@
-"""Telling a workflow of what it sends that won't arrive as it is."""
+"""Refusing what a workflow sends through the SDK's own functions, if it would arrive changed."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,17 +6,17 @@ from typing import TypeVar
 
 from temporalio import workflow
 
+from tenuto._base.generics import Hint
 from tenuto._definitions.arguments import Arguments
 from tenuto._definitions.registry import Registry
 from tenuto._definitions.signatures import Signature
-from tenuto._payloads.fit import warn_unless_it_arrives
+from tenuto._payloads.fit import Change, change_on_the_way
+from tenuto._sdk.workflows import fail_task
 
 T = TypeVar("T")
 
 
 class SentValues:
-    """It only warns, since the receiver may be another release, with other types."""
-
     def __init__(self, registry: Registry) -> None:
         activities = (*registry.remote_activities, *registry.activities)
         self._signatures: dict[tuple[str | None, ...], Signature] = {
@@ -38,19 +38,21 @@ class SentValues:
 
     def arguments(self, args: Sequence[object], *receiver: str) -> Arguments:
         arguments, signature = Arguments.of(args), self._signatures.get(receiver)
-        if signature and not (
-            arguments.is_checked or workflow.unsafe.is_replaying_history_events()
-        ):
-            converter = workflow.payload_converter()
-            arguments.first_misfit(
-                signature,
-                lambda value, hint, what: warn_unless_it_arrives(value, hint, converter, what),
-            )
+        is_new = not (arguments.is_checked or workflow.unsafe.is_replaying_history_events())
+        if signature and is_new and (error := arguments.first_misfit(signature, _change)):
+            fail_task(error)
         return arguments
 
     def result(self, value: object, *sender: str) -> object:
         [value], signature = Arguments.of([value]), self._signatures.get(sender)
-        if signature and not workflow.unsafe.is_replaying_history_events():
-            what = f"The result of {signature.label}"
-            warn_unless_it_arrives(value, signature.returns, workflow.payload_converter(), what)
+        is_new = not workflow.unsafe.is_replaying_history_events()
+        if signature and is_new and (change := _change(value, signature.returns)):
+            error = change.refusing(f"The result of {signature.label}")
+            if workflow.unsafe.is_read_only():  # A query's caller gets it.
+                raise error
+            fail_task(error)
         return value
+
+
+def _change(value: object, hint: Hint) -> Change | None:
+    return change_on_the_way(value, hint, workflow.payload_converter(), is_for_the_plain_sdk=True)
