@@ -15,6 +15,7 @@ from tenuto_django import temporal
 MIB = 1024 * 1024
 COMMANDS = {
     "tenuto": ("-m", "django", "runworker"),
+    "unwatched": ("-m", "benchmarks.unwatched_worker"),
     "sdk": ("-m", "benchmarks.sdk_worker"),
     "unsandboxed": ("-m", "benchmarks.sdk_worker", "unsandboxed"),
 }
@@ -81,6 +82,7 @@ def throughput():
         "<= 1.15x",
     )
     show_ratio("  the SDK's default sandbox", cpu["sdk"][1:], cpu["unsandboxed"][1:])
+    show_ratio("  against not checking helpers", cpu["tenuto"][1:], cpu["unwatched"][1:], "<= 1.1x")
 
 
 def orm():

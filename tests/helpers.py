@@ -84,6 +84,12 @@ def command(temporal, *words, status=0):
     return said.getvalue()
 
 
+def replay(temporal, id):
+    query = f"WorkflowId = '{id}'"
+    wait_until(lambda: temporal.client.count_workflows(query).count)
+    command(temporal, "replay", "--query", query)
+
+
 def released_key(info):
     """Version 1 of the idempotency key, which gateways and stored results hold."""
     scheduled = info.scheduled_time.isoformat() if info.workflow_id and not info.is_local else None

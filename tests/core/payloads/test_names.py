@@ -8,7 +8,7 @@ import pytest
 from scripts.processes import wait_until
 from tenuto._definitions.binding import bind, parameters_of
 from tenuto._definitions.signatures import Signature
-from tests.helpers import command, logged
+from tests.helpers import logged, replay
 
 APP = """
     import tenuto
@@ -110,7 +110,7 @@ def test_what_was_not_passed_gets_the_receivers_default(deploy, id):
     new, _ = deploy("source: int, target: str = 'own', memo: int = 0, last: int = 0")
     with new.worker(id):
         assert (job.result(), flow.result()) == ("2 to own", ["2 to b", "2 to own"])
-    command(new, "replay", "--query", f"WorkflowId = '{id}'")
+    replay(new, id)
 
 
 def bound(before, after, *args):

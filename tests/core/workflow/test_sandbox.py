@@ -92,10 +92,7 @@ def test_a_nondeterministic_call_is_named_with_its_replacement(
     assert instead in str(error)
 
 
-def test_helpers_are_guarded_when_named(returning, id, caplog):
-    _, app = returning("helpers.stamp()")
-    with app.worker():
-        assert app.client.execute_workflow("Flow", id=id) is True
+def test_a_module_that_is_named_as_guarded(returning, id, caplog):
     _, app = returning("helpers.stamp()", guarded=["helpers"])
     with app.worker():
         app.client.start_workflow("Flow", id=id)

@@ -6,7 +6,7 @@ from temporalio.client import WorkflowUpdateFailedError
 
 from scripts.processes import wait_until
 from tenuto._payloads.stable_sets import StableFrozenSet, StableSet
-from tests.helpers import command
+from tests.helpers import replay
 
 APP = """
     import dataclasses, pathlib, tenuto
@@ -96,7 +96,7 @@ def test_in_queries_and_updates(temporal, id):
         handle.execute_update(Tags.add, set())
     handle.execute_update(Tags.add, {*GIVEN})
     assert handle.result() == handle.query(Tags.listed, {*GIVEN}) == GIVEN
-    command(temporal, "replay", "--query", f"WorkflowId = '{id}'")
+    replay(temporal, id)
 
 
 def test_what_is_made_of_one_keeps_the_order():

@@ -114,6 +114,10 @@ class SdkInstance(_WorkflowInstanceImpl):
         """Surrounds the reading of payloads."""
         return nullcontext()
 
+    def running(self) -> AbstractContextManager[object]:
+        """Surrounds the running of the workflow's code."""
+        return nullcontext()
+
     def explain_unreadable(self, payload: Payload, error: BaseException) -> None:
         """Called with why a payload could not be read. It may raise something clearer."""
 
@@ -126,7 +130,8 @@ class SdkInstance(_WorkflowInstanceImpl):
 
     def _run_once(self, **options: Any) -> None:
         try:
-            super()._run_once(**options)
+            with self.running():
+                super()._run_once(**options)
         except Exception as error:
             self.explain(error)
             raise

@@ -4,7 +4,7 @@ import asyncio
 import dataclasses
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
 
 from pydantic import ValidationError
@@ -39,6 +39,7 @@ from tenuto._sdk.logs import mute_failure_warnings
 from tenuto._sdk.workflows import SdkInstance, notes_of
 from tenuto._workflow.blocks import no_blocks, track
 from tenuto._workflow.call_notes import Calls
+from tenuto._workflow.helper_guard import helpers
 from tenuto._workflow.live import NOTE, Live
 from tenuto._workflow.open_activities import OpenActivities, Scheduled
 from tenuto._workflow.orm_guard import refuse_database_query
@@ -96,6 +97,14 @@ class Instance(SdkInstance):
 
     def explain(self, error: Exception) -> None:
         refuse_database_query(error)
+
+    def running(self) -> AbstractContextManager[object]:
+        is_checked = workflow.unsafe.in_sandbox() and not self.workflow_is_replaying()
+        return helpers.watching() if is_checked else nullcontext()
+
+    def workflow_start_activity(self, *args: Any, **kwargs: Any) -> Any:
+        with helpers.paused():
+            return super().workflow_start_activity(*args, **kwargs)
 
     @contextmanager
     def reading(self) -> Iterator[None]:

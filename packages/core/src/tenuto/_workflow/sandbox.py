@@ -69,6 +69,10 @@ def build_runner(
     return Sandbox(restrictions)
 
 
+def is_guarded(module: str) -> bool:
+    return module in _finder.guarded
+
+
 def _forbid(matcher: SandboxMatcher, path: Sequence[str], message: str) -> SandboxMatcher:
     if not path:
         refusal = SandboxMatcher(match_self=True, leaf_message=message)
@@ -125,11 +129,13 @@ class _Copied(Loader):
 class _Finder(MetaPathFinder):
     def __init__(self) -> None:
         self.specs: dict[str, ModuleSpec | None] = {}
+        self.guarded = {"__temporal_main__"}
 
     def serve(self, guarded: Iterable[ModuleType], parents: Iterable[ModuleType]) -> None:
         for package in parents:
             self.specs[package.__name__] = _spec_like(package, _Copied(package, self))
         for module in guarded:
+            self.guarded.add(module.__name__)
             loader = _loader_for(module)
             self.specs[module.__name__] = _spec_like(module, loader) if loader else None
         if self not in sys.meta_path:

@@ -1,0 +1,109 @@
+"""Refusing the clock and random values in a workflow's helpers, which the sandbox doesn't reach.
+
+The SDK guards a helper by importing its module again for each run. This watches the calls instead.
+"""
+
+import os
+import random
+import sysconfig
+from collections.abc import Iterator
+from datetime import date
+from types import BuiltinFunctionType, FrameType, MethodDescriptorType
+from typing import Any
+
+from temporalio import workflow
+
+from tenuto._base.call_watching import CallWatcher
+from tenuto._sdk.workflows import fail_task
+from tenuto._workflow.sandbox import is_guarded
+
+_NOW, _TIME = ("reads the clock", "workflow.now()"), ("reads the clock", "workflow.time()")
+_RANDOM = "makes a random value", "workflow.random() or workflow.uuid4()"
+_STOPWATCHES = ("monotonic", "monotonic_ns", "perf_counter", "perf_counter_ns")
+_OF_MODULES = {
+    **{("time", name): _TIME for name in ("time", "time_ns", *_STOPWATCHES)},
+    ("time", "sleep"): ("blocks the worker", "await workflow.sleep()"),
+    (os.urandom.__module__, "urandom"): _RANDOM,
+    ("_uuid", "generate_time_safe"): _RANDOM,
+}
+_OF_DATES = ("now", "utcnow", "today")
+_OF_GENERATORS = ("random", "getrandbits", "seed")
+_NAMES = {*(name for _, name in _OF_MODULES), *_OF_DATES, *_OF_GENERATORS, "validate_python"}
+_SHARED_GENERATOR = getattr(random.random, "__self__", None)
+# What these read doesn't reach the workflow's code.
+_TRUSTED = {
+    *("temporalio", "tenuto", "importlib", "threading", "queue", "concurrent", "warnings"),
+    *("logging", "structlog", "loguru", "logfire", "opentelemetry", "sentry_sdk", "ddtrace"),
+    *("newrelic", "prometheus_client", "statsd", "datadog", "coverage", "bdb", "debugpy", "pydevd"),
+}
+_INSTALLED = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<")
+
+
+def _is_watched(function: Any) -> bool:
+    return type(function) in (BuiltinFunctionType, MethodDescriptorType) and (
+        function.__name__ in _NAMES
+    )
+
+
+def _notice(function: Any, owner: object, frame: FrameType) -> None:
+    unsafe = workflow.unsafe
+    if not unsafe.in_sandbox() or unsafe.is_sandbox_unrestricted():
+        return
+    if (harm := _harm_of(function, owner, frame)) is None or not (callers := _callers(frame)):
+        return
+    if function.__name__ in _STOPWATCHES and not _is_the_apps(frame):
+        return  # A library's cache or lock.
+    # What a history holds was once accepted, and a query leaves nothing in one.
+    if workflow.in_workflow() and not (unsafe.is_replaying() or unsafe.is_read_only()):
+        place = next(filter(_is_the_apps, callers), callers[-1])
+        fail_task(
+            workflow.NondeterminismError(
+                f"{place.f_code.co_qualname} ({place.f_code.co_filename}, line {place.f_lineno}) "
+                f"{harm[0]} in a workflow, which would break replay. Use {harm[1]}, or an activity."
+            )
+        )
+
+
+def _harm_of(function: Any, owner: object, frame: FrameType) -> tuple[str, str] | None:
+    name = function.__name__
+    if name in _OF_DATES:
+        return _NOW if isinstance(owner, type) and issubclass(owner, date) else None
+    if name == "seed":  # Without one, the generator asks the system.
+        return _RANDOM if frame.f_locals.get("a", 0) is None else None
+    if name in _OF_GENERATORS:
+        return _RANDOM if owner is _SHARED_GENERATOR else None
+    if name == "validate_python":
+        return next(filter(None, _harms_of_defaults(frame)), None)
+    return _OF_MODULES.get((getattr(function, "__module__", ""), name))
+
+
+def _harms_of_defaults(frame: FrameType) -> Iterator[tuple[str, str] | None]:
+    """Pydantic calls a `default_factory` from compiled code, where no call is seen."""
+    if frame.f_code.co_qualname == "BaseModel.__init__":
+        model, given = frame.f_locals["self"], frame.f_locals["data"]
+        for name, field in type(model).model_fields.items():
+            if _is_watched(make := field.default_factory) and not {name, field.alias} & {*given}:
+                yield _harm_of(make, make.__self__, frame)
+
+
+def _callers(frame: FrameType | None) -> list[FrameType]:
+    """From the call up to the workflow's own code or to a task's start. None below trusted code."""
+    found = []
+    while frame:
+        module = frame.f_globals.get("__name__", "")
+        if module.partition(".")[0] in _TRUSTED:
+            return []
+        if module == "asyncio.events":
+            break
+        found.append(frame)
+        if is_guarded(module):
+            break
+        frame = frame.f_back
+    return found
+
+
+def _is_the_apps(frame: FrameType) -> bool:
+    return not frame.f_code.co_filename.startswith(_INSTALLED)
+
+
+helpers = CallWatcher(_is_watched, _notice)
