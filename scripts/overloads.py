@@ -9,7 +9,7 @@ BEGIN = re.compile(r"    # overloads(?:: (\w+), (\w+)| for many items: (.+))\n")
 _GENERATED = re.compile(r"    # fmt: off\n.*?    # fmt: on\n", re.DOTALL)
 _WIDTH = 100
 # ruff then takes out those that are unused or repeated.
-_IMPORTS = """from collections.abc import Awaitable, Callable, Sequence
+_IMPORTS = """from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any, Literal, Unpack, overload
 from tenuto._base.generics import A, AnyMethod, AnySignal, Method, NotUnary, NotUnaryMethod
 from tenuto._base.generics import R, Run, Ss, T, Ts, UncheckedList, W
@@ -132,14 +132,22 @@ def _overload(method, form, options):
 
 def _for_many_items(method, returns):
     """The items are checked for one list or two. Typing can't map more onto parameters."""
+    is_an_activitys = not any(each.arg == "activity" for each in method.args.posonlyargs)
+    result = "Result" if is_an_activitys else "T"
+
+    def taking(items):
+        takes = f'"Takes[{items}, {result}]"'
+        return [f"self: {takes}"] if is_an_activitys else ["self", f"activity: {takes}"]
+
+    any_activity = ["self"] if is_an_activitys else taking("...")
     lists = [
-        ('self: "_Takes[[A], Result]"', "items: Iterable[A]", "/", "*"),
-        ('self: "_Takes[[A, B], Result]"', "first: Iterable[A]", "second: Iterable[B]", "/", "*"),
-        ("self", *(f"{each}: Iterable[object]" for each in "abc"), "/", "*more: Iterable[object]"),
+        (*taking("[A]"), "items: Iterable[A]", "/", "*"),
+        (*taking("[A, B]"), "first: Iterable[A]", "second: Iterable[B]", "/", "*"),
+        (*any_activity, *(f"{x}: Iterable[object]" for x in "abc"), "/", "*more: Iterable[object]"),
     ]
     outcomes = {
-        "return_exceptions: Literal[False] = ...": "Result",
-        "return_exceptions: bool": "Result | Exception",
+        "return_exceptions: Literal[False] = ...": result,
+        "return_exceptions: bool": f"{result} | Exception",
     }
     for parameters in lists:
         for keyword, item in outcomes.items():

@@ -130,6 +130,7 @@ SOURCE = """
         assert_type(client.enqueue(Texts.send, to="a").result(), int)
         assert_type(temporal.outbox().enqueue(mail, "a").result(), bool)
         assert_type(mail.enqueue_many(["a"], batch_size=9).result(), list[bool])
+        assert_type(temporal.outbox().enqueue_many(mail, ["a"]).result(), list[bool])
         charge.enqueue(1, note=2)  # wrong
         await mail.aenqueue()  # wrong
         client.enqueue(charge, 1, notte="a")  # wrong

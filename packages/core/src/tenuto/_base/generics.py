@@ -10,6 +10,7 @@ R = TypeVar("R")
 T = TypeVar("T")
 """A handler's or an activity's result."""
 A = TypeVar("A")
+B = TypeVar("B")
 """An only argument."""
 P = ParamSpec("P")
 """An activity's parameters."""

@@ -1,7 +1,7 @@
 """What `map` and `enqueue_many` share: their options, their items, and the items' outcomes."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any, TypedDict
+from collections.abc import Awaitable, Iterable, Sequence
+from typing import Any, Protocol, TypedDict, TypeVar
 
 from temporalio import workflow
 from temporalio.api.common.v1 import Payload
@@ -9,12 +9,19 @@ from temporalio.api.failure.v1 import Failure
 from temporalio.converter import DefaultFailureConverter, PayloadConverter
 
 from tenuto._base.errors import suggest
-from tenuto._base.generics import Hint
+from tenuto._base.generics import Hint, P
 from tenuto._definitions.activities import BaseActivity
 from tenuto._definitions.headers import Many
 
 _FAILED = b"binary/tenuto-failure-v1"
 _failures = DefaultFailureConverter()
+_Gives = TypeVar("_Gives", covariant=True)
+
+
+class Takes(Protocol[P, _Gives]):
+    """An activity as what it can be called with, so that defaulted parameters may be left out."""
+
+    def start(self, *args: P.args, **kwargs: P.kwargs) -> Awaitable[_Gives]: ...
 
 
 class MapOptions(TypedDict, total=False):

@@ -1,12 +1,13 @@
 """The outbox for coroutines. `./dev generate` writes its overloads and its blocking twin."""
 
-from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, Generic, Unpack, overload
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import Any, Generic, Literal, Unpack, overload
 
 from tenuto._base.generics import (
     A,
     AnyMethod,
     AnySignal,
+    B,
     Method,
     NotUnary,
     NotUnaryMethod,
@@ -23,6 +24,7 @@ from tenuto._client.async_handles import AsyncWorkflowHandle
 from tenuto._client.async_schedules import AsyncScheduleHandle
 from tenuto._client.options import HandleOptions, JobOptions, StartOptions
 from tenuto._definitions.activities import BaseActivity
+from tenuto._definitions.maps import MapOptions, Takes, columns_of
 from tenuto._definitions.schedules import ScheduleOptions
 from tenuto._outbox.webhooks import SignalOptions, Terms
 from tenuto._outbox.writers import AsyncJobHandle, AsyncWriter
@@ -113,6 +115,48 @@ class AsyncOutbox(AsyncWriter):
     ) -> AsyncJobHandle[T]:
         """Run an activity as a job, with the commit. The handle waits for it to be sent."""
         return await self._write_job(self._client.enqueue, activity, *args, **kwargs)
+
+    # overloads for many items: AsyncJobHandle[list[{}]]
+    # fmt: off
+    @overload
+    async def enqueue_many(
+        self, activity: "Takes[[A], T]", items: Iterable[A], /, *,
+        return_exceptions: Literal[False] = ..., **options: Unpack[MapOptions]
+    ) -> AsyncJobHandle[list[T]]: ...
+    @overload
+    async def enqueue_many(
+        self, activity: "Takes[[A], T]", items: Iterable[A], /, *, return_exceptions: bool,
+        **options: Unpack[MapOptions]
+    ) -> AsyncJobHandle[list[T | Exception]]: ...
+    @overload
+    async def enqueue_many(
+        self, activity: "Takes[[A, B], T]", first: Iterable[A], second: Iterable[B], /, *,
+        return_exceptions: Literal[False] = ..., **options: Unpack[MapOptions]
+    ) -> AsyncJobHandle[list[T]]: ...
+    @overload
+    async def enqueue_many(
+        self, activity: "Takes[[A, B], T]", first: Iterable[A], second: Iterable[B], /, *,
+        return_exceptions: bool, **options: Unpack[MapOptions]
+    ) -> AsyncJobHandle[list[T | Exception]]: ...
+    @overload
+    async def enqueue_many(
+        self, activity: "Takes[..., T]", a: Iterable[object], b: Iterable[object],
+        c: Iterable[object], /, *more: Iterable[object], return_exceptions: Literal[False] = ...,
+        **options: Unpack[MapOptions]
+    ) -> AsyncJobHandle[list[T]]: ...
+    @overload
+    async def enqueue_many(
+        self, activity: "Takes[..., T]", a: Iterable[object], b: Iterable[object],
+        c: Iterable[object], /, *more: Iterable[object], return_exceptions: bool,
+        **options: Unpack[MapOptions]
+    ) -> AsyncJobHandle[list[T | Exception]]: ...
+    # fmt: on
+    async def enqueue_many(
+        self, activity: Any, /, *iterables: Iterable[object], **options: Any
+    ) -> Any:
+        """Run an activity for each of these items as one job, with the commit."""
+        columns = columns_of(activity, iterables)  # A queryset can't be read where a loop runs.
+        return await self._write_job(self._client._enqueue_many, activity, columns, options)
 
     # overloads: start, StartOptions
     # fmt: off

@@ -1,12 +1,13 @@
 """The blocking twin of async_outbox.py. `./dev generate` writes it."""
 
-from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, Generic, Unpack, overload
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import Any, Generic, Literal, Unpack, overload
 
 from tenuto._base.generics import (
     A,
     AnyMethod,
     AnySignal,
+    B,
     Method,
     NotUnary,
     NotUnaryMethod,
@@ -23,6 +24,7 @@ from tenuto._client.async_handles import AsyncWorkflowHandle
 from tenuto._client.async_schedules import AsyncScheduleHandle
 from tenuto._client.options import HandleOptions, JobOptions, StartOptions
 from tenuto._definitions.activities import BaseActivity
+from tenuto._definitions.maps import MapOptions, Takes, columns_of
 from tenuto._definitions.schedules import ScheduleOptions
 from tenuto._outbox.webhooks import SignalOptions, Terms
 from tenuto._outbox.writers import JobHandle, Writer
@@ -113,6 +115,46 @@ class Outbox(Writer):
     ) -> JobHandle[T]:
         """Run an activity as a job, with the commit. The handle waits for it to be sent."""
         return self._write_job(self._client.enqueue, activity, *args, **kwargs)
+
+    # overloads for many items: JobHandle[list[{}]]
+    # fmt: off
+    @overload
+    def enqueue_many(
+        self, activity: "Takes[[A], T]", items: Iterable[A], /, *,
+        return_exceptions: Literal[False] = ..., **options: Unpack[MapOptions]
+    ) -> JobHandle[list[T]]: ...
+    @overload
+    def enqueue_many(
+        self, activity: "Takes[[A], T]", items: Iterable[A], /, *, return_exceptions: bool,
+        **options: Unpack[MapOptions]
+    ) -> JobHandle[list[T | Exception]]: ...
+    @overload
+    def enqueue_many(
+        self, activity: "Takes[[A, B], T]", first: Iterable[A], second: Iterable[B], /, *,
+        return_exceptions: Literal[False] = ..., **options: Unpack[MapOptions]
+    ) -> JobHandle[list[T]]: ...
+    @overload
+    def enqueue_many(
+        self, activity: "Takes[[A, B], T]", first: Iterable[A], second: Iterable[B], /, *,
+        return_exceptions: bool, **options: Unpack[MapOptions]
+    ) -> JobHandle[list[T | Exception]]: ...
+    @overload
+    def enqueue_many(
+        self, activity: "Takes[..., T]", a: Iterable[object], b: Iterable[object],
+        c: Iterable[object], /, *more: Iterable[object], return_exceptions: Literal[False] = ...,
+        **options: Unpack[MapOptions]
+    ) -> JobHandle[list[T]]: ...
+    @overload
+    def enqueue_many(
+        self, activity: "Takes[..., T]", a: Iterable[object], b: Iterable[object],
+        c: Iterable[object], /, *more: Iterable[object], return_exceptions: bool,
+        **options: Unpack[MapOptions]
+    ) -> JobHandle[list[T | Exception]]: ...
+    # fmt: on
+    def enqueue_many(self, activity: Any, /, *iterables: Iterable[object], **options: Any) -> Any:
+        """Run an activity for each of these items as one job, with the commit."""
+        columns = columns_of(activity, iterables)  # A queryset can't be read where a loop runs.
+        return self._write_job(self._client._enqueue_many, activity, columns, options)
 
     # overloads: start, StartOptions
     # fmt: off

@@ -3,7 +3,7 @@
 import copy
 import inspect
 import sys
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Iterable
 from typing import (
     TYPE_CHECKING,
     Any,
@@ -20,6 +20,7 @@ from typing import (
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.generics import (
     A,
+    B,
     Function,
     P,
 )
@@ -28,7 +29,7 @@ from tenuto._client.handles import WorkflowHandle
 from tenuto._definitions import options as opt
 from tenuto._definitions.activities import DECLARED_NAMES, BaseActivity, Behaviour
 from tenuto._definitions.inject_warning import mute_inject_warning
-from tenuto._definitions.maps import MapOptions
+from tenuto._definitions.maps import MapOptions, Takes
 from tenuto._flow.maps import run_map
 from tenuto._sdk.declarations import DeclaredActivity, declared_activity
 from tenuto._temporal import enqueueing
@@ -37,14 +38,6 @@ from tenuto._temporal.enqueueing import asender_for, sender_for
 Rest = ParamSpec("Rest")
 Called = TypeVar("Called")
 Result = TypeVar("Result")
-B = TypeVar("B")
-_Gives = TypeVar("_Gives", covariant=True)
-
-
-class _Takes(Protocol[P, _Gives]):
-    """An activity as what it can be called with, so that defaulted parameters may be left out."""
-
-    def start(self, *args: P.args, **kwargs: P.kwargs) -> Awaitable[_Gives]: ...
 
 
 class Activity(BaseActivity[P, Called, Result]):
@@ -56,7 +49,8 @@ class Activity(BaseActivity[P, Called, Result]):
     def enqueue(self, *args: P.args, **kwargs: P.kwargs) -> WorkflowHandle[Any, Result]:
         """Run it in the background as a job, and return the job's handle.
 
-        Inside Django's `atomic` or a transactional activity, the job is sent with the commit.
+        After uncommitted writes, inside Django's `atomic` and in a transactional activity, the job
+        is sent with the commit.
         """
         return sender_for(self).enqueue(self, *args, **kwargs)
 
@@ -68,22 +62,22 @@ class Activity(BaseActivity[P, Called, Result]):
     # fmt: off
     @overload
     def enqueue_many(
-        self: "_Takes[[A], Result]", items: Iterable[A], /, *,
+        self: "Takes[[A], Result]", items: Iterable[A], /, *,
         return_exceptions: Literal[False] = ..., **options: Unpack[MapOptions]
     ) -> WorkflowHandle[Any, list[Result]]: ...
     @overload
     def enqueue_many(
-        self: "_Takes[[A], Result]", items: Iterable[A], /, *, return_exceptions: bool,
+        self: "Takes[[A], Result]", items: Iterable[A], /, *, return_exceptions: bool,
         **options: Unpack[MapOptions]
     ) -> WorkflowHandle[Any, list[Result | Exception]]: ...
     @overload
     def enqueue_many(
-        self: "_Takes[[A, B], Result]", first: Iterable[A], second: Iterable[B], /, *,
+        self: "Takes[[A, B], Result]", first: Iterable[A], second: Iterable[B], /, *,
         return_exceptions: Literal[False] = ..., **options: Unpack[MapOptions]
     ) -> WorkflowHandle[Any, list[Result]]: ...
     @overload
     def enqueue_many(
-        self: "_Takes[[A, B], Result]", first: Iterable[A], second: Iterable[B], /, *,
+        self: "Takes[[A, B], Result]", first: Iterable[A], second: Iterable[B], /, *,
         return_exceptions: bool, **options: Unpack[MapOptions]
     ) -> WorkflowHandle[Any, list[Result | Exception]]: ...
     @overload
@@ -106,22 +100,22 @@ class Activity(BaseActivity[P, Called, Result]):
     # fmt: off
     @overload
     async def aenqueue_many(
-        self: "_Takes[[A], Result]", items: Iterable[A], /, *,
+        self: "Takes[[A], Result]", items: Iterable[A], /, *,
         return_exceptions: Literal[False] = ..., **options: Unpack[MapOptions]
     ) -> AsyncWorkflowHandle[Any, list[Result]]: ...
     @overload
     async def aenqueue_many(
-        self: "_Takes[[A], Result]", items: Iterable[A], /, *, return_exceptions: bool,
+        self: "Takes[[A], Result]", items: Iterable[A], /, *, return_exceptions: bool,
         **options: Unpack[MapOptions]
     ) -> AsyncWorkflowHandle[Any, list[Result | Exception]]: ...
     @overload
     async def aenqueue_many(
-        self: "_Takes[[A, B], Result]", first: Iterable[A], second: Iterable[B], /, *,
+        self: "Takes[[A, B], Result]", first: Iterable[A], second: Iterable[B], /, *,
         return_exceptions: Literal[False] = ..., **options: Unpack[MapOptions]
     ) -> AsyncWorkflowHandle[Any, list[Result]]: ...
     @overload
     async def aenqueue_many(
-        self: "_Takes[[A, B], Result]", first: Iterable[A], second: Iterable[B], /, *,
+        self: "Takes[[A, B], Result]", first: Iterable[A], second: Iterable[B], /, *,
         return_exceptions: bool, **options: Unpack[MapOptions]
     ) -> AsyncWorkflowHandle[Any, list[Result | Exception]]: ...
     @overload
@@ -144,22 +138,22 @@ class Activity(BaseActivity[P, Called, Result]):
     # fmt: off
     @overload
     async def map(
-        self: "_Takes[[A], Result]", items: Iterable[A], /, *,
+        self: "Takes[[A], Result]", items: Iterable[A], /, *,
         return_exceptions: Literal[False] = ..., **options: Unpack[MapOptions]
     ) -> list[Result]: ...
     @overload
     async def map(
-        self: "_Takes[[A], Result]", items: Iterable[A], /, *, return_exceptions: bool,
+        self: "Takes[[A], Result]", items: Iterable[A], /, *, return_exceptions: bool,
         **options: Unpack[MapOptions]
     ) -> list[Result | Exception]: ...
     @overload
     async def map(
-        self: "_Takes[[A, B], Result]", first: Iterable[A], second: Iterable[B], /, *,
+        self: "Takes[[A, B], Result]", first: Iterable[A], second: Iterable[B], /, *,
         return_exceptions: Literal[False] = ..., **options: Unpack[MapOptions]
     ) -> list[Result]: ...
     @overload
     async def map(
-        self: "_Takes[[A, B], Result]", first: Iterable[A], second: Iterable[B], /, *,
+        self: "Takes[[A, B], Result]", first: Iterable[A], second: Iterable[B], /, *,
         return_exceptions: bool, **options: Unpack[MapOptions]
     ) -> list[Result | Exception]: ...
     @overload
