@@ -23,7 +23,7 @@ def delegating(source, module):
     imports += [
         "from collections.abc import Iterator",
         f"from {module} import {', '.join(each.name for each in classes)}",
-        "from tenuto._client.bridge import ClientExtras, block, block_start, iterate",
+        "from tenuto._client.bridge import ClientExtras, block, block_with_context, iterate",
     ]
     imports += [
         _blocking(line).replace("async_", "")
@@ -73,7 +73,7 @@ def _method(method, lines, starts_work):
     elif isinstance(method, ast.FunctionDef):
         value = f"{original}({arguments})"
     elif starts_work:
-        value = f"block_start(self._async._app, {original}, {arguments})"
+        value = f"block_with_context(self._async._app, {original}, {arguments})"
     else:
         value = f"block({original}, {arguments})"
     if handle := re.match(r"'?(\w+Handle|Client)\b", returns):

@@ -44,9 +44,8 @@ def test_by_fixture(temporal_env, db):
     check_rows_and_outbox(temporal_env)
 
 
-def test_the_test_client_and_the_warning(temporal_env, db, client, caplog):
+def test_the_test_client(temporal_env, db, client):
     assert client.get("/look").json()["seen"][0]["word"] == "Monday"
-    assert "open transaction" not in caplog.text
 
 
 @pytest.mark.xfail(raises=tenuto.ConfigurationError, strict=True, reason="needs transactional_db")

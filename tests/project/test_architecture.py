@@ -30,12 +30,13 @@ EXPORTS = {
         WorkflowNotFoundError activity bind_context current_context idempotency_key on_queue
         same_worker schedule Activity AsyncOutbox AsyncOutboxHandle AsyncUpdateHandle Health Outbox
         OutboxHandle UpdateHandle Worker Progress Semaphore Event Refusal publish set_progress
+        send_now
         ScheduleHandle AsyncScheduleHandle OutboxScheduleHandle AsyncOutboxScheduleHandle""",
     "tenuto.ext": """Chooser CodecEndpoint Databases Execute Extension Framework Inspector Need
         OutboxCall OutboxOverview OutboxRequest Problem Provider Replies Reply ReplyOptions Report
         RequestValues Run SettingsArguments Step Store Summary Transaction add_commands as_timedelta
         plain_form reload_settings request_context require run_command sqlalchemy_databases
-        worker_in_app EventStream Files Overview Queue""",
+        worker_in_app EventStream Files Overview Queue Writes""",
     "tenuto.sentry": "TenutoIntegration",
     "tenuto.sqlalchemy": "add_tables current_session metadata",
     "tenuto.testing": "ActivityTimeout Started TemporalEnv TemporalTestMixin started",

@@ -33,11 +33,13 @@ def test_only_a_committed_job_runs_and_a_repeated_id_is_no_failure(with_ledger, 
             outbox.enqueue(flows.post, "rolled back")
         outbox.enqueue(job, "first", detail=1)
         handle = outbox.enqueue(job, "second")
+        many = outbox.enqueue_many(flows.post, ["one", "two"], batch_size=2)
     with store.temporal.worker():
         result = handle.result()
         assert getattr(result, "_target", result) == "first"
+        many.result()
         wait_until(lambda: not store.sql("SELECT id FROM tenuto_outbox"))
-    assert store.ledger() == ["first"]
+    assert store.ledger() == ["first", "one", "two"]
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -61,7 +63,7 @@ def test_a_job_can_be_cancelled_and_replaced_in_one_transaction(with_ledger, id,
         assert wait_until(store.ledger) == ["new"]
 
 
-def test_enqueue_joins_djangos_atomic(with_ledger, id, caplog):
+def test_enqueue_joins_djangos_atomic(with_ledger, id):
     store, flows = make(with_ledger, "django-postgres")
     job = flows.post.with_options(id=id)
     with store.temporal.worker():
@@ -77,4 +79,3 @@ def test_enqueue_joins_djangos_atomic(with_ledger, id, caplog):
         with pytest.raises(tenuto.WaitTimeoutError, match="was rolled back"):
             lost.result(timeout=0.3)
     assert ledgers.current.store.ledger() == ["a", "b", "before", "kept"]
-    assert "open transaction" not in caplog.text

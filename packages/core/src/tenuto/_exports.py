@@ -19,6 +19,7 @@ from tenuto._client.handles import ActivityHandle, UpdateHandle, WorkflowHandle
 from tenuto._client.schedules import ScheduleHandle
 from tenuto._client.with_start import WithStartWorkflowOperation
 from tenuto._context.values import bind_context, current_context
+from tenuto._database.open_writes import send_now
 from tenuto._definitions.live import Event, Progress
 from tenuto._definitions.queues import on_queue
 from tenuto._definitions.schedules import schedule
@@ -80,5 +81,6 @@ __all__ = [
     "publish",
     "same_worker",
     "schedule",
+    "send_now",
     "set_progress",
 ]

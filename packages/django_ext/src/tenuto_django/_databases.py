@@ -21,10 +21,11 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 
 from tenuto import ConfigurationError, ext
 from tenuto_django._private import has_own_transaction, on_own_commit
+from tenuto_django._writes import ConnectionWrites, has_writes
 
 T = TypeVar("T")
 
-_activity_alias: ContextVar[str] = ContextVar("tenuto_alias", default=DEFAULT_DB_ALIAS)
+_activity_alias: ContextVar[str | None] = ContextVar("tenuto_alias", default=None)
 
 
 class DjangoDatabases(ext.Databases):
@@ -39,9 +40,22 @@ class DjangoDatabases(ext.Databases):
 
     def joinable(self) -> tuple[None, str] | None:
         used = connections.all(initialized_only=True)
-        aliases = [each.alias for each in used if has_own_transaction(each)]
-        aliases.sort(key=lambda alias: (alias != _activity_alias.get(), not may_have_tables(alias)))
-        return (None, aliases[0]) if aliases else None
+        own = _activity_alias.get()
+        order = {
+            each.alias: (
+                each.alias != own,
+                not may_have_tables(each.alias),
+                not has_writes(each),
+                each.alias != DEFAULT_DB_ALIAS,
+            )
+            for each in used
+            if has_own_transaction(each) or has_writes(each)
+        }
+        return (None, min(order, key=order.__getitem__)) if order else None
+
+    def holding(self, writes: ext.Writes) -> tuple[None, str] | None:
+        is_ours = isinstance(writes, ConnectionWrites) and may_have_tables(writes.alias)
+        return (None, writes.alias) if isinstance(writes, ConnectionWrites) and is_ours else None
 
     async def ajoinable(self) -> tuple[None, str] | None:
         return await self.call_blocking(self.joinable)

@@ -31,7 +31,7 @@ from tenuto_django._connections import (
 )
 from tenuto_django._databases import DjangoDatabases
 from tenuto_django._files import StorageFiles
-from tenuto_django._private import forget_pools, has_own_transaction, is_running_tests
+from tenuto_django._private import forget_pools, is_running_tests
 from tenuto_django._testing import sharing_the_tests_databases
 
 _DISCOVERED = ("workflows", "activities", "schedules")
@@ -90,9 +90,6 @@ class Django(ext.Framework):
 
     def files(self, name: str) -> ext.Files | None:
         return StorageFiles.named(name)
-
-    def in_transaction(self) -> bool:
-        return any(map(has_own_transaction, db.connections.all(initialized_only=True)))
 
     def release_thread(self) -> None:
         db.connections.close_all()

@@ -22,6 +22,21 @@ def on_own_commit(connection: Any, callback: Callable[[], None]) -> None:
     connection.savepoint_commit.run_due()
 
 
+def mark_until_the_end(connection: Any, mark: Callable[[], None]) -> None:
+    """Among the callbacks of the commit, where a rollback to an earlier savepoint removes it."""
+    if connection.in_atomic_block:
+        on_own_commit(connection, mark)
+    else:  # The app commits by hand.
+        connection.run_on_commit.append((set(), mark, False))
+    connection.run_commit_hooks_on_set_autocommit_on = False
+
+
+def is_marked(connection: Any, mark: Callable[[], None]) -> bool:
+    has_committed = connection.run_commit_hooks_on_set_autocommit_on
+    waiting = (getattr(entry[1], "func", entry[1]) for entry in connection.run_on_commit)
+    return not has_committed and mark in waiting
+
+
 class _Due(functools.partial[None]):
     pass
 

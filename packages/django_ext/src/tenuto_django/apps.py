@@ -2,6 +2,7 @@ from django.apps import AppConfig
 from django.core import checks
 
 from tenuto_django._checks import SYSTEM_CHECKS
+from tenuto_django._writes import watch_connections
 
 
 class TenutoConfig(AppConfig):
@@ -11,5 +12,6 @@ class TenutoConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
+        watch_connections()
         for check in SYSTEM_CHECKS:
             checks.register(check, "tenuto")

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from temporalio.converter import DataConverter
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
@@ -13,6 +13,7 @@ from tenuto._app.environment import Environment, environments
 from tenuto._app.framework import Framework
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.lazy import lazy
+from tenuto._database.open_writes import watch_sqlalchemy
 from tenuto._database.stores import Databases
 from tenuto._definitions.defaults import read_defaults
 from tenuto._definitions.discovery import import_modules
@@ -42,6 +43,14 @@ class RunningWorker(Protocol):
     def takes_eagerly(self, start: Mapping[str, object]) -> bool: ...
 
 
+class Joined(Protocol):
+    """An outbox that has joined the caller's transaction."""
+
+    async def enqueue(self, activity: Any, /, *args: Any, **kwargs: Any) -> Any: ...
+
+    async def enqueue_many(self, activity: Any, /, *iterables: Any, **options: Any) -> Any: ...
+
+
 class Application:
     """Each part is made on first use."""
 
@@ -52,7 +61,9 @@ class Application:
         load_settings: Callable[[], Settings],
         framework: Framework,
         go_offline: Callable[["Application"], Connection],
+        outbox_amid_writes: Callable[["Application", str], Joined | None],
     ) -> None:
+        self.outbox_amid_writes = outbox_amid_writes
         self._go_offline = go_offline
         self._has_warned_of_tests = False
         self._load_settings = load_settings
@@ -61,6 +72,7 @@ class Application:
         self.latest_worker: RunningWorker | None = None
         self.is_worker_process = False
         environments.enrol(self)
+        watch_sqlalchemy()
 
     @property
     def settings(self) -> Settings:

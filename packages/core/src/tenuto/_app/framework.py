@@ -1,11 +1,10 @@
 """What an extension tells the core."""
 
-import os
-import sys
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
 from typing import ClassVar
 
+from tenuto._base.test_runs import is_running_tests
 from tenuto._database.setting import sqlalchemy_databases
 from tenuto._database.stores import Databases
 from tenuto._injection.providers import Providers
@@ -45,9 +44,7 @@ class Framework(Providers):
 
     def is_under_test(self) -> bool:
         """Whether this process runs tests, so that the setting `in_tests` applies."""
-        # What a test starts inherits the variables, and is no test.
-        marks = {"PYTEST_VERSION", "PYTEST_CURRENT_TEST"}
-        return "_pytest.config" in sys.modules and any(each in os.environ for each in marks)
+        return is_running_tests()
 
     def under_test(self) -> AbstractContextManager["Framework"]:
         """The framework as the test kit's worker is to use it."""
@@ -72,10 +69,6 @@ class Framework(Providers):
     def files(self, name: str) -> Files | None:
         """The storage that the `payload_storage` setting names. None takes it for a directory."""
         return None
-
-    def in_transaction(self) -> bool:
-        """Whether this thread has a transaction open that a direct start would not be part of."""
-        return False
 
     def release_thread(self) -> None:
         """Called on each of the worker's threads before it ends."""

@@ -54,6 +54,7 @@ from tenuto._client.proxy import Proxy
 from tenuto._client.schedule_building import build_at_run_time
 from tenuto._client.waiting import take_timeout, wait_for
 from tenuto._client.with_start import StartOperation, WithStartWorkflowOperation
+from tenuto._database.open_writes import refuse_amid_writes
 from tenuto._definitions.activities import BaseActivity
 from tenuto._definitions.jobs import MORE_ITEMS
 from tenuto._definitions.schedules import ScheduleOptions
@@ -93,8 +94,12 @@ class AsyncClient:
     ) -> AsyncWorkflowHandle[Any, T]:
         """Run an activity in the background as a job, and return the job's handle.
 
-        It is sent at once, even inside a transaction. `activity.with_options` takes its options.
+        After uncommitted writes it is sent with their commit. `activity.with_options` takes its
+        options.
         """
+        if outbox := self._app.outbox_amid_writes(self._app, "enqueue"):
+            joined: AsyncWorkflowHandle[Any, T] = await outbox.enqueue(activity, *args, **kwargs)
+            return joined
         return await self._start(job_start(self._app, activity, args, kwargs))
 
     # overloads: start, StartOptions
@@ -269,6 +274,7 @@ class AsyncClient:
         **options: object,
     ) -> T:
         """Run an update and return its result, starting the workflow first if need be."""
+        refuse_amid_writes("An update-with-start")
         timeout, workflow = take_timeout(options), None
         operation: client.WithStartWorkflowOperation[W, object]
         if isinstance(own := start_workflow_operation, WithStartWorkflowOperation):
@@ -470,6 +476,7 @@ class AsyncClient:
         It takes the options of `tenuto.schedule`. A bad `cron` line or `time_zone` raises a
         `ValueError` whose text a form can show.
         """
+        refuse_amid_writes("set_schedule")
         schedule = await build_at_run_time(self._app, id, target, values, options)
         with self._translated():
             handle = await self.sdk.create_schedule(id, schedule, memo=set_mark())
@@ -496,6 +503,10 @@ class AsyncClient:
     async def _enqueue_many(
         self, activity: AnyActivity, iterables: Sequence[Iterable[object]], options: Options
     ) -> AsyncWorkflowHandle[Any, Any]:
+        if outbox := self._app.outbox_amid_writes(self._app, "enqueue_many"):
+            many = outbox.enqueue_many(activity, *iterables, **options)
+            joined: AsyncWorkflowHandle[Any, Any] = await many
+            return joined
         call, parts = many_start(self._app, activity, iterables, options)
         if parts and self._is_direct:  # They would only fill a running job's history.
             call.options["id_conflict_policy"] = WorkflowIDConflictPolicy.FAIL
@@ -517,6 +528,7 @@ class AsyncClient:
         return handle
 
     async def _start(self, call: Call) -> AsyncWorkflowHandle[W, R]:
+        refuse_amid_writes(f"The start of {call.name}")
         if (worker := self._app.latest_worker) and worker.takes_eagerly(call.options):
             call.options.setdefault("request_eager_start", self._is_direct)
         with self._translated(call.options["id"]):
@@ -528,6 +540,7 @@ class AsyncClient:
     async def _start_activity(
         self, activity: object, values: Sequence[object], options: Options
     ) -> AsyncActivityHandle[T]:
+        refuse_amid_writes("start_activity")
         call = standalone_call(self._app, activity, values, options)
         with self._translated():
             started = await self.sdk.start_activity(call.name, **call.options)

@@ -38,6 +38,7 @@ from tenuto._client.waiting import (
     wait_for,
     why_stuck,
 )
+from tenuto._database.open_writes import refuse_amid_writes
 from tenuto._definitions.live import STATE, Event, Progress
 from tenuto._definitions.records import WorkflowRecord
 from tenuto._definitions.signatures import Signature
@@ -148,6 +149,7 @@ class AsyncWorkflowHandle(Generic[W, R]):
     # fmt: on
     async def signal(self, signal: AnyMethod[None], /, *values: object, **options: object) -> None:
         """Send a signal. It returns when the server has it, before the workflow has seen it."""
+        refuse_amid_writes("A signal")
         call = handler_call(self._app, self._workflow, "signal", signal, values, options)
         with self._translated():
             await self._handle.signal(call.name, **call.options)
@@ -224,6 +226,7 @@ class AsyncWorkflowHandle(Generic[W, R]):
         **options: object,
     ) -> AsyncUpdateHandle[T]:
         """Send an update and wait until it is accepted or rejected."""
+        refuse_amid_writes("An update")
         timeout, options["wait_for_stage"] = take_timeout(options), wait_for_stage
         call = handler_call(self._app, self._workflow, "update", update, values, options)
         started = await self._wait(
@@ -260,6 +263,7 @@ class AsyncWorkflowHandle(Generic[W, R]):
         self, update: AnyMethod[T], /, *values: object, **options: object
     ) -> T:
         """Send an update and wait for its result."""
+        refuse_amid_writes("An update")
         timeout = take_timeout(options)
         call = handler_call(self._app, self._workflow, "update", update, values, options)
         result: T = await self._wait(
@@ -300,6 +304,7 @@ class AsyncWorkflowHandle(Generic[W, R]):
 
     async def cancel(self, *, reason: str = "", **options: Unpack[RpcOptions]) -> None:
         """Ask the workflow to stop. It can clean up first."""
+        refuse_amid_writes("A cancellation")
         await self._until_sent()
         with self._translated():
             await self._handle.cancel(reason=reason, **for_the_sdk(options))
@@ -308,6 +313,7 @@ class AsyncWorkflowHandle(Generic[W, R]):
         self, *details: object, reason: str | None = None, **options: Unpack[RpcOptions]
     ) -> None:
         """End the workflow at once. None of its code runs."""
+        refuse_amid_writes("A termination")
         await self._until_sent()
         with self._translated():
             await self._handle.terminate(*details, reason=reason, **for_the_sdk(options))
@@ -367,6 +373,7 @@ class AsyncActivityHandle(Generic[T]):
 
     async def cancel(self, *, reason: str | None = None) -> None:
         """Ask it to stop. A running attempt hears of it with its next heartbeat."""
+        refuse_amid_writes("A cancellation")
         with translated(self._app.connection.endpoint, self.id):
             await self._handle.cancel(reason=reason)
 

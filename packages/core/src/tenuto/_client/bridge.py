@@ -1,19 +1,14 @@
 """How a blocking twin runs its async original."""
 
-import functools
-import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from contextvars import ContextVar
 from typing import TypeAlias
 
 from tenuto._app.application import Application
-from tenuto._base.callers import call_site
 from tenuto._base.generics import T
 from tenuto._base.loops import refuse_on_loop, run_blocking
 from tenuto._client.async_client import AsyncClient
 from tenuto._context.values import current_context, fixed_context
-
-logger = logging.getLogger("tenuto.client")
 
 AsyncCall: TypeAlias = Callable[..., Coroutine[object, object, T]]
 
@@ -56,12 +51,6 @@ def block_with_context(
     return result
 
 
-def block_start(app: Application, call: AsyncCall[T], /, *args: object, **kwargs: object) -> T:
-    if app.framework.in_transaction():
-        _warn_of_open_transaction(call_site())
-    return block_with_context(app, call, *args, **kwargs)
-
-
 def iterate(items: AsyncIterator[T]) -> Iterator[T]:
     async def finish(step: Awaitable[T]) -> list[T]:
         try:
@@ -72,12 +61,3 @@ def iterate(items: AsyncIterator[T]) -> Iterator[T]:
     # Each step is made here, off any loop, or the first loop would take the generator for its own.
     while next_item := block(finish, anext(items)):
         yield from next_item
-
-
-@functools.cache
-def _warn_of_open_transaction(site: str) -> None:
-    logger.warning(
-        "%s, starts work inside an open transaction. It is sent at once, and a rollback "
-        "won't undo it. Use temporal.outbox() to start it with the commit.",
-        site,
-    )

@@ -24,7 +24,7 @@ from tenuto._base.generics import (
     W,
 )
 from tenuto._client.async_client import AsyncClient
-from tenuto._client.bridge import ClientExtras, block, block_start, iterate
+from tenuto._client.bridge import ClientExtras, block, block_with_context, iterate
 from tenuto._client.calls import (
     record_of,
 )
@@ -69,10 +69,11 @@ class Client(ClientExtras):
     ) -> WorkflowHandle[Any, T]:
         """Run an activity in the background as a job, and return the job's handle.
 
-        It is sent at once, even inside a transaction. `activity.with_options` takes its options.
+        After uncommitted writes it is sent with their commit. `activity.with_options` takes its
+        options.
         """
         return WorkflowHandle(
-            block_start(self._async._app, self._async.enqueue, activity, *args, **kwargs)
+            block_with_context(self._async._app, self._async.enqueue, activity, *args, **kwargs)
         )
 
     # overloads: start, StartOptions
@@ -142,7 +143,9 @@ class Client(ClientExtras):
         `priority`. A duration may be seconds.
         """
         return WorkflowHandle(
-            block_start(self._async._app, self._async.start_workflow, workflow, *values, **options)
+            block_with_context(
+                self._async._app, self._async.start_workflow, workflow, *values, **options
+            )
         )
 
     # overloads: start, ExecuteOptions
@@ -201,7 +204,7 @@ class Client(ClientExtras):
     # fmt: on
     def execute_workflow(self, workflow: AnyMethod[R], /, *values: object, **options: object) -> R:
         """Start a workflow and wait for its result, for 20 s unless `timeout` says otherwise."""
-        return block_start(
+        return block_with_context(
             self._async._app, self._async.execute_workflow, workflow, *values, **options
         )
 
@@ -242,7 +245,7 @@ class Client(ClientExtras):
         **options: object,
     ) -> T:
         """Run an update and return its result, starting the workflow first if need be."""
-        return block_start(
+        return block_with_context(
             self._async._app,
             self._async.execute_update_with_start_workflow,
             update,
@@ -303,7 +306,9 @@ class Client(ClientExtras):
     ) -> ActivityHandle[T]:
         """Start a standalone activity, which has no workflow, and return its handle."""
         return ActivityHandle(
-            block_start(self._async._app, self._async.start_activity, activity, *values, **options)
+            block_with_context(
+                self._async._app, self._async.start_activity, activity, *values, **options
+            )
         )
 
     # overloads: activity, ExecuteJobOptions
@@ -356,7 +361,7 @@ class Client(ClientExtras):
     # fmt: on
     def execute_activity(self, activity: AnyMethod[T], /, *values: object, **options: object) -> T:
         """Run a standalone activity, and wait for its result."""
-        return block_start(
+        return block_with_context(
             self._async._app, self._async.execute_activity, activity, *values, **options
         )
 
@@ -423,7 +428,9 @@ class Client(ClientExtras):
         `ValueError` whose text a form can show.
         """
         return ScheduleHandle(
-            block_start(self._async._app, self._async.set_schedule, id, target, *values, **options)
+            block_with_context(
+                self._async._app, self._async.set_schedule, id, target, *values, **options
+            )
         )
 
     def get_schedule_handle(self, id: str) -> ScheduleHandle:

@@ -13,7 +13,7 @@ from temporalio import workflow
 from temporalio.api.common.v1 import Payload
 
 from tenuto._base.errors import PayloadTooLargeError
-from tenuto._context.requests import RequestValues
+from tenuto._context.requests import RequestValues, running_request
 from tenuto._payloads.converter import Converter, JsonConverter
 from tenuto._payloads.fit import change_on_the_way
 
@@ -68,9 +68,16 @@ def is_in_a_request() -> bool:
     return _current().request is not None
 
 
-def request_context(request: RequestValues) -> AbstractContextManager[None]:
+@contextmanager
+def request_context(request: RequestValues) -> Iterator[None]:
     """Surround a request with this, so that what it starts gets its values."""
-    return _using(_Bound(_current().values, request))
+    outer = running_request.get()
+    running_request.set(request)
+    try:
+        with _using(_Bound(_current().values, request)):
+            yield
+    finally:
+        running_request.set(outer)
 
 
 def fixed_context(values: Mapping[str, object]) -> AbstractContextManager[None]:

@@ -10,16 +10,19 @@ from contextlib import asynccontextmanager, contextmanager, nullcontext, suppres
 from typing import Any
 
 from sqlalchemy import Connection, Engine, exc, text
-from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession, async_scoped_session
+from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession, async_scoped_session, async_session
 from sqlalchemy.orm import Session, scoped_session
+from sqlalchemy.util import greenlet_spawn
 
-from tenuto._base.errors import ConfigurationError
+from tenuto._base.errors import ConfigurationError, TenutoError
 from tenuto._base.off_the_loop import off_the_loop
 from tenuto._database import alchemy_sessions
 from tenuto._database.alchemy_sessions import activity_session, as_the_activitys
+from tenuto._database.alchemy_writes import ConnectionWrites, SessionWrites, is_in_autocommit
 from tenuto._database.deadlines import connect_with_deadline
 from tenuto._database.dialects import DIALECTS, Execute, Rows
 from tenuto._database.hazards import OutboxCall, warn_of_autocommit
+from tenuto._database.open_writes import Writes
 from tenuto._database.stores import Databases, Store, Transaction, Within, dialect_for
 
 _statement = functools.lru_cache(maxsize=512)(text)
@@ -52,11 +55,24 @@ class AlchemyDatabases(Databases):
         return self._store
 
     def join(self, session: object, using: str | None) -> Transaction:
-        return _AlchemyTransaction(self._session(session, using, Session), self._store)
+        if not isinstance(session, Writes):
+            return _AlchemyTransaction(self._session(session, using, Session), self._store)
+        if _is_async(session):
+            raise TenutoError(
+                "An async session or connection has uncommitted writes, which a blocking call "
+                "can't join. Use `await activity.aenqueue(...)`, or `with tenuto.send_now():`."
+            )
+        return self._transaction_of(session)
 
     def ajoin(self, session: object, using: str | None) -> Within:
+        if isinstance(writes := session, Writes):
+            return lambda work: greenlet_spawn(lambda: work(self._transaction_of(writes)))
         joined = self._session(session, using, AsyncSession)
         return lambda work: joined.run_sync(lambda own: work(_AlchemyTransaction(own, self._store)))
+
+    def holding(self, writes: Writes) -> tuple[object, str | None] | None:
+        is_ours = isinstance(writes, SessionWrites | ConnectionWrites)
+        return (writes, None) if is_ours and Store.supports(self._store.vendor) else None
 
     def joinable(self) -> tuple[object, str | None] | None:
         session = activity_session.get()
@@ -105,6 +121,11 @@ class AlchemyDatabases(Databases):
             with suppress(exc.DBAPIError):  # The server may have ended it already.
                 session.rollback()
             raise
+
+    def _transaction_of(self, writes: Any) -> Transaction:
+        if isinstance(writes, ConnectionWrites):
+            return _ConnectionTransaction(writes, self._store)
+        return _AlchemyTransaction(writes.session(), self._store)
 
     def _session(self, given: Any, using: str | None, kind: type) -> Any:
         self._store.require_support()
@@ -198,13 +219,35 @@ class _AlchemyTransaction(Transaction):
         self._session.flush()
 
     def follow(self, call: OutboxCall, after_commit: Callable[[], None]) -> None:
-        if _is_in_autocommit(self._session.connection()):
+        if is_in_autocommit(self._session.connection()):
             warn_of_autocommit(call.site)
         alchemy_sessions.follow(self._session, call, after_commit)
 
     def follow_in_a_test(self, call: OutboxCall, after_commit: Callable[[], None]) -> None:
         alchemy_sessions.outbox_engines.add(self._session.connection().engine)  # It may be swapped.
         self.follow(call, after_commit)
+
+
+class _ConnectionTransaction(Transaction):
+    def __init__(self, writes: ConnectionWrites, store: _AlchemyStore) -> None:
+        self.store = self._store = store
+        self._writes = writes
+
+    def execute(self, sql: str, parameters: Mapping[str, object]) -> Rows:
+        connection = self._writes.connection()
+        assert connection
+        self._store.require_same_database(connection)
+        return _execute(connection, self.store, sql, parameters)
+
+    def follow(self, call: OutboxCall, after_commit: Callable[[], None]) -> None:
+        # SQLAlchemy tells of a commit just before it. If that is too early, a relay sends the row.
+        self._writes.at_commit.append(after_commit)
+
+
+def _is_async(writes: Any) -> bool:
+    if isinstance(writes, ConnectionWrites):
+        return bool((connection := writes.connection()) and connection.dialect.is_async)
+    return async_session(writes.session()) is not None
 
 
 def _session_class(is_async: bool) -> type[Session | AsyncSession]:
@@ -226,15 +269,8 @@ def _execute(
     return result.all() if result.returns_rows else [()] * result.rowcount
 
 
-def _is_in_autocommit(connection: Connection) -> bool:
-    driver: Any = connection.connection
-    # SQLAlchemy's recipe for savepoints on SQLite sets autocommit, and then sends its own BEGIN.
-    has_begun = getattr(driver.driver_connection, "in_transaction", False)
-    return not has_begun and connection.dialect.detect_autocommit_setting(driver.dbapi_connection)
-
-
 def _refuse_autocommit(session: Session) -> None:
-    if _is_in_autocommit(session.connection()):
+    if is_in_autocommit(session.connection()):
         raise ConfigurationError(
             "A transactional activity needs a transaction, and the database setting's engine is "
             "in AUTOCOMMIT. Give it one with another isolation_level."

@@ -15,6 +15,7 @@ from temporalio import activity
 
 from tenuto._base.errors import TenutoError
 from tenuto._database import hazards
+from tenuto._database.alchemy_writes import is_within
 
 activity_session: ContextVar[Session | AsyncSession | None] = ContextVar(
     "tenuto_session", default=None
@@ -132,10 +133,7 @@ def _forget(session: Session) -> None:
     undone = session.get_nested_transaction()
     calls = session.info[_NOTES].calls if _NOTES in session.info else []
     for each in list(calls):
-        enclosing = each.transaction
-        while enclosing not in (None, undone):
-            enclosing = enclosing and enclosing.parent
-        if enclosing is undone:
+        if is_within(each.transaction, undone):
             each.dismiss()
             calls.remove(each)
 

@@ -6,9 +6,10 @@ import re
 from typing import NamedTuple
 
 _WRITE = re.compile(
-    r"\s*(/\*.*?\*/\s*)*(WITH\b.*\b)?(INSERT|(?<!FOR )UPDATE|DELETE|REPLACE|MERGE)\s",
+    r"\s*(/\*.*?\*/\s*)*(WITH\b.*\b)?(INSERT|(?<!FOR )UPDATE|DELETE|REPLACE|MERGE|TRUNCATE)\s",
     re.IGNORECASE | re.DOTALL,
 )
+_ON_OWN_TABLES = re.compile(r"[^(]{0,100}\btenuto_(outbox|result)\b")
 
 
 class OutboxCall(NamedTuple):
@@ -25,7 +26,8 @@ class OutboxCall(NamedTuple):
 
 
 def is_write(sql: object) -> bool:
-    return isinstance(sql, str) and bool(_WRITE.match(sql))
+    """Whether it changes rows of the app's. Tenuto's own tables don't count."""
+    return isinstance(sql, str) and bool(_WRITE.match(sql)) and not _ON_OWN_TABLES.match(sql)
 
 
 @functools.cache

@@ -13,6 +13,7 @@ from tenuto._base.errors import ConfigurationError
 from tenuto._base.off_the_loop import off_the_loop
 from tenuto._database import hazards
 from tenuto._database.dialects import DIALECTS, Dialect, Execute, Rows, dialect_of
+from tenuto._database.open_writes import Writes
 from tenuto._database.session_state import changes_the_connection
 
 T = TypeVar("T")
@@ -43,6 +44,11 @@ class Store(ABC):
     def changes_the_connection(sql: object) -> bool:
         """Whether its effect outlasts a transaction, so that no other attempt may follow it."""
         return changes_the_connection(sql)
+
+    @staticmethod
+    def is_write(sql: object) -> bool:
+        """Whether the statement changes rows of the app's."""
+        return hazards.is_write(sql)
 
     @property
     def is_connected(self) -> bool:
@@ -136,6 +142,10 @@ class Databases(ABC):
 
     def joinable(self) -> tuple[object, str | None] | None:
         """The arguments of `join` for the transaction that `enqueue` is inside of, if any."""
+        return None
+
+    def holding(self, writes: Writes) -> tuple[object, str | None] | None:
+        """The arguments of `join` for the transaction with those writes, if it is this ORM's."""
         return None
 
     async def ajoinable(self) -> tuple[object, str | None] | None:

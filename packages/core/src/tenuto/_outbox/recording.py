@@ -16,6 +16,7 @@ from tenuto._app.application import Application
 from tenuto._base.errors import PayloadTooLargeError
 from tenuto._client.async_client import AsyncClient
 from tenuto._database.hazards import OutboxCall
+from tenuto._database.open_writes import send_now
 from tenuto._database.outbox_table import EARLY_SIGNAL
 from tenuto._database.result_table import ResultTable
 from tenuto._database.stores import Transaction, dialect_for
@@ -74,7 +75,8 @@ class RecordingClient(AsyncClient):
 async def record(call: Awaitable[T]) -> tuple[T, list[Recorded]]:
     token = _recorded.set([])
     try:
-        return await call, _recorded.get()
+        with send_now():  # Nothing is sent.
+            return await call, _recorded.get()
     finally:
         _recorded.reset(token)
 

@@ -11,9 +11,10 @@ from tenuto._base.generics import Options
 from tenuto._base.loops import refuse_in_workflow, refuse_on_loop
 from tenuto._client.async_client import AsyncClient
 from tenuto._client.async_handles import AsyncWorkflowHandle
-from tenuto._client.bridge import block_start
+from tenuto._client.bridge import block_with_context
 from tenuto._client.client import Client
 from tenuto._client.handles import WorkflowHandle
+from tenuto._database.open_writes import is_sending_now
 from tenuto._definitions.activities import BaseActivity
 from tenuto._definitions.maps import columns_of
 from tenuto._offline.record import of_this_test
@@ -26,7 +27,7 @@ _Activity: TypeAlias = BaseActivity[..., Any, Any]
 def sender_for(activity: _Activity) -> Client | Outbox:
     refuse_on_loop(f"`await {activity.__name__}.aenqueue(...)`")
     app = _app_of(activity)
-    if app.databases and (using := app.databases.joinable()):
+    if app.databases and not is_sending_now.get() and (using := app.databases.joinable()):
         return Outbox(app, *using)
     return Client(AsyncClient(app))
 
@@ -34,7 +35,7 @@ def sender_for(activity: _Activity) -> Client | Outbox:
 async def asender_for(activity: _Activity) -> AsyncClient | AsyncOutbox:
     refuse_in_workflow()
     app = _app_of(activity)
-    if app.databases and (using := await app.databases.ajoinable()):
+    if app.databases and not is_sending_now.get() and (using := await app.databases.ajoinable()):
         return AsyncOutbox(app, *using)
     return AsyncClient(app)
 
@@ -45,10 +46,10 @@ def enqueue_many(
     # Reading a queryset blocks, and is refused where a loop is running.
     sender, columns = sender_for(activity), columns_of(activity, iterables)
     if isinstance(sender, Outbox):
-        return sender._write_job(sender._client._enqueue_many, activity, columns, options)
+        return sender.enqueue_many(activity, *columns, **options)
     client = sender._async
     return WorkflowHandle(
-        block_start(client._app, client._enqueue_many, activity, columns, options)
+        block_with_context(client._app, client._enqueue_many, activity, columns, options)
     )
 
 
@@ -57,7 +58,7 @@ async def aenqueue_many(
 ) -> AsyncWorkflowHandle[Any, Any]:
     sender = await asender_for(activity)
     if isinstance(sender, AsyncOutbox):
-        return await sender._write_job(sender._client._enqueue_many, activity, iterables, options)
+        return await sender.enqueue_many(activity, *iterables, **options)
     return await sender._enqueue_many(activity, iterables, options)
 
 

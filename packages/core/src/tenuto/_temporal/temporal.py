@@ -1,5 +1,6 @@
 """The application object."""
 
+from collections.abc import Callable
 from typing import ClassVar, Unpack
 
 from tenuto._app.application import Application, Health
@@ -8,10 +9,15 @@ from tenuto._client.async_client import AsyncClient
 from tenuto._client.client import Client
 from tenuto._offline.connection import OfflineConnection
 from tenuto._outbox.async_outbox import AsyncOutbox
+from tenuto._outbox.joining import outbox_amid_writes
 from tenuto._outbox.outbox import Outbox
-from tenuto._settings.model import SettingsArguments
+from tenuto._settings.model import Settings, SettingsArguments
 from tenuto._settings.sources import load_settings
 from tenuto._worker.embedded import Worker
+
+
+def make_application(load: Callable[[], Settings], framework: Framework) -> Application:
+    return Application(load, framework, OfflineConnection, outbox_amid_writes)
 
 
 class Temporal:
@@ -26,7 +32,7 @@ class Temporal:
 
     def __init__(self, **settings: Unpack[SettingsArguments]) -> None:
         loaded = load_settings(settings)
-        self._own = Application(lambda: loaded, Framework(), OfflineConnection)
+        self._own = make_application(lambda: loaded, Framework())
 
     @property
     def _application(self) -> Application:

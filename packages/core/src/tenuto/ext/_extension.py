@@ -6,9 +6,8 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from tenuto._app.application import Application
 from tenuto._app.framework import Framework
 from tenuto._base.errors import ConfigurationError
-from tenuto._offline.connection import OfflineConnection
 from tenuto._settings.sources import load_settings
-from tenuto._temporal.temporal import Temporal
+from tenuto._temporal.temporal import Temporal, make_application
 from tenuto._worker.embedded import Worker
 
 
@@ -26,12 +25,10 @@ class Extension(Temporal):
     ) -> None:
         spell = framework.spell_setting
         if callable(settings):
-            self._own = Application(
-                lambda: load_settings(settings(), spell), framework, OfflineConnection
-            )
+            self._own = make_application(lambda: load_settings(settings(), spell), framework)
         else:
             loaded = load_settings(settings, spell)
-            self._own = Application(lambda: loaded, framework, OfflineConnection)
+            self._own = make_application(lambda: loaded, framework)
         if framework.has_one_app:
             Temporal._of_the_project = self
 

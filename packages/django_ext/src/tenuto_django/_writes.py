@@ -1,0 +1,51 @@
+"""Noting what a connection writes, until its transaction commits or rolls back."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django.db import connections
+from django.db.backends.signals import connection_created
+
+from tenuto import ext
+from tenuto_django._private import has_own_transaction, is_marked, mark_until_the_end
+
+
+class ConnectionWrites(ext.Writes):
+    """One of the connection's `execute_wrappers`."""
+
+    def __init__(self, connection: Any) -> None:
+        self.alias: str = connection.alias
+        self._connection = connection
+
+    @property
+    def are_uncommitted(self) -> bool:
+        return has_writes(self._connection)
+
+    def __call__(self, execute: Callable[..., object], sql: str, *details: object) -> object:
+        result, connection = execute(sql, *details), self._connection
+        is_by_hand = not (connection.autocommit or connection.in_atomic_block)
+        if (is_by_hand or has_own_transaction(connection)) and ext.Store.is_write(sql):
+            if not has_writes(connection):
+                mark_until_the_end(connection, _mark)
+            self.note()
+        return result
+
+
+def has_writes(connection: Any) -> bool:
+    return is_marked(connection, _mark)
+
+
+def watch_connections() -> None:
+    connection_created.connect(_watch)
+    for connection in connections.all(initialized_only=True):
+        _watch(connection)
+
+
+def _watch(connection: Any, **_: object) -> None:
+    if not any(isinstance(each, ConnectionWrites) for each in connection.execute_wrappers):
+        # First, since the end of an `execute_wrapper` block takes away the last.
+        connection.execute_wrappers.insert(0, ConnectionWrites(connection))
+
+
+def _mark() -> None:
+    """Django keeps a commit's callback for exactly as long as the write before it is pending."""
