@@ -1,15 +1,19 @@
 """Set-ups in which the outbox and the app's own writes would not go together."""
 
+import asyncio
 import gc
 from contextlib import suppress
 
 import pytest
 from django.db import connections, transaction
 from django.test import override_settings
+from flask import Flask
+from flask_sqlalchemy import SQLAlchemy
 from sqlalchemy import Column, Integer, MetaData, Table, create_engine, text
 from sqlalchemy.orm import Session
 
 import tenuto
+import tenuto_flask
 from scripts.processes import wait_until
 from scripts.servers import PostgresServer
 from tenuto._database import hazards
@@ -161,18 +165,47 @@ def test_a_session_that_reaches_the_same_database_by_another_address(store, id, 
 @pytest.mark.parametrize(
     "store", ["sync-postgres", "async-postgres", "flask-sqlite"], indirect=True
 )
-def test_a_call_after_the_commit_is_warned_of_when_its_session_closes(store, id, caplog):
+def test_a_call_after_the_commit_raises_when_its_session_closes(store, id):
     with store.transaction() as outbox:
         store.session.commit()
         outbox.start_workflow(Inbox.run, [], id=id)
-        store.session.close()
-    [warning] = caplog.messages
-    assert f"start of {id!r} will never be sent" in warning
+        with pytest.raises(tenuto.TenutoError, match=f"start of {id!r} will never be sent"):
+            store.session.close()
     assert rows(store) == []
 
 
+@pytest.mark.parametrize("store", ["async-postgres"], indirect=True)
+def test_an_exception_that_closes_an_async_session_is_not_replaced(store, id):
+    async def view():
+        async with store.sessions() as session:
+            await store.temporal.aoutbox(session).start_workflow(Inbox.run, [], id=id)
+            raise LookupError
+
+    with pytest.raises(LookupError):
+        asyncio.run(view())
+
+
+def test_a_flask_view_that_fails_has_given_up_its_calls(server, tmp_path, id):
+    app = Flask(__name__)
+    app.config["SQLALCHEMY_DATABASE_URI"] = f"sqlite:///{tmp_path}/app.db"
+    db, temporal = SQLAlchemy(app), tenuto_flask.Temporal(app, address=server.address)
+
+    @app.get("/<int:status>")
+    def view(status):
+        temporal.outbox().get_workflow_handle(id).cancel()
+        return ("", status) if status else 1 / 0
+
+    with app.app_context():
+        engine = db.engine
+    metadata.create_all(engine)
+    assert [app.test_client().get(url).status_code for url in ("/0", "/400")] == [500, 400]
+    with pytest.raises(tenuto.TenutoError, match="never be sent"):
+        app.test_client().get("/200")
+    engine.dispose()
+
+
 @pytest.mark.parametrize("store", ["sync-postgres"], indirect=True)
-def test_a_session_that_is_dropped_is_warned_of_too(store, id, caplog):
+def test_a_session_that_is_dropped_is_logged(store, id, caplog):
     store.temporal.outbox(store.sessions()).get_workflow_handle(id).cancel()
     gc.collect()
     assert caplog.messages[0].startswith(f"{__file__}, line ")

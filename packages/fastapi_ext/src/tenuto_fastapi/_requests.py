@@ -3,7 +3,7 @@
 from contextvars import ContextVar
 
 from starlette.datastructures import Headers
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 import tenuto
 from tenuto import ext
@@ -23,10 +23,15 @@ class TemporalMiddleware:
             await self._app(scope, receive, send)
             return
         scope[SCOPE_KEY] = self._temporal
-        token = serving.set(self._temporal)
+        token, values = serving.set(self._temporal), _Values(scope)
+
+        async def respond(message: Message) -> None:
+            values.has_failed |= message.get("status", 200) >= 400
+            await send(message)
+
         try:
-            with ext.request_context(_Values(scope)):
-                await self._app(scope, receive, send)
+            with ext.request_context(values):
+                await self._app(scope, receive, respond)
         finally:
             serving.reset(token)
 

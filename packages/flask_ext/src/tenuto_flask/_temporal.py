@@ -1,7 +1,7 @@
 """The extension object, and what it adds to an app."""
 
 from collections.abc import Iterable
-from typing import Unpack
+from typing import Any, Unpack
 from weakref import WeakKeyDictionary
 from wsgiref.types import StartResponse, WSGIEnvironment
 
@@ -31,8 +31,14 @@ class Temporal(ext.Chooser):
         framework, inner = FlaskFramework(app, self._defaults), app.wsgi_app
 
         def wsgi_app(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-            with ext.request_context(_Values(environ.get("HTTP_X_REQUEST_ID"))):
-                return inner(environ, start_response)
+            values = _Values(environ.get("HTTP_X_REQUEST_ID"))
+
+            def start(status: str, *rest: Any, **named: Any) -> Any:
+                values.has_failed = status >= "400"
+                return start_response(status, *rest, **named)
+
+            with ext.request_context(values):
+                return inner(environ, start)
 
         ext.Extension(framework, framework.settings())  # To fail now, though config may grow.
         app.extensions["tenuto"] = ext.Extension(framework, framework.settings)

@@ -13,6 +13,9 @@ class RequestValues:
     It is asked only when something is started: finding the user adds `Vary: Cookie` to a page.
     """
 
+    has_failed = False
+    """Set it once the response has an error's status. The request's rollback is then meant."""
+
     def __init__(self, request_id_header: str | None) -> None:
         self.request_id = (
             request_id_header

@@ -1,5 +1,6 @@
 """Following SQLAlchemy's sessions: how each transaction ends, and what is written beside it."""
 
+import logging
 import sys
 import weakref
 from collections.abc import Callable, Iterator
@@ -8,12 +9,13 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from sqlalchemy import Connection, Engine, Pool, event
-from sqlalchemy.ext.asyncio import AsyncSession
+from sqlalchemy.ext.asyncio import AsyncSession, async_session
 from sqlalchemy.orm import Session, SessionTransaction
 from sqlalchemy.pool import ConnectionPoolEntry
 from temporalio import activity
 
 from tenuto._base.errors import TenutoError
+from tenuto._context.requests import running_request
 from tenuto._database import hazards
 from tenuto._database.alchemy_writes import is_within
 
@@ -35,9 +37,8 @@ class _Call:
     after_commit: Callable[[], None]
     transaction: SessionTransaction | None
     connection: Connection
-    loss: Callable[[], object]
-    """Warns, at most once. It is also called if the session is dropped without being closed."""
     dismiss: Callable[[], object]
+    """Until this is called, dropping the session without closing it logs the call's loss."""
     handling: BaseException | None
     """The exception that was being handled at the call, which is no cause of a later close."""
 
@@ -48,17 +49,33 @@ class _Notes:
 
     calls: list[_Call] = field(default_factory=list)
     written_to: set[Engine] = field(default_factory=set)
+    closed_by: BaseException | None = None
 
 
 _notes_by_connection: weakref.WeakKeyDictionary[object, _Notes] = weakref.WeakKeyDictionary()
 
 
 def follow(session: Session, call: hazards.OutboxCall, after_commit: Callable[[], None]) -> None:
-    loss = weakref.finalize(session, hazards.warn_of_lost_call, call)
+    loss = weakref.finalize(session, logging.getLogger("tenuto.outbox").error, hazards.lost(call))
     savepoint, connection = session.get_nested_transaction(), session.connection()
     _notes(session).calls.append(
-        _Call(call, after_commit, savepoint, connection, loss, loss.detach, sys.exception())
+        _Call(call, after_commit, savepoint, connection, loss.detach, sys.exception())
     )
+    if proxy := async_session(session):
+        _note_why_it_closes(proxy)
+
+
+def _note_why_it_closes(session: AsyncSession) -> None:
+    """`async with` closes it in another task, which can't see the exception in flight."""
+    reference = weakref.ref(session)
+
+    def close() -> object:
+        own = reference()
+        assert own
+        _notes(own.sync_session).closed_by = sys.exception()
+        return type(own).close(own)
+
+    vars(session)["close"] = close
 
 
 @contextmanager
@@ -139,13 +156,18 @@ def _forget(session: Session) -> None:
 
 
 @event.listens_for(Session, "after_transaction_end")
-def _notice_loss(session: Session, transaction: SessionTransaction) -> None:
-    if transaction.parent is None and (notes := session.info.pop(_NOTES, None)):
-        for each in notes.calls:
-            # An exception undoes the whole request, and a connection of the app's may yet commit.
-            has_raised = sys.exception() not in (None, each.handling)
-            is_meant = has_raised or each.connection.in_transaction()
-            each.dismiss() if is_meant else each.loss()
+def _refuse_loss(session: Session, transaction: SessionTransaction) -> None:
+    if transaction.parent is not None or not (notes := session.info.pop(_NOTES, None)):
+        return
+    for each in notes.calls:
+        each.dismiss()
+    if (request := running_request.get()) and request.has_failed:
+        return
+    for each in notes.calls:
+        # An exception undoes the whole request, and a connection of the app's may yet commit.
+        has_raised = (notes.closed_by or sys.exception()) not in (None, each.handling)
+        if not (has_raised or each.connection.in_transaction()):
+            raise hazards.lost(each.call)
 
 
 @event.listens_for(Session, "after_begin")

@@ -5,6 +5,8 @@ import logging
 import re
 from typing import NamedTuple
 
+from tenuto._base.errors import TenutoError
+
 _WRITE = re.compile(
     r"\s*(/\*.*?\*/\s*)*(WITH\b.*\b)?(INSERT|(?<!FOR )UPDATE|DELETE|REPLACE|MERGE|TRUNCATE)\s",
     re.IGNORECASE | re.DOTALL,
@@ -70,11 +72,9 @@ def warn_of_autocommit(site: str) -> None:
     )
 
 
-def warn_of_lost_call(call: OutboxCall) -> None:
-    logging.getLogger("tenuto.outbox").warning(
-        "%s: the outbox's %s of %r will never be sent, since its session was closed with no "
-        "commit after it. Make the call before session.commit().",
-        call.site,
-        call.kind,
-        call.workflow_id,
+def lost(call: OutboxCall) -> TenutoError:
+    return TenutoError(
+        f"{call.site}: the outbox's {call.kind} of {call.workflow_id!r} will never be sent, since "
+        "its session was closed with no commit after it. Make the call before session.commit(), "
+        "or give it up with session.rollback()."
     )
