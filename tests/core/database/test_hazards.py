@@ -108,29 +108,31 @@ def test_what_counts_as_a_write(sql, is_write):
     assert hazards.is_write(sql) is is_write
 
 
-def test_an_outbox_beside_a_transaction_on_another_alias(make_store, no_quick_send, id, caplog):
-    outbox = make_store("django-postgres").temporal.outbox
-    outbox().start_workflow(Inbox.run, [], id=id)
-    with transaction.atomic(), transaction.atomic("lite"):
-        outbox().start_workflow(Inbox.run, [], id=id)
-    assert caplog.messages == []
-    with transaction.atomic("lite"):
-        outbox().start_workflow(Inbox.run, [], id=id)
-    [warning] = caplog.messages
-    assert warning.startswith(f"{__file__}, line ")
-    assert 'Use outbox(using="lite").' in warning
+def test_an_outbox_joins_the_one_open_transaction(make_store, no_quick_send, id):
+    store = make_store("django-postgres")
+    with suppress(LookupError), transaction.atomic("lite"):
+        store.temporal.outbox().start_workflow(Inbox.run, [], id=id)
+        with pytest.raises(tenuto.TenutoError, match='outbox\\(using="lite"\\)'):
+            store.temporal.outbox(using="default").start_workflow(Inbox.run, [], id=id)
+        raise LookupError
+    assert rows(store) == []
 
 
-def test_an_outbox_in_a_session_that_writes_to_another_bind(
-    make_store, no_quick_send, second_engine, elsewhere, id, caplog
+def test_an_outbox_in_a_session_whose_rows_are_on_another_bind(
+    make_store, no_quick_send, second_engine, elsewhere, id
 ):
     store = make_store("sync-postgres")
-    for statement in (elsewhere.select(), elsewhere.insert().values(number=1)):
-        assert caplog.messages == []
+
+    def commit(statement):
         with store.sessions(binds={elsewhere: second_engine}) as session, session.begin():
             store.temporal.outbox(session).start_workflow(Inbox.run, [], id=id)
             session.execute(statement)
-    assert "don't commit or roll back together" in caplog.text
+
+    commit(elsewhere.select())
+    with pytest.raises(tenuto.TenutoError, match=r"second\.db.*can't commit together"):
+        commit(elsewhere.insert().values(number=1))
+    with second_engine.connect() as connection:
+        assert (len(rows(store)), connection.execute(elsewhere.select()).all()) == (1, [])
 
 
 def test_a_session_on_another_host_whose_database_has_the_same_name(make_store, id):
@@ -241,13 +243,12 @@ def test_with_djangos_autocommit_off_an_attempt_still_commits(with_ledger, id, m
     assert store.ledger() == ["entry"]
 
 
-def test_an_outbox_call_in_autocommit_is_warned_of(make_store, id, caplog):
+def test_an_outbox_call_in_autocommit_is_refused(make_store, no_quick_send, id):
     store = make_store("sync-postgres")
     engine = store.sessions.kw["bind"].execution_options(isolation_level="AUTOCOMMIT")
-    with Session(engine) as session:
+    with Session(engine) as session, pytest.raises(tenuto.TenutoError, match="AUTOCOMMIT"):
         store.temporal.outbox(session).start_workflow(Inbox.run, [], id=id)
-        session.commit()
-    assert "sent even after a rollback" in caplog.text
+    assert rows(store) == []
 
 
 def test_the_tables_stay_in_the_default_schema():

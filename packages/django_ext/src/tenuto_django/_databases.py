@@ -19,7 +19,7 @@ from django.db import (
 )
 from django.db.backends.base.base import BaseDatabaseWrapper
 
-from tenuto import ConfigurationError, ext
+from tenuto import ConfigurationError, TenutoError, ext
 from tenuto_django._private import has_own_transaction, on_own_commit
 from tenuto_django._writes import ConnectionWrites, has_writes
 
@@ -36,7 +36,13 @@ class DjangoDatabases(ext.Databases):
     def join(self, session: object, using: str | None) -> ext.Transaction:
         if session is not None:
             raise TypeError('Django has no session. To pick a database: outbox(using="alias").')
-        return self.store(using or _activity_alias.get())
+        _, in_use = self.joinable() or (None, _activity_alias.get())
+        if using and in_use and not _has_transaction(connections[self.store(using).name]):
+            raise TenutoError(
+                f"The open transaction is on the database {in_use!r}, and its rollback wouldn't "
+                f'undo a call in the outbox of {using!r}. Use outbox(using="{in_use}").'
+            )
+        return self.store(using or in_use)
 
     def joinable(self) -> tuple[None, str] | None:
         used = connections.all(initialized_only=True)
@@ -49,7 +55,7 @@ class DjangoDatabases(ext.Databases):
                 each.alias != DEFAULT_DB_ALIAS,
             )
             for each in used
-            if has_own_transaction(each) or has_writes(each)
+            if _has_transaction(each)
         }
         return (None, min(order, key=order.__getitem__)) if order else None
 
@@ -122,10 +128,6 @@ class _Alias(ext.Store, ext.Transaction):
         if not (own.in_atomic_block or own.get_autocommit()):
             return  # Django can't tell when the app commits by hand. A worker's relay sends it.
         transaction.on_commit(after_commit, self.name, robust=True)
-        for other in () if has_own_transaction(own) else connections.all(initialized_only=True):
-            if has_own_transaction(other):
-                fix = f'Use outbox(using="{other.alias}").'
-                call.warn_of_transaction_elsewhere(repr(other.alias), fix)
 
     def follow_in_a_test(self, call: ext.OutboxCall, after_commit: Callable[[], None]) -> None:
         on_own_commit(connections[self.name], after_commit)
@@ -151,6 +153,10 @@ class _Alias(ext.Store, ext.Transaction):
         finally:
             if not is_borrowed:
                 connection.close()
+
+
+def _has_transaction(connection: BaseDatabaseWrapper) -> bool:
+    return has_own_transaction(connection) or has_writes(connection)
 
 
 @contextmanager

@@ -21,7 +21,7 @@ from tenuto._database.alchemy_sessions import activity_session, as_the_activitys
 from tenuto._database.alchemy_writes import ConnectionWrites, SessionWrites, is_in_autocommit
 from tenuto._database.deadlines import connect_with_deadline
 from tenuto._database.dialects import DIALECTS, Execute, Rows
-from tenuto._database.hazards import OutboxCall, warn_of_autocommit
+from tenuto._database.hazards import OutboxCall
 from tenuto._database.open_writes import Writes
 from tenuto._database.stores import Databases, Store, Transaction, Within, dialect_for
 
@@ -154,7 +154,6 @@ class _AlchemyStore(Store):
         self.blocking_engine = engine if isinstance(engine, Engine) else engine.sync_engine
         self.vendor = engine.dialect.name
         self._same_database = weakref.WeakSet([self.blocking_engine])
-        alchemy_sessions.outbox_engines.add(self.blocking_engine)
 
     def require_same_database(self, connection: Connection) -> None:
         """Addresses can't tell: two may lead to one database, and one name may be on two hosts."""
@@ -168,7 +167,6 @@ class _AlchemyStore(Store):
                 "database, in tests too."
             )
         self._same_database.add(engine)
-        alchemy_sessions.outbox_engines.add(engine)
 
     def _has_identity_of(self, connection: Connection) -> bool:
         if type(DIALECTS.get(connection.dialect.name)) is not type(dialect_for(self)):
@@ -208,7 +206,11 @@ class _AlchemyTransaction(Transaction):
         self.store = store
         self._session = session
         self._require_same_database = store.require_same_database
-        session.connection()  # It begins the transaction, if nothing has.
+        if is_in_autocommit(session.connection()):
+            raise ConfigurationError(
+                "This session is in AUTOCOMMIT, so a rollback wouldn't undo its outbox call. Use a "
+                "session with another isolation_level, or make a direct call."
+            )
 
     def execute(self, sql: str, parameters: Mapping[str, object]) -> Rows:
         connection = self._session.connection()
@@ -219,13 +221,7 @@ class _AlchemyTransaction(Transaction):
         self._session.flush()
 
     def follow(self, call: OutboxCall, after_commit: Callable[[], None]) -> None:
-        if is_in_autocommit(self._session.connection()):
-            warn_of_autocommit(call.site)
         alchemy_sessions.follow(self._session, call, after_commit)
-
-    def follow_in_a_test(self, call: OutboxCall, after_commit: Callable[[], None]) -> None:
-        alchemy_sessions.outbox_engines.add(self._session.connection().engine)  # It may be swapped.
-        self.follow(call, after_commit)
 
 
 class _ConnectionTransaction(Transaction):

@@ -17,13 +17,11 @@ from temporalio import activity
 from tenuto._base.errors import TenutoError
 from tenuto._context.requests import running_request
 from tenuto._database import hazards
-from tenuto._database.alchemy_writes import is_within
+from tenuto._database.alchemy_writes import SessionWrites, is_within
 
 activity_session: ContextVar[Session | AsyncSession | None] = ContextVar(
     "tenuto_session", default=None
 )
-outbox_engines: weakref.WeakSet[Engine] = weakref.WeakSet()
-"""Those that are known to reach an app's outbox."""
 
 _IS_CHANGED = "tenuto.changed"
 _NOTES = "tenuto.notes"
@@ -48,11 +46,8 @@ class _Notes:
     """Of one session's outermost transaction."""
 
     calls: list[_Call] = field(default_factory=list)
-    written_to: set[Engine] = field(default_factory=set)
+    is_an_attempts: bool = False
     closed_by: BaseException | None = None
-
-
-_notes_by_connection: weakref.WeakKeyDictionary[object, _Notes] = weakref.WeakKeyDictionary()
 
 
 def follow(session: Session, call: hazards.OutboxCall, after_commit: Callable[[], None]) -> None:
@@ -61,6 +56,7 @@ def follow(session: Session, call: hazards.OutboxCall, after_commit: Callable[[]
     _notes(session).calls.append(
         _Call(call, after_commit, savepoint, connection, loss.detach, sys.exception())
     )
+    _notes(session).is_an_attempts = is_the_activitys(session)
     if proxy := async_session(session):
         _note_why_it_closes(proxy)
 
@@ -134,6 +130,21 @@ def _refuse_early_commit(session: Session) -> None:
         )
 
 
+@event.listens_for(Session, "before_commit")
+def _refuse_rows_elsewhere(session: Session) -> None:
+    notes = session.info.get(_NOTES)
+    if not (notes and notes.calls) or notes.is_an_attempts or session.in_nested_transaction():
+        return
+    session.flush()
+    first, written = notes.calls[0], list(SessionWrites.of(session).engines)
+    if written and all(each.pool is not first.connection.engine.pool for each in written):
+        raise TenutoError(
+            f"{first.call.site}, makes an outbox call in a session whose rows are in "
+            f"{_name(written[0])}. The outbox is in another, and the two can't commit together. "
+            f"{_MOVE_THE_SETTING} Or make the call after the commit."
+        )
+
+
 @event.listens_for(Session, "after_commit")
 def _send(session: Session) -> None:
     if _NOTES in session.info and not session.in_nested_transaction():
@@ -141,8 +152,6 @@ def _send(session: Session) -> None:
         for each in notes.calls:
             each.dismiss()
             each.after_commit()
-            for other in notes.written_to.difference(outbox_engines):
-                each.call.warn_of_transaction_elsewhere(_name(other), _MOVE_THE_SETTING)
 
 
 @event.listens_for(Session, "after_rollback")
@@ -173,11 +182,6 @@ def _refuse_loss(session: Session, transaction: SessionTransaction) -> None:
 @event.listens_for(Session, "after_begin")
 def _notice_begin(session: Session, _: SessionTransaction, connection: Connection) -> None:
     engine, own = connection.engine, activity_session.get()
-    if engine not in outbox_engines:
-        if connection not in _notes_by_connection:  # The app may keep one for many transactions.
-            reference = weakref.ref(connection)
-            _on_write(connection, lambda: _notes_by_connection[reference()].written_to.add(engine))
-        _notes_by_connection[connection] = _notes(session)
     if own and own.info is not session.info and own.info.get(_ACTIVITYS_ENGINE) is engine:
         hazards.warn_of_another_session(activity.info().activity_type)
 

@@ -22,10 +22,6 @@ class OutboxCall(NamedTuple):
     site: str
     """The file and line of the call."""
 
-    def warn_of_transaction_elsewhere(self, database: str, fix: str) -> None:
-        """Say, once for its site, that the app's transaction is on that other database."""
-        _warn_of_transaction_elsewhere(self.site, database, fix)
-
 
 def is_write(sql: object) -> bool:
     """Whether it changes rows of the app's. Tenuto's own tables don't count."""
@@ -49,26 +45,6 @@ def warn_of_another_session(activity: str) -> None:
         "The transactional activity %s uses a session of its own, whose writes can happen more "
         "than once. Use current_session() from tenuto.sqlalchemy, also as its dependency.",
         activity,
-    )
-
-
-@functools.cache
-def _warn_of_transaction_elsewhere(site: str, database: str, fix: str) -> None:
-    logging.getLogger("tenuto.outbox").warning(
-        "%s, makes an outbox call beside a transaction on %s. The outbox is in another database, "
-        "so the two don't commit or roll back together. %s",
-        site,
-        database,
-        fix,
-    )
-
-
-@functools.cache
-def warn_of_autocommit(site: str) -> None:
-    logging.getLogger("tenuto.outbox").warning(
-        "%s, makes an outbox call in a session that is in AUTOCOMMIT, so it is sent even after a "
-        "rollback. Use a session with another isolation_level.",
-        site,
     )
 
 

@@ -103,7 +103,7 @@ class Transaction(ABC):
 
     @abstractmethod
     def follow(self, call: hazards.OutboxCall, after_commit: Callable[[], None]) -> None:
-        """See to a row that has just been written, and warn if it won't go with the app's."""
+        """See to a row that has just been written, and call `after_commit` if it commits."""
 
     def follow_in_a_test(self, call: hazards.OutboxCall, after_commit: Callable[[], None]) -> None:
         """`follow` under `in_tests`. Override it if a test wraps the app's transactions."""
