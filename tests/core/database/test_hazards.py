@@ -11,6 +11,7 @@ from flask import Flask
 from flask_sqlalchemy import SQLAlchemy
 from sqlalchemy import Column, Integer, MetaData, Table, create_engine, text
 from sqlalchemy.orm import Session
+from temporalio.client import WorkflowFailureError
 
 import tenuto
 import tenuto_flask
@@ -23,17 +24,17 @@ from tests.site.flows import Inbox
 from tests.site.store.models import Order
 
 POST = """
+    @tenuto.activity(start_to_close_timeout=20, transactional=True, other_databases={})
+    def audited(entry: str) -> str:
+        return ledgers.post(entry)
+
     @workflow.defn
     class Flow:
         @workflow.run
         async def run(self, entry: str) -> str:
-            return await post.execute(entry)
+            chosen = audited if entry == "audited" else post
+            return await chosen.with_options(retry_policy=ONCE).execute(entry)
 """
-
-
-@pytest.fixture(autouse=True)
-def warn_again():
-    hazards.warn_of_write_elsewhere.cache_clear()
 
 
 @pytest.fixture
@@ -63,36 +64,43 @@ def post(store, id, entry):
 
 
 @override_settings(DATABASE_ROUTERS=[OrdersElsewhere()])
-def test_an_attempt_whose_model_is_routed_to_another_database(with_ledger, id, caplog):
+def test_an_attempt_whose_model_is_routed_to_another_database(with_ledger, id):
     def hook(what):
-        Order.objects.create(reference=id) if what == "write" else Order.objects.count()
+        Order.objects.count() if what == "read" else Order.objects.create(reference=id)
 
-    store = with_ledger("django-postgres", POST, hook)
+    store = with_ledger("django-postgres", POST.format(["lite"]), hook)
     post(store, id, "read")
-    assert caplog.messages == []
-    post(store, id, "write")
-    [warning] = caplog.messages
-    assert "post writes to the database 'lite'" in warning
-    assert 'using="lite"' in warning
+    with pytest.raises(WorkflowFailureError, match=r"writes to the database 'lite'.*other_data"):
+        post(store, id, "write")
+    post(store, id, "audited")
+    assert (store.ledger(), Order.objects.filter(reference=id).count()) == (["audited", "read"], 1)
+
+
+def test_check_knows_the_other_databases(with_ledger):
+    store = with_ledger("django-postgres", POST.format(["audit"]))
+    with pytest.raises(tenuto.ConfigurationError, match="no alias 'audit'"):
+        store.temporal.worker().__enter__()
 
 
 @pytest.mark.parametrize("how", ["bind", "engine"])
 def test_an_attempt_that_writes_through_another_engine(
-    with_ledger, second_engine, elsewhere, id, caplog, how
+    with_ledger, second_engine, elsewhere, id, how
 ):
     def hook(what):
-        statement = elsewhere.insert().values(number=1) if what == "write" else elsewhere.select()
+        statement = elsewhere.select() if what == "read" else elsewhere.insert().values(number=1)
         if how == "bind":
             current_session().execute(statement, bind_arguments={"bind": second_engine})
         else:
             with second_engine.begin() as connection:
                 connection.execute(statement)
 
-    store = with_ledger("sync-postgres", POST, hook)
+    store = with_ledger("sync-postgres", POST.format('"second"'), hook)
     post(store, id, "read")
-    assert caplog.messages == []
-    post(store, id, "write")
-    assert "second.db' outside of its transaction" in caplog.text
+    with pytest.raises(WorkflowFailureError, match=r"second\.db' outside of its transaction"):
+        post(store, id, "write")
+    post(store, id, "audited")
+    with second_engine.connect() as connection:
+        assert connection.execute(elsewhere.select()).all() == [(1,)]
 
 
 @pytest.mark.parametrize(
@@ -237,7 +245,7 @@ def test_an_exception_and_a_connection_of_the_apps_own_are_quiet(store, no_quick
 
 
 def test_with_djangos_autocommit_off_an_attempt_still_commits(with_ledger, id, monkeypatch):
-    store = with_ledger("django-postgres", POST)
+    store = with_ledger("django-postgres", POST.format(()))
     monkeypatch.setitem(connections.settings["default"], "AUTOCOMMIT", False)
     post(store, id, "entry")
     assert store.ledger() == ["entry"]

@@ -5,6 +5,7 @@ from asgiref.sync import sync_to_async
 from django.db import connections
 from sqlalchemy import text
 from temporalio import activity, worker
+from temporalio.api.common.v1 import Payload
 from temporalio.client import WorkflowFailureError
 
 import tenuto
@@ -55,6 +56,8 @@ def body(how):
     if how == "own session":
         with store.sessions() as session:
             session.execute(text("SELECT 1"))
+            session.execute(text("INSERT INTO ledger VALUES ('outside')"))
+            session.commit()
     if how in ("commit", "rollback"):
         getattr(current_session(), how)()
     return finish(how)
@@ -144,9 +147,8 @@ def test_the_body_cant_end_the_transaction(create, id, how, message):
 def test_a_stored_result_is_format_1_and_encrypted_when_payloads_are(create, id):
     store = create("sync-sqlite")
     post(store, "", id)
-    assert store.sql("SELECT format, payload FROM tenuto_result WHERE activity_id = '1'") == [
-        (1, b'\n\x16\n\x08encoding\x12\njson/plain\x12\x06"1.50"')
-    ]
+    [row] = store.sql("SELECT format, payload FROM tenuto_result WHERE activity_id = '1'")
+    assert (row[0], Payload.FromString(row[1]).data) == (1, b'"1.50"')
     store = create("sync-sqlite", encryption_keys={"one": "A" * 43 + "="})
     assert post(store, "lose reply", f"{id}-again") == Decimal("1.50")
     [(stored,)] = store.sql("SELECT payload FROM tenuto_result WHERE activity_id = '1'")
@@ -192,9 +194,8 @@ def test_an_engine_in_autocommit_is_refused(create, id, kind):
     assert state["runs"] == []
 
 
-def test_a_second_session_is_warned_of(create, id, caplog):
+def test_a_second_session_may_not_write(create, id):
     store = create("sync-postgres")
-    post(store, "", id)
-    assert "a session of its own" not in caplog.text
-    post(store, "own session", f"{id}-own")
-    assert "The transactional activity post uses a session of its own" in caplog.text
+    with pytest.raises(WorkflowFailureError, match=r"Write through current_session\(\)"):
+        post(store, "own session", id)
+    assert store.ledger() == []

@@ -83,13 +83,20 @@ class DjangoDatabases(ext.Databases):
             )
         return store
 
+    def check_activity(self, using: str | None, others: Sequence[str], *, is_async: bool) -> None:
+        super().check_activity(using, others, is_async=is_async)
+        for alias in set(others).difference(connections):
+            raise ConfigurationError(f"DATABASES has no alias {alias!r} for its other_databases.")
+
     @contextmanager
-    def begin(self, using: str | None, seconds: float) -> Iterator[ext.Transaction]:
+    def begin(
+        self, using: str | None, seconds: float, guard: ext.WriteGuard
+    ) -> Iterator[ext.Transaction]:
         own = self.store(using)
         connection = connections[own.name]
         _activity_alias.set(own.name)
         atomic = transaction.atomic(own.name)
-        with _noticing_writes_beside(own):
+        with _guarding_the_others(own, guard):
             if connection.in_atomic_block:  # A test's, which the database must not end.
                 with atomic:
                     yield own
@@ -174,16 +181,16 @@ def _autocommit(connection: BaseDatabaseWrapper) -> Iterator[None]:
 
 
 @contextmanager
-def _noticing_writes_beside(own: _Alias) -> Iterator[None]:
-    def notice(execute: Callable[..., object], sql: str, *details: Any) -> object:
+def _guarding_the_others(own: _Alias, guard: ext.WriteGuard) -> Iterator[None]:
+    def check(execute: Callable[..., object], sql: str, *details: Any) -> object:
         alias = details[-1]["connection"].alias
         fix = f'If that is the write that matters, declare the activity with using="{alias}".'
-        own.notice_statement_elsewhere(sql, f"the database {alias!r}", fix)
+        guard.check(sql, [alias], fix)
         return execute(sql, *details)
 
     with ExitStack() as stack:
         for alias in set(connections) - {own.name}:
-            stack.enter_context(connections[alias].execute_wrapper(notice))
+            stack.enter_context(connections[alias].execute_wrapper(check))
         yield
 
 

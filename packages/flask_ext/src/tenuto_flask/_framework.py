@@ -40,7 +40,9 @@ class FlaskFramework(ext.Framework):
         if db is None or setting not in (None, db):
             return super().databases(setting)
         with self._app.app_context():
-            return ext.sqlalchemy_databases(db.engine, db.session) if None in db.engines else None
+            if None not in db.engines:
+                return None
+            return ext.sqlalchemy_databases(db.engine, db.session, db.engines)
 
     def attempt_scope(self) -> AppContext:
         return self._app.app_context()

@@ -31,9 +31,9 @@ def _check_transactions(app: Application) -> Iterator[Problem]:
     _ = app.databases
     for record in app.registry.activities:
         try:
-            if record.behaviour.transactional:
+            if (behaviour := record.behaviour).transactional:
                 app.require_databases().check_activity(
-                    record.behaviour.using, is_async=record.declared.is_async
+                    behaviour.using, behaviour.other_databases, is_async=record.declared.is_async
                 )
         except ConfigurationError as error:
             yield Problem("E011", f"The activity {record.where} is transactional. {error}")

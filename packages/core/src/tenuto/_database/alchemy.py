@@ -5,7 +5,7 @@ import functools
 import pkgutil
 import sys
 import weakref
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 from typing import Any
 
@@ -17,11 +17,11 @@ from sqlalchemy.util import greenlet_spawn
 from tenuto._base.errors import ConfigurationError, TenutoError
 from tenuto._base.off_the_loop import off_the_loop
 from tenuto._database import alchemy_sessions
-from tenuto._database.alchemy_sessions import activity_session, as_the_activitys
+from tenuto._database.alchemy_sessions import AttemptRules, activity_session, as_the_activitys
 from tenuto._database.alchemy_writes import ConnectionWrites, SessionWrites, is_in_autocommit
 from tenuto._database.deadlines import connect_with_deadline
 from tenuto._database.dialects import DIALECTS, Execute, Rows
-from tenuto._database.hazards import OutboxCall
+from tenuto._database.hazards import OutboxCall, WriteGuard
 from tenuto._database.open_writes import Writes
 from tenuto._database.stores import Databases, Store, Transaction, Within, dialect_for
 
@@ -29,7 +29,7 @@ _statement = functools.lru_cache(maxsize=512)(text)
 
 
 class AlchemyDatabases(Databases):
-    def __init__(self, database: Any, scoped: Any) -> None:
+    def __init__(self, database: Any, scoped: Any, binds: Mapping[Any, Any]) -> None:
         """`scoped` is a session that the app reaches by itself, as Flask-SQLAlchemy's."""
         factory = getattr(database, "session_factory", database)
         engine = getattr(factory, "kw", {}).get("bind", database)
@@ -40,6 +40,7 @@ class AlchemyDatabases(Databases):
             )
         self._is_async = isinstance(engine, AsyncEngine)
         self._scoped = scoped
+        self._bind_keys = {bind: key for key, bind in binds.items()}
         self._store = _AlchemyStore(engine)
         self._new_session: Any = scoped or database
         if self._new_session is engine:
@@ -78,8 +79,8 @@ class AlchemyDatabases(Databases):
         session = activity_session.get()
         return (session, None) if session and alchemy_sessions.is_the_activitys(session) else None
 
-    def check_activity(self, using: str | None, *, is_async: bool) -> None:
-        super().check_activity(using, is_async=is_async)
+    def check_activity(self, using: str | None, others: Sequence[str], *, is_async: bool) -> None:
+        super().check_activity(using, others, is_async=is_async)
         if is_async != self._is_async:
             raise ConfigurationError(
                 f"The database setting is {'async' if self._is_async else 'blocking'}, so make it "
@@ -87,21 +88,22 @@ class AlchemyDatabases(Databases):
             )
 
     @contextmanager
-    def begin(self, using: str | None, seconds: float) -> Iterator[Transaction]:
+    def begin(self, using: str | None, seconds: float, guard: WriteGuard) -> Iterator[Transaction]:
+        rules = AttemptRules(self._store.blocking_engine, guard, self._bind_keys)
         with self._new_session() as session:
-            with (
-                self._prepared(session, seconds),
-                as_the_activitys(session, self._store.blocking_engine),
-            ):
+            with self._prepared(session, seconds), as_the_activitys(session, rules):
                 yield self.join(session, None)
             session.commit()
 
     @asynccontextmanager
-    async def abegin(self, using: str | None, seconds: float) -> AsyncIterator[Within]:
+    async def abegin(
+        self, using: str | None, seconds: float, guard: WriteGuard
+    ) -> AsyncIterator[Within]:
+        rules = AttemptRules(self._store.blocking_engine, guard, self._bind_keys)
         async with self._new_session() as session:
             prepared = self._prepared(session.sync_session, seconds)
             async with off_the_loop(prepared, lambda work: session.run_sync(lambda _: work())):
-                with as_the_activitys(session, self._store.blocking_engine):
+                with as_the_activitys(session, rules):
                     yield self.ajoin(session, None)
             await session.commit()
 

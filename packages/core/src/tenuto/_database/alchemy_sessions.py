@@ -3,21 +3,22 @@
 import logging
 import sys
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from pathlib import PurePath
+from typing import NamedTuple
 
 from sqlalchemy import Connection, Engine, Pool, event
 from sqlalchemy.ext.asyncio import AsyncSession, async_session
 from sqlalchemy.orm import Session, SessionTransaction
 from sqlalchemy.pool import ConnectionPoolEntry
-from temporalio import activity
 
 from tenuto._base.errors import TenutoError
 from tenuto._context.requests import running_request
 from tenuto._database import hazards
-from tenuto._database.alchemy_writes import SessionWrites, is_within
+from tenuto._database.alchemy_writes import ConnectionWrites, SessionWrites, is_within
 
 activity_session: ContextVar[Session | AsyncSession | None] = ContextVar(
     "tenuto_session", default=None
@@ -25,8 +26,14 @@ activity_session: ContextVar[Session | AsyncSession | None] = ContextVar(
 
 _IS_CHANGED = "tenuto.changed"
 _NOTES = "tenuto.notes"
-_ACTIVITYS_ENGINE = "tenuto.transactional"
+_ATTEMPT = "tenuto.transactional"
 _MOVE_THE_SETTING = "Keep those rows in the database that the database setting names."
+
+
+class AttemptRules(NamedTuple):
+    engine: Engine
+    guard: hazards.WriteGuard
+    bind_keys: Mapping[Engine, str]
 
 
 @dataclass
@@ -75,17 +82,17 @@ def _note_why_it_closes(session: AsyncSession) -> None:
 
 
 @contextmanager
-def as_the_activitys(session: Session | AsyncSession, engine: Engine) -> Iterator[None]:
+def as_the_activitys(session: Session | AsyncSession, rules: AttemptRules) -> Iterator[None]:
     activity_session.set(session)
-    session.info[_ACTIVITYS_ENGINE] = engine
+    session.info[_ATTEMPT] = rules
     try:
         yield
     finally:
-        del session.info[_ACTIVITYS_ENGINE]
+        del session.info[_ATTEMPT]
 
 
 def is_the_activitys(session: Session | AsyncSession) -> bool:
-    return _ACTIVITYS_ENGINE in session.info
+    return _ATTEMPT in session.info
 
 
 @contextmanager
@@ -110,20 +117,9 @@ def _notes(session: Session) -> _Notes:
     return notes
 
 
-def _on_write(connection: Connection, act: Callable[[], None]) -> None:
-    @event.listens_for(connection, "before_cursor_execute")
-    def notice(_: Connection, cursor: object, sql: str, *rest: object) -> None:
-        if hazards.is_write(sql):
-            act()
-
-
-def _name(engine: Engine) -> str:
-    return f"the database {engine.url.database!r}"
-
-
 @event.listens_for(Session, "before_commit")
 def _refuse_early_commit(session: Session) -> None:
-    if _ACTIVITYS_ENGINE in session.info and not session.in_nested_transaction():
+    if is_the_activitys(session) and not session.in_nested_transaction():
         raise TenutoError(
             "A transactional activity is committed with its result, when it returns. "
             "Use session.flush() in place of commit()."
@@ -140,8 +136,8 @@ def _refuse_rows_elsewhere(session: Session) -> None:
     if written and all(each.pool is not first.connection.engine.pool for each in written):
         raise TenutoError(
             f"{first.call.site}, makes an outbox call in a session whose rows are in "
-            f"{_name(written[0])}. The outbox is in another, and the two can't commit together. "
-            f"{_MOVE_THE_SETTING} Or make the call after the commit."
+            f"{written[0].url.database!r}. The outbox is in another database, and the two can't "
+            f"commit together. {_MOVE_THE_SETTING} Or make the call after the commit."
         )
 
 
@@ -179,19 +175,16 @@ def _refuse_loss(session: Session, transaction: SessionTransaction) -> None:
             raise hazards.lost(each.call)
 
 
-@event.listens_for(Session, "after_begin")
-def _notice_begin(session: Session, _: SessionTransaction, connection: Connection) -> None:
-    engine, own = connection.engine, activity_session.get()
-    if own and own.info is not session.info and own.info.get(_ACTIVITYS_ENGINE) is engine:
-        hazards.warn_of_another_session(activity.info().activity_type)
-
-
-@event.listens_for(Engine, "engine_connect")
-def _notice_another_connection(connection: Connection) -> None:
-    """The attempt has its own connection by now, so any further one is outside its transaction."""
+@event.listens_for(Engine, "before_cursor_execute")
+def _guard_the_attempt(connection: Connection, cursor: object, sql: str, *rest: object) -> None:
     own, engine = activity_session.get(), connection.engine
-    if own and _ACTIVITYS_ENGINE in own.info:
-        name = activity.info().activity_type
-        is_same = own.info[_ACTIVITYS_ENGINE] is engine
+    if not (own and is_the_activitys(own)):
+        return
+    rules: AttemptRules = own.info[_ATTEMPT]
+    is_same = engine.pool is rules.engine.pool
+    holder = ConnectionWrites.of(connection).holder
+    if not (is_same and holder and (session := holder.session()) and session.info is own.info):
+        name = engine.url.database or ""
+        short_name = rules.bind_keys.get(engine) or PurePath(name).stem
         fix = "Write through current_session()." if is_same else _MOVE_THE_SETTING
-        _on_write(connection, lambda: hazards.warn_of_write_elsewhere(name, _name(engine), fix))
+        rules.guard.check(sql, (name, short_name), fix)

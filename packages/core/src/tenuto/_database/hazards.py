@@ -1,11 +1,10 @@
-"""Warnings of set-ups that would void "once, and only if committed" without a word."""
+"""Telling the set-ups that would void "once, and only if committed"."""
 
-import functools
-import logging
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from tenuto._base.errors import TenutoError
+from tenuto._base.errors import ConfigurationError, TenutoError
 
 _WRITE = re.compile(
     r"\s*(/\*.*?\*/\s*)*(WITH\b.*\b)?(INSERT|(?<!FOR )UPDATE|DELETE|REPLACE|MERGE|TRUNCATE)\s",
@@ -28,24 +27,20 @@ def is_write(sql: object) -> bool:
     return isinstance(sql, str) and bool(_WRITE.match(sql)) and not _ON_OWN_TABLES.match(sql)
 
 
-@functools.cache
-def warn_of_write_elsewhere(activity: str, database: str, fix: str) -> None:
-    logging.getLogger("tenuto.activity").warning(
-        "The transactional activity %s writes to %s outside of its transaction, so that write "
-        "can happen more than once. %s",
-        activity,
-        database,
-        fix,
-    )
+class WriteGuard(NamedTuple):
+    """Keeps a transactional activity's writes inside of its transaction."""
 
+    activity: str
+    other_databases: Sequence[str]
 
-@functools.cache
-def warn_of_another_session(activity: str) -> None:
-    logging.getLogger("tenuto.activity").warning(
-        "The transactional activity %s uses a session of its own, whose writes can happen more "
-        "than once. Use current_session() from tenuto.sqlalchemy, also as its dependency.",
-        activity,
-    )
+    def check(self, sql: object, names: Sequence[str], fix: str) -> None:
+        """Call it before a statement runs outside of the transaction, with its database's names."""
+        if is_write(sql) and set(names).isdisjoint(self.other_databases):
+            raise ConfigurationError(
+                f"The transactional activity {self.activity} writes to the database {names[0]!r} "
+                f"outside of its transaction, so that write could happen more than once. {fix} If "
+                f"it may be repeated, declare the activity with other_databases=({names[-1]!r},)."
+            )
 
 
 def lost(call: OutboxCall) -> TenutoError:

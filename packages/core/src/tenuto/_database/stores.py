@@ -3,11 +3,9 @@
 import asyncio
 import re
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, asynccontextmanager, contextmanager
 from typing import Protocol, TypeVar
-
-from temporalio import activity
 
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.off_the_loop import off_the_loop
@@ -109,11 +107,6 @@ class Transaction(ABC):
         """`follow` under `in_tests`. Override it if a test wraps the app's transactions."""
         self.follow(call, after_commit)
 
-    def notice_statement_elsewhere(self, sql: str, database: str, fix: str) -> None:
-        """In an attempt: call it with what runs on another database, and it warns of a write."""
-        if hazards.is_write(sql):
-            hazards.warn_of_write_elsewhere(activity.info().activity_type, database, fix)
-
 
 class Within(Protocol):
     """Runs blocking code in an async caller's transaction."""
@@ -137,7 +130,9 @@ class Databases(ABC):
         """The caller's transaction, given the arguments of `Temporal.outbox`."""
 
     @abstractmethod
-    def begin(self, using: str | None, seconds: float) -> AbstractContextManager[Transaction]:
+    def begin(
+        self, using: str | None, seconds: float, guard: hazards.WriteGuard
+    ) -> AbstractContextManager[Transaction]:
         """An attempt's transaction, which waits for no lock longer than `seconds`."""
 
     def joinable(self) -> tuple[object, str | None] | None:
@@ -152,7 +147,7 @@ class Databases(ABC):
         """`joinable` for async code."""
         return self.joinable()
 
-    def check_activity(self, using: str | None, *, is_async: bool) -> None:
+    def check_activity(self, using: str | None, others: Sequence[str], *, is_async: bool) -> None:
         """Raise ConfigurationError if such an activity can't have a transaction."""
         self.store(using)
 
@@ -165,7 +160,9 @@ class Databases(ABC):
         return lambda work: self.call_blocking(lambda: work(self.join(session, using)))
 
     @asynccontextmanager
-    async def abegin(self, using: str | None, seconds: float) -> AsyncIterator[Within]:
+    async def abegin(
+        self, using: str | None, seconds: float, guard: hazards.WriteGuard
+    ) -> AsyncIterator[Within]:
         """`begin` for async code, by default through `call_blocking`."""
-        async with off_the_loop(self.begin(using, seconds), self.call_blocking):
+        async with off_the_loop(self.begin(using, seconds, guard), self.call_blocking):
             yield self.ajoin(None, using)

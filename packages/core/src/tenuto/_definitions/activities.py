@@ -41,6 +41,7 @@ class Behaviour:
     remote: bool = False
     transactional: bool = False
     using: str | None = None
+    other_databases: tuple[str, ...] = ()
     process: bool = False
     rate_limit: float | None = None
     """Attempts a second."""

@@ -226,6 +226,7 @@ def activity(
     remote: bool = ...,
     transactional: bool = ...,
     using: str | None = ...,
+    other_databases: str | Iterable[str] = ...,
     process: bool = ...,
     rate_limit: str | None = ...,
     rate_limit_per_key: str | None = ...,
@@ -254,6 +255,7 @@ def activity(
         remote: It is a typed stub for another service's activity, and needs a `task_queue`.
         transactional: Commit its writes together with its result, so that they happen once.
         using: The Django database of that transaction.
+        other_databases: Databases that it may also write to, although those writes can repeat.
         process: Run each attempt in a child process, which a timeout or a cancellation kills.
         rate_limit: The most attempts over all workers, such as "10/s", "100/m" or "5/h".
         rate_limit_per_key: The same, for each fairness key.
@@ -289,9 +291,11 @@ def _split(name: str, options: dict[str, Any]) -> tuple[Behaviour, dict[str, Any
     checked = opt.validated(options, known, name)
     for option in ("rate_limit", "rate_limit_per_key"):
         checked[option] = opt.per_second(checked.get(option), f"{name}: {option}")
+    others = checked.get("other_databases") or ()
+    checked["other_databases"] = (others,) if isinstance(others, str) else tuple(others)
     behaviour = Behaviour(**{option: checked.pop(option) for option in own if option in checked})
-    if behaviour.using and not behaviour.transactional:
-        raise TypeError("using= picks the database of a transactional=True activity.")
+    if (behaviour.using or others) and not behaviour.transactional:
+        raise TypeError("using= and other_databases= are for a transactional=True activity.")
     if behaviour.remote and (behaviour.has_rate or behaviour.process):
         raise TypeError(f"{name} is remote, so its own service sets its rate and its processes.")
     return behaviour, checked

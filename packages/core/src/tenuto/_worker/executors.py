@@ -16,6 +16,7 @@ from temporalio import activity
 from tenuto._app.framework import Framework
 from tenuto._base.generics import Function, T
 from tenuto._base.loops import run_blocking
+from tenuto._database.hazards import WriteGuard
 from tenuto._database.stores import Databases, Transaction, Within
 from tenuto._injection.dependencies import Dependency
 from tenuto._worker.attempt import Attempt
@@ -38,7 +39,7 @@ class Executor(ABC):
 
     @abstractmethod
     def transaction(
-        self, databases: Databases, using: str | None, seconds: float
+        self, databases: Databases, using: str | None, seconds: float, guard: WriteGuard
     ) -> AbstractAsyncContextManager[Within]: ...
 
     @abstractmethod
@@ -82,9 +83,9 @@ class OnLoop(Executor):
         return framework.async_attempt_scope()
 
     def transaction(
-        self, databases: Databases, using: str | None, seconds: float
+        self, databases: Databases, using: str | None, seconds: float, guard: WriteGuard
     ) -> AbstractAsyncContextManager[Within]:
-        return databases.abegin(using, seconds)
+        return databases.abegin(using, seconds, guard)
 
     @asynccontextmanager
     async def injecting(
@@ -137,12 +138,12 @@ class OnThread(Executor):
 
     @asynccontextmanager
     async def transaction(
-        self, databases: Databases, using: str | None, seconds: float
+        self, databases: Databases, using: str | None, seconds: float, guard: WriteGuard
     ) -> AsyncIterator[Within]:
         async def within(work: Callable[[Transaction], T], /) -> T:
             return work(transaction)
 
-        with databases.begin(using, seconds) as transaction:
+        with databases.begin(using, seconds, guard) as transaction:
             yield within
 
     @asynccontextmanager

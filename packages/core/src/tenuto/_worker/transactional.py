@@ -10,6 +10,7 @@ from temporalio.common import RawValue
 from temporalio.exceptions import CancelledError
 
 from tenuto._app.application import Application
+from tenuto._database.hazards import WriteGuard
 from tenuto._database.result_table import ResultTable, Stored
 from tenuto._database.stores import Transaction, dialect_for
 from tenuto._definitions.records import ActivityRecord
@@ -24,7 +25,8 @@ async def run_once(
     app: Application, record: ActivityRecord, attempt: Attempt, executor: Executor, proceed: Proceed
 ) -> object:
     call, databases = _Call(app, record, attempt), app.require_databases()
-    begin = executor.transaction(databases, record.behaviour.using, attempt.seconds_left)
+    guard = WriteGuard(str(record.name), record.behaviour.other_databases)
+    begin = executor.transaction(databases, record.behaviour.using, attempt.seconds_left, guard)
     with call.timing_out():
         async with begin as within:
             if (stored := await within(call.claim)) is not None:

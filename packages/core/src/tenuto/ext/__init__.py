@@ -11,7 +11,7 @@ from tenuto._base.problems import Problem
 from tenuto._context.requests import RequestValues
 from tenuto._context.values import request_context
 from tenuto._database.dialects import Execute
-from tenuto._database.hazards import OutboxCall
+from tenuto._database.hazards import OutboxCall, WriteGuard
 from tenuto._database.open_writes import Writes
 from tenuto._database.setting import sqlalchemy_databases
 from tenuto._database.stores import Databases, Store, Transaction
@@ -59,6 +59,7 @@ __all__ = [
     "Store",
     "Summary",
     "Transaction",
+    "WriteGuard",
     "Writes",
     "add_commands",
     "as_timedelta",
