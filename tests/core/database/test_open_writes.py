@@ -13,6 +13,7 @@ from sqlalchemy.orm import DeclarativeBase, Session
 
 import tenuto
 import tenuto_fastapi
+from tenuto import ext
 from tests.core.outbox.outboxes import rows
 from tests.site.store.models import Order
 
@@ -264,3 +265,30 @@ def test_djangos_async_client_inside_atomic(make_store, id):
         Order.objects.create(reference=id)
         with pytest.raises(tenuto.TenutoError, match="send_now"):
             asyncio.run(DIRECT_CALLS["start"](store.temporal.aclient, id))
+
+
+def respond(app, key, entry, *, commits=True, **options):
+    replies = ext.Replies(app.temporal)
+    start = replies.astart if app.store.orm == "async" else replies.start
+    return app.run(
+        WRITE, lambda _: start(key, app.job, [entry], str, **options), commits=commits
+    ).status
+
+
+def test_start_response_goes_with_the_commit_and_answers_202(app, id):
+    assert respond(app, None, "a", id=id, commits=False) == 202
+    assert (app.has_sent(id), rows(app.store)) == (False, [])
+    assert respond(app, None, "a", id=id) == 202
+    assert rows(app.store) == [("start", "waiting")]
+
+
+def test_a_key_holds_while_its_start_is_still_in_the_outbox(app, id):
+    assert [respond(app, id, entry, user=1) for entry in "aab"] == [202, 202, 422]
+    assert rows(app.store) == [("start", "waiting")]
+
+
+def test_and_when_its_start_was_direct(app, id):
+    with tenuto.send_now():
+        respond(app, id, "a", user=1, wait=0)
+    assert [respond(app, id, entry, user=1, wait=0) for entry in "ab"] == [202, 422]
+    assert rows(app.store) == []

@@ -85,7 +85,8 @@ def poke(client, action, id):
 def with_django(settings, configure):
     def start(request):
         args, options = arguments(request.GET)
-        return django_http.start_response(request, *args, **options)
+        with tenuto.bind_context(tenant=request.GET.get("tenant")):
+            return django_http.start_response(request, *args, **options)
 
     configure(**settings)
     urlpatterns[:] = [
@@ -102,7 +103,8 @@ def with_django(settings, configure):
 def with_async_django(settings, configure):
     async def start(request):
         args, options = arguments(request.GET)
-        return await django_http.astart_response(request, *args, **options)
+        with tenuto.bind_context(tenant=request.GET.get("tenant")):
+            return await django_http.astart_response(request, *args, **options)
 
     async def status(request, id):
         return await django_http.astatus_response(id)
@@ -120,7 +122,8 @@ def with_flask(settings, configure):
     @app.get("/start")
     def start():
         args, options = arguments(request.args)
-        return flask_http.start_response(*args, **options)
+        with tenuto.bind_context(tenant=request.args.get("tenant")):
+            return flask_http.start_response(*args, **options)
 
     app.get("/status/<workflow_id>")(flask_http.status_response)
     app.get("/poke/<action>/<id>")(lambda **where: poke(temporal.client, **where))
@@ -135,7 +138,8 @@ def with_fastapi(settings, configure):
     @app.get("/start", **fastapi_http.start_schema(str))
     async def start(request: Request):
         args, options = arguments(request.query_params)
-        return await fastapi_http.start_response(request, *args, **options)
+        with tenuto.bind_context(tenant=request.query_params.get("tenant")):
+            return await fastapi_http.start_response(request, *args, **options)
 
     app.get("/status/{workflow_id}", **fastapi_http.status_schema(str))(
         fastapi_http.status_response
@@ -252,3 +256,12 @@ def test_fastapi_shows_them_in_its_schema():
     assert set(paths["/start"]["get"]["responses"]) == {"200", "202", "409", "413", "500", "503"}
     assert paths["/start"]["get"]["parameters"][0]["name"] == "Idempotency-Key"
     assert "WorkflowStatus_str_" in str(paths["/status/{workflow_id}"]["get"]["responses"]["200"])
+
+
+@pytest.mark.parametrize("how", ["quick", "job"])
+def test_a_key_that_comes_again_with_another_request_is_refused(app, id, how):
+    _, get = app
+    url = f"/start?how={how}&user=1"
+    other = get("/start?how=fail&user=1", id) if how == "quick" else None
+    statuses = [get(f"{url}&tenant={tenant}", id)[0] for tenant in ("a", "a", "b")]
+    assert statuses == ([422] * 3 if other else [200, 200, 422])

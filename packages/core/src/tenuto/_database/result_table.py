@@ -35,9 +35,14 @@ class ResultTable:
         run_id = str(info.workflow_run_id or info.activity_run_id)
         return self._insert(key, info.namespace, info.workflow_id or "", call, run_id)
 
-    def remember(self, key: str, namespace: str, workflow_id: str) -> bool:
-        """Whether a signal's key is new. It has no run, so the pruning of runs passes it by."""
-        return self._insert(key, namespace, workflow_id, "", "")
+    def remember(self, key: str, namespace: str, workflow_id: str, fingerprint: str) -> bool:
+        """Whether a request's key is new. It has no run, so the pruning of runs passes it by."""
+        return self._insert(key, namespace, workflow_id, fingerprint, "")
+
+    def fingerprint_of(self, key: str) -> str:
+        sql = f"SELECT activity_id FROM tenuto_result WHERE id = :key {self._dialect.latest}"
+        [(fingerprint,)] = self._execute(sql, {"key": key})
+        return self._dialect.text(fingerprint)
 
     def forget_keys(self, before_seconds: float) -> bool:
         """Delete a page of signals' keys. Returns whether there may be more."""

@@ -1,14 +1,12 @@
 """Starting a workflow or a job from a request, and telling how it stands."""
 
-import hashlib
-import json
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from urllib.parse import quote
 
 from temporalio.client import WorkflowExecutionStatus, WorkflowFailureError
-from temporalio.common import WorkflowIDReusePolicy
+from temporalio.common import WorkflowIDConflictPolicy, WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from tenuto._app.application import Application
@@ -17,16 +15,20 @@ from tenuto._base.errors import UnavailableError, WaitTimeoutError, WorkflowNotF
 from tenuto._base.generics import AnyMethod, Options
 from tenuto._base.refusals import Refusal
 from tenuto._client.async_client import AsyncClient
-from tenuto._client.calls import MAX_ID_BYTES, record_of
+from tenuto._client.calls import MAX_ID_BYTES, Call, record_of, start_call
 from tenuto._client.jobs import AnyActivity, job_start
 from tenuto._client.live_state import live_state
 from tenuto._client.options import StartOptions
 from tenuto._context.values import read_context
 from tenuto._definitions.activities import BaseActivity
+from tenuto._http import idempotency
 from tenuto._http.replies import Reply
+from tenuto._outbox.joining import outbox_amid_writes
+from tenuto._outbox.webhooks import Terms
 
 KEY_HEADER = "Idempotency-Key"
 MAX_KEY_LENGTH = 255
+KEY_REUSED = f"This {KEY_HEADER} belongs to another request."
 _NOT_CACHED = {"Cache-Control": "no-store"}
 _PATIENCE_FOR_PROGRESS = 1
 
@@ -55,32 +57,27 @@ async def start_reply(
         name, options = workflow._name, _of_a_job(workflow, options)
     else:
         name = workflow if isinstance(workflow, str) else str(record_of(workflow).name)
-    is_keyed = bool(key) and "id" not in options
-    if key and is_keyed:
-        user = (await read_context()).get("user_id") if user is None else user
-        if user is None:
+    fingerprint = ""
+    if key and "id" not in options:
+        context = await read_context()
+        if (user := context.get("user_id") if user is None else user) is None:
             return Reply.problem(400, f"{KEY_HEADER} needs a signed-in user.")
         if len(key) > MAX_KEY_LENGTH:
             return Reply.problem(400, f"{KEY_HEADER} may have {MAX_KEY_LENGTH} characters.")
-        # Running workflows have these ids, so the recipe can never change.
-        digest = hashlib.sha256(json.dumps([str(user), key]).encode()).hexdigest()
+        fingerprint = idempotency.fingerprint_of(app, args, context)
         options |= {
-            "id": f"{name}-{digest}",
+            "id": idempotency.id_for(name, user, key),
             "id_reuse_policy": WorkflowIDReusePolicy.REJECT_DUPLICATE,
+            "memo": {**(options.get("memo") or {}), idempotency.MEMO_KEY: fingerprint},
         }
     id = options.setdefault("id", f"{name}-{uuid.uuid4().hex}")
+    if isinstance(workflow, BaseActivity):
+        call = job_start(app, workflow.with_options(id=id), args, {})
+        call.options.update(options)
+    else:
+        call = start_call(app, workflow, args, options)
     try:
-        if isinstance(workflow, BaseActivity):
-            call = job_start(app, workflow.with_options(id=id), args, {})
-            call.options.update(options)
-            await client._start(call)
-        else:
-            await client._start_workflow(workflow, args, options)
-    except WorkflowAlreadyStartedError:
-        if not is_keyed:
-            raise
-    try:
-        if wait:
+        if await _start(app, call, fingerprint) and wait:
             with suppress(WaitTimeoutError, UnavailableError):  # It has started, so 202 is true.
                 result = await client.get_workflow_handle(id).result(timeout=wait)
                 return Reply.json(200, {"id": id, "status": "completed", "result": result})
@@ -90,6 +87,27 @@ async def start_reply(
     url = str(status_url(id))
     body = {"id": id, "status": "running", "status_url": url}
     return Reply.json(202, body, {"Location": _for_header(url), "Retry-After": "1"})
+
+
+async def _start(app: Application, call: Call, fingerprint: str) -> bool:
+    """Returns whether the workflow exists now. It doesn't if it waits for the caller's commit."""
+    id, outbox = call.options["id"], outbox_amid_writes(app, "start_response")
+    if fingerprint and not call.options.get("start_signal"):
+        call.options["id_conflict_policy"] = WorkflowIDConflictPolicy.FAIL
+    # Neither the outbox nor a signal-with-start hears of a run that is there already.
+    must_look = fingerprint and (outbox or call.options.get("start_signal"))
+    if must_look and await idempotency.has_started(app, id, fingerprint):
+        return True
+    if outbox:
+        await outbox.start(call, Terms(KEY_HEADER if fingerprint else None, None, fingerprint))
+        return False
+    try:
+        await AsyncClient(app)._start(call)
+    except WorkflowAlreadyStartedError:
+        if not fingerprint:
+            raise
+        await idempotency.require_same(app, id, fingerprint)
+    return True
 
 
 async def status_reply(app: Application, id: str) -> Reply:

@@ -6,9 +6,11 @@ from typing import Any
 from tenuto._app.application import Application, InNamespace
 from tenuto._base.errors import TenutoError
 from tenuto._client.bridge import afterwards
+from tenuto._client.calls import Call
 from tenuto._database.open_writes import refuse_amid_writes, uncommitted_writes
 from tenuto._database.stores import Transaction
 from tenuto._outbox.async_outbox import AsyncOutbox
+from tenuto._outbox.webhooks import Terms
 
 
 class JoinedOutbox(AsyncOutbox):
@@ -24,6 +26,9 @@ class JoinedOutbox(AsyncOutbox):
 
         if later is not None:
             self._within = put_off
+
+    async def start(self, call: Call, terms: Terms) -> None:
+        await self._record(terms, self._client._start, call)
 
 
 def outbox_amid_writes(app: Application, call: str) -> JoinedOutbox | None:

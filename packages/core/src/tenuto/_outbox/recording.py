@@ -22,7 +22,7 @@ from tenuto._database.result_table import ResultTable
 from tenuto._database.stores import Transaction, dialect_for
 from tenuto._outbox.background import send_soon, table_of
 from tenuto._outbox.requests import KINDS, target_of
-from tenuto._outbox.webhooks import Terms
+from tenuto._outbox.webhooks import KeyReusedError, Terms
 from tenuto._payloads.limits import DEFAULT_LIMIT, REQUEST_LIMIT, check_size
 from tenuto._sdk.service import Rpc, Service
 from tenuto._transport.connection import Connection
@@ -49,7 +49,9 @@ class Recorded(NamedTuple):
         if terms.dedupe_key is not None:
             key = terms.stored_key(table.namespace, self.workflow_id)
             keys = ResultTable(transaction.execute, dialect_for(store))
-            if not keys.remember(key, table.namespace, self.workflow_id):
+            if not keys.remember(key, table.namespace, self.workflow_id, terms.fingerprint):
+                if terms.fingerprint and keys.fingerprint_of(key) != terms.fingerprint:
+                    raise KeyReusedError
                 return
         kind = self.kind
         if terms.wait_for_start:

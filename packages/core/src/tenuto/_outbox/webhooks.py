@@ -15,9 +15,15 @@ class SignalOptions(RpcOptions, total=False):
     wait_for_start: Duration | None
 
 
+class KeyReusedError(Exception):
+    """A key has come again, with another fingerprint."""
+
+
 class Terms(NamedTuple):
     dedupe_key: str | None = None
     wait_for_start: timedelta | None = None
+    fingerprint: str = ""
+    """What a repeat of the key must have too."""
 
     @classmethod
     def taken_from(cls, options: dict[str, object]) -> Self:

@@ -1,6 +1,7 @@
 """The HTTP helpers, as replies that an extension turns into its own responses."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import ClassVar, Unpack
 
 from tenuto._base.loops import run_blocking
@@ -8,6 +9,7 @@ from tenuto._client.bridge import block, block_with_context
 from tenuto._http import codec, errors, starting
 from tenuto._http.events import LAST_ID_HEADER, EventStream, events_reply
 from tenuto._http.replies import Reply
+from tenuto._outbox.webhooks import KeyReusedError
 from tenuto._temporal.temporal import Temporal
 
 
@@ -40,7 +42,11 @@ class Replies:
         **options: Unpack[starting.ReplyOptions],
     ) -> Reply:
         """Start a workflow. Answer with its result if that comes within `wait`, or with 202."""
-        return await starting.start_reply(self._app, key, workflow, args, status_url, {**options})
+        with suppress(KeyReusedError):
+            return await starting.start_reply(
+                self._app, key, workflow, args, status_url, {**options}
+            )
+        return Reply.problem(422, starting.KEY_REUSED)
 
     def start(
         self,
@@ -51,9 +57,11 @@ class Replies:
         **options: Unpack[starting.ReplyOptions],
     ) -> Reply:
         """`astart` for a blocking view."""
-        return block_with_context(
-            self._app, self.astart, key, workflow, args, status_url, **options
-        )
+        with suppress(KeyReusedError):  # The outbox's row is written after `astart` has returned.
+            return block_with_context(
+                self._app, self.astart, key, workflow, args, status_url, **options
+            )
+        return Reply.problem(422, starting.KEY_REUSED)
 
     async def astatus(self, workflow_id: str) -> Reply:
         """How a workflow stands. The view must first check that the caller may know."""
