@@ -6,7 +6,7 @@ from pathlib import Path
 
 DATA = Path(os.environ.get("SANDBOX_DATA", Path(__file__).parents[1]))
 
-TEMPORAL = {"TASK_QUEUE": "shop", "CONTAINER": "shop.containers.container", "IN_TESTS": "record"}
+TEMPORAL = {"TASK_QUEUE": "shop", "CONTAINER": "shop.containers.container"}
 
 # The demo makes a day short, to show months of a subscription in seconds.
 SHOP_DAY = timedelta(seconds=float(os.environ.get("SHOP_DAY_SECONDS", 86400)))

@@ -25,7 +25,7 @@ from trips.suppliers import SuppliersDependency
 from trips.workflows import TOO_LATE, BookTrip
 
 app = FastAPI(title="Trips")
-temporal = Temporal(app, modules=["trips"], task_queue="trips", worker=True, in_tests="record")
+temporal = Temporal(app, modules=["trips"], task_queue="trips", worker=True)
 add_error_handlers(app)
 app.mount("/static", StaticFiles(directory=Path(__file__).parents[2] / "static"))
 

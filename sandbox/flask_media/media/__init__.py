@@ -22,7 +22,6 @@ def create_app(**config: Any) -> Flask:
         LARGE_BYTES=1_000_000,
         TEMPORAL_MODULES="media",
         TEMPORAL_TASK_QUEUE="media",
-        TEMPORAL_IN_TESTS="record",
         TEMPORAL_QUEUES={"media-large": {"concurrency": 2}},
         TEMPORAL_CONTAINER=Container(root=data / "pictures"),
     )

@@ -103,12 +103,32 @@ def test_the_kit_comes_first(offline):
     assert started() == []
 
 
-def test_unset_it_connects_with_one_warning(make_temporal, monkeypatch, caplog, id):
+def test_unset_it_records(make_temporal, monkeypatch, id):
     monkeypatch.delenv("TEMPORAL_IN_TESTS")
-    client = make_temporal().client
-    for number in range(2):
-        assert client.start_workflow(Flow.run, 1, id=f"{id}-{number}").describe()
-    assert caplog.text.count("A test is using the real server") == 1
+    make_temporal().client.start_workflow(Flow.run, 1, id=id)
+    assert [each.id for each in started()] == [id]
+
+
+@pytest.mark.parametrize("words", [("-m", "unittest"), ("test_it.py",)])
+def test_unittest_records_too(project, words):
+    source = """
+        import os, unittest, tenuto, tenuto.testing
+        os.environ.pop("TEMPORAL_IN_TESTS", None)
+        client = tenuto.Temporal().client
+
+        class Tests(unittest.TestCase):
+            @classmethod
+            def setUpClass(cls):
+                cls.id = client.start_workflow("A", id="early", task_queue="q").id
+
+            def test_it(self):
+                client.start_workflow("A", id="a", task_queue="q")
+                self.assertEqual([each.id for each in tenuto.testing.started()], ["a"])
+
+        if __name__ == "__main__":
+            unittest.main()
+    """
+    assert "Ran 1 test" in project.write({"test_it.py": source}).run("python", *words)
 
 
 def test_outside_of_tests_it_does_nothing(project, id):

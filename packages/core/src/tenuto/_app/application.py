@@ -1,6 +1,5 @@
 """One app: its configuration, its framework, and what is discovered in its modules."""
 
-import logging
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from typing import Any, NamedTuple, Protocol
@@ -65,7 +64,6 @@ class Application:
     ) -> None:
         self.outbox_amid_writes = outbox_amid_writes
         self._go_offline = go_offline
-        self._has_warned_of_tests = False
         self._load_settings = load_settings
         self.configuration = Configuration(load_settings, framework)
         self.framework = framework
@@ -99,23 +97,8 @@ class Application:
     @property
     def is_offline(self) -> bool:
         """Whether the setting `in_tests` keeps it from any server just now."""
-        return self.settings.in_tests in ("record", "inline") and self._is_tested_without_the_kit
-
-    def warn_if_tests_reach_the_server(self) -> None:
-        if self.settings.in_tests or self._has_warned_of_tests:
-            return
-        if self._is_tested_without_the_kit:
-            self._has_warned_of_tests = True
-            logging.getLogger("tenuto.client").warning(
-                'A test is using the real server at %s. Set %s to "record" or "inline" to keep '
-                'tests away from it, or to "connect" if that is meant.',
-                self.endpoint.address,
-                self.framework.spell_setting("in_tests"),
-            )
-
-    @property
-    def _is_tested_without_the_kit(self) -> bool:
-        return not self.environment.is_test and self.framework.is_under_test()
+        is_kept_away = self.settings.in_tests != "connect" and not self.environment.is_test
+        return is_kept_away and self.framework.is_under_test()
 
     @lazy
     def registry(self) -> Registry:

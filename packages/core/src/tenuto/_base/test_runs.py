@@ -2,12 +2,26 @@
 
 import os
 import sys
+import threading
+from collections.abc import Iterator
+from types import FrameType
 
 
 def is_running_tests() -> bool:
     # What a test starts inherits the variables, and is no test.
     marks = {"PYTEST_VERSION", "PYTEST_CURRENT_TEST"}
-    return "_pytest.config" in sys.modules and any(each in os.environ for each in marks)
+    if "_pytest.config" in sys.modules and any(each in os.environ for each in marks):
+        return True
+    suite = sys.modules.get("unittest.suite")
+    return bool(suite and any(f.f_code is suite.TestSuite.run.__code__ for f in main_frames()))
+
+
+def main_frames() -> Iterator[FrameType]:
+    """unittest tells nobody that it is running, but it is on the main thread's stack."""
+    frame = sys._current_frames().get(threading.main_thread().ident or 0)
+    while frame:
+        yield frame
+        frame = frame.f_back
 
 
 def is_setting_up_a_test() -> bool:

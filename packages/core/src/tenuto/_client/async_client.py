@@ -79,7 +79,6 @@ class AsyncClient:
     @property
     def sdk(self) -> client.Client:
         """The SDK's client on the same connection, for all that this class leaves out."""
-        self._app.warn_if_tests_reach_the_server()
         return self._app.connection.client
 
     def for_namespace(self, name: str) -> "AsyncClient":

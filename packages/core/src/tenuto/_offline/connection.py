@@ -119,5 +119,5 @@ class OfflineConnection(Offline):
     def _refuse(self, what: str) -> NoReturn:
         raise ConfigurationError(
             f"{self._app.framework.spell_setting('in_tests')} is {self._settings.in_tests!r}, so "
-            f"no server can {what}. Give this test the kit's temporal_env."
+            f"no server can {what}. Give this test the kit's temporal_env, or set it to 'connect'."
         )

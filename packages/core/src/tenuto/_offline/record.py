@@ -1,9 +1,6 @@
 """What the running test has started."""
 
 import os
-import sys
-import threading
-import traceback
 import unittest
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +8,7 @@ from typing import Any
 from temporalio.api.common.v1 import Payload
 
 from tenuto._app.application import Application
+from tenuto._base.test_runs import main_frames
 from tenuto._client.sent_jobs import SentJob
 
 
@@ -35,9 +33,7 @@ def of_this_test() -> list[Entry]:
 
 
 def _running_test() -> object:
-    """unittest tells nobody that a test has begun, but it is on the main thread's stack."""
-    innermost = sys._current_frames().get(threading.main_thread().ident or 0)
-    for frame, _ in traceback.walk_stack(innermost):
+    for frame in main_frames():
         if frame.f_code is unittest.TestCase.run.__code__:
             return frame.f_locals["self"]
     return os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0]

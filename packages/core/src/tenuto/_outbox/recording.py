@@ -67,7 +67,6 @@ class RecordingClient(AsyncClient):
 
     @property
     def sdk(self) -> client.Client:
-        self._app.warn_if_tests_reach_the_server()
         connection = self._app.connection
         if connection not in _clients:
             _clients[connection] = connection.client_over(_Recorder(connection.config))

@@ -113,7 +113,7 @@ class Settings(QueueSettings):
     database: Any = Field(default=None, repr=False)
     activity_defaults: Annotated[dict[str, Any], BeforeValidator(from_json)] = {}
     fairness_key: Name | None = None
-    in_tests: Literal["record", "inline", "connect"] | None = None
+    in_tests: Literal["record", "inline", "connect"] = "record"
     queues: dict[Name, QueueSettings] = {}
     rpc_timeout: Seconds = timedelta(seconds=10)
     encryption_keys: Keys = Field(default={}, repr=False)
