@@ -188,3 +188,18 @@ def test_secrets_never_print():
         printed += "".join(traceback.format_exception(caught.value))
     assert secret not in printed
     assert "kkkk" not in printed
+
+
+@pytest.mark.parametrize("name", ["TASK_QUEUE", "NAMESPACE", "ADDRESS", "PAYLOAD_STORAGE"])
+@pytest.mark.parametrize("text", ['"shop"', "'shop'\r"])
+def test_the_quotes_of_an_env_file_are_refused(variables, name, text):
+    variables(**{name: text})
+    with pytest.raises(tenuto.ConfigurationError, match=f"TEMPORAL_{name}: .*{text.strip()}"):
+        app()
+
+
+def test_a_quoted_key_is_refused_and_not_shown(variables):
+    variables(API_KEY='"hunter2"')
+    with pytest.raises(tenuto.ConfigurationError, match="TEMPORAL_API_KEY: .*quotes") as caught:
+        app()
+    assert "hunter2" not in str(caught.value)

@@ -29,10 +29,19 @@ class Address(NamedTuple):
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
+def unquoted(text: str, *, is_secret: bool = False) -> str:
+    """Docker and others read an env file literally, so its quotes arrive with the value."""
+    text = text.strip()
+    if len(text) > 1 and text[0] in "\"'“‘" and text[-1] in "\"'”’":  # noqa: RUF001
+        shown = "" if is_secret else f": {text}"
+        raise ValueError(f"has quotes as part of its value{shown}. Remove them")
+    return text
+
+
 def parse_address(value: object) -> Address:
     if not isinstance(value, str):
         raise ValueError("must be text, such as 'localhost:7233'")
-    text = value.strip()
+    text = unquoted(value)
     url = urlsplit(text if "://" in text else f"//{text}")
     schemes = {"": None, "http": False, "https": True}
     if url.scheme not in schemes:
@@ -130,7 +139,7 @@ def options_of(config: type, *, but: Collection[str]) -> Callable[[object], dict
     return validate
 
 
-Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1), AfterValidator(unquoted)]
 Seconds = Annotated[timedelta, PlainValidator(_duration)]
 Modules = Annotated[
     tuple[Annotated[str, AfterValidator(_module_name)], ...], BeforeValidator(_module_names)

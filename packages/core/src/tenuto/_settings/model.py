@@ -34,6 +34,7 @@ from tenuto._settings.fields import (
     from_json,
     options_of,
     parse_address,
+    unquoted,
 )
 
 _SHARED_OPTIONS = ("plugins", "interceptors")
@@ -136,7 +137,7 @@ class Settings(QueueSettings):
     @classmethod
     def _text_or_callable(cls, value: object) -> object:
         if isinstance(value, str):
-            return value.strip()
+            return unquoted(value, is_secret=True)
         if not callable(value):
             raise ValueError("must be text, or a callable that returns it")
         return value
@@ -148,7 +149,7 @@ class Settings(QueueSettings):
             raise ValueError("must be a directory, a storage's alias or the SDK's StorageDriver")
         if isinstance(value, str) and "://" in value:
             raise ValueError("can't be a URL. For a bucket, give a storage's alias or a driver")
-        return value.strip() if isinstance(value, str) else value
+        return unquoted(value) if isinstance(value, str) else value
 
     @field_validator("tls")
     @classmethod
