@@ -203,3 +203,12 @@ def test_a_quoted_key_is_refused_and_not_shown(variables):
     with pytest.raises(tenuto.ConfigurationError, match="TEMPORAL_API_KEY: .*quotes") as caught:
         app()
     assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize("line", ["api_key = hunter2", 'tls = "hunter2"'])
+def test_a_profile_that_cant_be_read_is_not_shown(variables, tmp_path, line):
+    (tmp_path / "cli.toml").write_text(f"[profile.prod]\n{line}\n")
+    variables(CONFIG_FILE=tmp_path / "cli.toml")
+    with pytest.raises(tenuto.ConfigurationError, match="line 2") as caught:
+        _ = app(profile="prod").endpoint
+    assert "hunter2" not in f"{caught.value} {caught.value.__context__}"

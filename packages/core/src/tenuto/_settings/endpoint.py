@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
@@ -27,16 +28,7 @@ class Endpoint:
 
 def resolve_endpoint(settings: Settings) -> Endpoint:
     """This may read files: the profile and the certificates."""
-    variables = {name: value for name, value in os.environ.items() if value.strip()}
-    try:
-        profile = ClientConfigProfile.load(
-            settings.profile, disable_file=settings.profile is None, override_env_vars=variables
-        )
-        address = settings.address or parse_address(profile.address or "localhost")
-        inherited_tls = profile.tls.to_connect_tls_config() if profile.tls else None
-    except (RuntimeError, OSError, ValueError) as error:
-        source = f"profile {settings.profile!r}" if settings.profile else "TEMPORAL_* variables"
-        raise ConfigurationError(f"Can't read the connection from the {source}: {error}") from None
+    profile, address, inherited_tls = _inherited(settings)
 
     if settings.dev_server and not is_loopback(address):
         raise ConfigurationError(
@@ -52,6 +44,23 @@ def resolve_endpoint(settings: Settings) -> Endpoint:
         rpc_metadata=profile.grpc_meta,
         ui_url=settings.ui_url or _usual_ui_url(address),
     )
+
+
+def _inherited(settings: Settings) -> tuple[ClientConfigProfile, Address, bool | TLSConfig | None]:
+    variables = {name: value for name, value in os.environ.items() if value.strip()}
+    try:
+        profile = ClientConfigProfile.load(
+            settings.profile, disable_file=settings.profile is None, override_env_vars=variables
+        )
+        address = settings.address or parse_address(profile.address or "localhost")
+        return profile, address, profile.tls.to_connect_tls_config() if profile.tls else None
+    except (RuntimeError, OSError, ValueError) as error:
+        cause = str(error)
+    # The parser quotes the line, which may hold a key. Out here, no traceback keeps its error.
+    if line := re.search(r"TOML parse error at line (\d+)", cause):
+        cause = f"line {line[1]} of its file is not valid. Text needs quotes there."
+    source = f"profile {settings.profile!r}" if settings.profile else "TEMPORAL_* variables"
+    raise ConfigurationError(f"Can't read the connection from the {source}: {cause}")
 
 
 def _choose_tls(

@@ -139,7 +139,9 @@ def options_of(config: type, *, but: Collection[str]) -> Callable[[object], dict
     return validate
 
 
-Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1), AfterValidator(unquoted)]
+Name = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1), AfterValidator(unquoted)
+]
 Seconds = Annotated[timedelta, PlainValidator(_duration)]
 Modules = Annotated[
     tuple[Annotated[str, AfterValidator(_module_name)], ...], BeforeValidator(_module_names)
