@@ -1,4 +1,5 @@
 import asyncio
+import logging
 from datetime import timedelta
 
 import pytest
@@ -92,3 +93,36 @@ def test_a_stuck_workflow_sends_one(temporal, events, id):
     wait_until(lambda: handle.describe().raw_description.pending_workflow_task.attempt > 2)
     handle.terminate()
     assert kinds(events) == ["ZeroDivisionError"]
+
+
+def fail(temporal, id, **context):
+    with tenuto.bind_context(**context), pytest.raises(WorkflowFailureError):
+        temporal.client.enqueue(leaky.with_options(id=id), "4242-" + "card").result()
+
+
+@tenuto.activity(start_to_close_timeout=5, max_attempts=1)
+def leaky(card: str) -> None:
+    logging.getLogger("shop").warning("Charging %s", card)
+    logging.getLogger("shop").error("Can't charge %s", card)
+    raise LookupError(card)
+
+
+def test_sentrys_denylist_covers_the_context(temporal, events, id):
+    secret = id[::-1]
+    fail(temporal, id, Token=secret, account={"password": secret, "name": "ada"})
+    assert (events[-1]["tags"]["Token"], secret in str(events)) == ("[Filtered]", False)
+    assert "ada" in events[-1]["tags"]["account"]
+
+
+def test_with_keys_no_content_of_a_payload_is_sent(make_temporal, events, id):
+    temporal = make_temporal(encryption_keys={"one": "A" * 43 + "="})
+    with temporal.worker():
+        fail(temporal, id, email="ada" + "@example.com")
+    assert (kinds(events[-1:]), events[-1]["tags"]["workflow_id"]) == (["LookupError"], id)
+    assert [each for each in ("4242-card", "ada@example") if each in str(events)] == []
+
+
+def test_a_call_that_is_retried_without_end_sends_one(temporal, events, id):
+    endless = RetryPolicy(timedelta(milliseconds=10), backoff_coefficient=1)
+    temporal.client.enqueue(flaky.with_options(retry_policy=endless), 12).result()
+    assert [event["tags"]["attempt"] for event in events] == ["5"]

@@ -1,8 +1,10 @@
 """Reporting to Sentry."""
 
 import functools
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 from tenuto._base.extras import require
 
@@ -13,20 +15,29 @@ from sentry_sdk.integrations import Integration
 from sentry_sdk.scope import add_global_event_processor
 from sentry_sdk.types import Event, Hint
 
+from tenuto._app.application import Application, current_app
+from tenuto._app.environment import environments
 from tenuto._base.observers import Ids, observers
 from tenuto._context.values import passed_on_context
 
 __all__ = ["TenutoIntegration"]
 
 _LONGEST_TAG = 200
+_FILTERED = "[Filtered]"
+# The terms that Sentry 3 always filters. It keeps their list private.
+_DENIED = re.compile(
+    "auth|bearer|credentials|csrf|identity|jwt|key|passw|pwd|saml|secret|session|sid|sso|token|xsrf",
+    re.IGNORECASE,
+)
+_OURS = ("tenuto", "temporalio")
 
 
 class TenutoIntegration(Integration):
     """Gives each attempt a scope of its own, with its ids and its context as tags.
 
-    It sends one event when a call of an activity has failed for good, by a timeout too, and one
-    when a workflow is stuck. With `retried_attempts`, it also sends one for each attempt that will
-    be retried.
+    It sends one event when a call of an activity has failed for good, by a timeout too, one
+    when a call with no limit on its attempts keeps failing, and one when a workflow is stuck. With
+    `retried_attempts`, it also sends one for each attempt that will be retried.
     """
 
     identifier = "tenuto"
@@ -38,7 +49,7 @@ class TenutoIntegration(Integration):
     def setup_once() -> None:
         """Sentry calls this."""
         observers.append(_Reporter())
-        add_global_event_processor(_without_repeats)
+        add_global_event_processor(_from_the_log)
 
 
 class _Reporter:
@@ -55,8 +66,8 @@ class _Reporter:
             scope.add_event_processor(lambda event, _: _tagged(event, ids))
             yield
 
-    def activity_failed(self, error: BaseException, ids: Ids, *, is_final: bool) -> None:
-        if (integration := _integration()) and (is_final or integration.retried_attempts):
+    def activity_failed(self, error: BaseException, ids: Ids, *, needs_attention: bool) -> None:
+        if (integration := _integration()) and (needs_attention or integration.retried_attempts):
             _capture(error, ids)
 
     def workflow_stuck(self, error: BaseException, ids: Ids) -> None:
@@ -82,16 +93,60 @@ def _capture(error: BaseException, ids: Ids) -> None:
 
 
 def _tagged(event: Event, ids: Ids) -> Event:
-    values = {**passed_on_context(), **ids}
+    values = {**({} if _is_encrypting() else _filtered(passed_on_context())), **ids}
     tags = {name: str(value)[:_LONGEST_TAG] for name, value in values.items() if value is not None}
     event["tags"] = {**tags, **event.get("tags", {})}
-    return event
+    return _without_payloads(event)
 
 
-def _without_repeats(event: Event, hint: Hint) -> Event | None:
+def _filtered(value: Any) -> Any:
+    """Sentry applies its denylist to variables and headers, but not to tags."""
+    if isinstance(value, list | tuple):
+        return [*map(_filtered, value)]
+    if not isinstance(value, Mapping):
+        return value
+    return {
+        name: _FILTERED if _is_denied(str(name)) else _filtered(each)
+        for name, each in value.items()
+    }
+
+
+def _is_denied(name: str) -> bool:
+    scrubber = sentry_sdk.get_client().options.get("event_scrubber")  # Sentry 2 has one.
+    return bool(_DENIED.search(name)) or name.lower() in getattr(scrubber, "denylist", ())
+
+
+def _is_encrypting() -> bool:
+    return any(
+        app.converter.payload_codec
+        for app in environments.apps
+        if isinstance(app, Application) and (app.latest_worker or app is current_app.get())
+    )
+
+
+def _without_payloads(event: Any) -> Event:
+    """Our own frames hold raw headers. With encryption, any text may quote a payload."""
+    is_encrypting = _is_encrypting()
+    errors = event.get("exception", {}).get("values", [])
+    for each in (*errors, *event.get("threads", {}).get("values", [])):
+        for frame in (each.get("stacktrace") or {}).get("frames", []):
+            if is_encrypting or (frame.get("module") or "").startswith(_OURS):
+                frame.pop("vars", None)
+    if is_encrypting:
+        for each in errors:
+            each["value"] = _FILTERED
+        for name in ("breadcrumbs", "extra"):
+            event.pop(name, None)
+        if "logentry" in event:
+            event["logentry"] = {"message": event["logentry"].get("message")}
+    return event  # type: ignore[no-any-return]
+
+
+def _from_the_log(event: Event, hint: Hint) -> Event | None:
     """Sentry's logging integration would send each of the same failures from its record."""
     record = hint.get("log_record")
-    is_ours = getattr(record, "name", "").startswith("tenuto.") and (
-        hasattr(record, "temporal_activity") or hasattr(record, "temporal_workflow")
-    )
-    return None if is_ours and _integration() else event
+    logger = getattr(record, "name", "")
+    if not (_integration() and logger.startswith(_OURS)):
+        return event
+    is_of_a_failure = hasattr(record, "temporal_activity") or hasattr(record, "temporal_workflow")
+    return None if is_of_a_failure and logger.startswith("tenuto.") else _without_payloads(event)

@@ -11,6 +11,8 @@ from tenuto._worker.failures import StandInError
 
 logger = logging.getLogger("tenuto.activity")
 
+_MANY_ATTEMPTS = 5
+
 
 def is_foreseen(start: Start, error: BaseException) -> bool:
     """Whether the app has said that such an error ends the retries."""
@@ -54,5 +56,10 @@ def report_failure(attempt: Attempt, error: BaseException) -> None:
 def tell_observers(attempt: Attempt, error: BaseException, *, is_final: bool) -> None:
     """A workflow tells of its own call when the time is up. A single job has none to do that."""
     is_out_of_time = not attempt.ids["workflow_id"] and not attempt.has_time_for_another
+    start = attempt.start
+    keeps_failing = start.attempt == _MANY_ATTEMPTS and not start.retry_policy.maximum_attempts
+    is_endless = keeps_failing and not start.schedule_to_close_timeout.ToNanoseconds()
     for observer in observers:
-        observer.activity_failed(error, attempt.ids, is_final=is_final or is_out_of_time)
+        observer.activity_failed(
+            error, attempt.ids, needs_attention=is_final or is_out_of_time or is_endless
+        )

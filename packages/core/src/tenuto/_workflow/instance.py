@@ -234,7 +234,7 @@ class Instance(SdkInstance):
                         failure.cause, default().payload_converter
                     )
                 for observer in observers:
-                    observer.activity_failed(error, ids, is_final=True)
+                    observer.activity_failed(error, ids, needs_attention=True)
 
     @contextmanager
     def _outside(self) -> Iterator[None]:
