@@ -36,7 +36,7 @@ EXPORTS = {
         OutboxCall OutboxOverview OutboxRequest Problem Provider Replies Reply ReplyOptions Report
         RequestValues Run SettingsArguments Step Store Summary Transaction add_commands as_timedelta
         plain_form reload_settings request_context require run_command sqlalchemy_databases
-        worker_in_app EventStream Files Overview Queue Writes WriteGuard""",
+        worker_in_app EventStream Directory Files Overview Queue Writes WriteGuard""",
     "tenuto.sentry": "TenutoIntegration",
     "tenuto.sqlalchemy": "add_tables current_session metadata",
     "tenuto.testing": "ActivityTimeout Started TemporalEnv TemporalTestMixin started",

@@ -134,6 +134,7 @@ def test_dev_starts_a_server_keeps_its_state_and_reloads(app, id):
     (app.root / "go").touch()
     dev = app.start(*TENUTO, "worker", "--dev").wait_for(READY)
     assert start(app, id, "tagged").result() == "one"
+    assert (app.root / ".temporal").stat().st_mode & 0o777 == 0o700
     assert "<html" in httpx2.get(f"http://127.0.0.1:{port + 1000}", trust_env=False).text
 
     code = app.root / "jobs/activities.py"

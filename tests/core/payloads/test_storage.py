@@ -126,3 +126,28 @@ def test_it_takes_a_driver_or_one_of_djangos_storages(make_temporal, configure, 
             with temporal.worker():
                 assert temporal.client.enqueue(render, 3 * MIB).result() == render(3 * MIB)
     assert len(objects(tmp_path)) == 4
+
+
+def modes_below(root):
+    return {(each.is_dir(), each.stat().st_mode & 0o777) for each in root.rglob("*")}
+
+
+@pytest.mark.parametrize(
+    ("mode", "below"),
+    [(0o755, (0o700, 0o600)), (0o1777, (0o700, 0o600)), (0o2770, (0o770, 0o640))],
+    ids=["ordinary", "like tmp", "a group's"],
+)
+def test_only_the_owner_or_a_sharing_group_can_read_them(tmp_path, mode, below):
+    (root := tmp_path / "store").mkdir()
+    (root / "tenuto").mkdir(0o755)
+    root.chmod(mode)
+    storage.Directory(root).write("tenuto/2030-01-01/a", b"")
+    assert modes_below(root) == {(True, below[0]), (False, below[1])}
+
+
+def test_and_so_in_djangos_file_storage(configure, tmp_path, id):
+    files = {"BACKEND": "django.core.files.storage.FileSystemStorage"}
+    with override_settings(STORAGES={"large": files | {"OPTIONS": {"location": tmp_path}}}):
+        configure(PAYLOAD_STORAGE="large")
+        tenuto_django.temporal.client.start_workflow("A", "x" * MIB, id=id, task_queue=id)
+    assert modes_below(tmp_path) == {(True, 0o700), (False, 0o600)}

@@ -49,6 +49,7 @@ def app(project, id):
 
 def test_swapping_two_activities_fails_unless_it_is_patched(app):
     assert app.run(*TENUTO, "export", "saved") == "Saved 3 histories in saved\n"
+    assert {each.stat().st_mode & 0o777 for each in (app.root / "saved").iterdir()} == {0o600}
     assert len(list((app.root / "saved").iterdir())) == 3
     assert app.run(*TENUTO, "replay").endswith("3 replayed, 0 failed\n")
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from django.conf import settings
 from django.core.files.base import ContentFile
-from django.core.files.storage import storages
+from django.core.files.storage import FileSystemStorage, storages
 
-from tenuto import ConfigurationError
+from tenuto import ConfigurationError, ext
 
 
 class StorageFiles:
@@ -25,7 +25,11 @@ class StorageFiles:
         return None
 
     def write(self, name: str, data: bytes) -> None:
-        if (given := storages[self._alias].save(name, ContentFile(data))) != name:
+        if type(storage := storages[self._alias]) is FileSystemStorage:
+            ext.Directory(Path(storage.location)).write(
+                name, data
+            )  # Its files are for all to read.
+        elif (given := storage.save(name, ContentFile(data))) != name:
             raise OSError(f"the storage {self._alias!r} has renamed it to {given}")
 
     def read(self, name: str) -> bytes:

@@ -15,6 +15,7 @@ from temporalio import converter
 from temporalio.api.common.v1 import Payload
 from temporalio.bridge.proto.workflow_completion import WorkflowActivationCompletion
 
+from tenuto._base import private_files
 from tenuto._base.errors import ConfigurationError, PayloadTooLargeError
 
 THRESHOLD = 256 * 1024
@@ -38,18 +39,23 @@ class StoredPayloadError(ConfigurationError):
 
 
 class Directory:
+    """Files that only their owner can read, and the root's group if that may write to it."""
+
     def __init__(self, root: Path) -> None:
         self._root = root.expanduser().absolute()
 
     def write(self, name: str, data: bytes) -> None:
-        path = self._root / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("xb") as file:
+        """Store the data under that name."""
+        self._root.mkdir(parents=True, exist_ok=True)
+        for directory in reversed(Path(name).parents[:-1]):
+            private_files.make_directory(self._root / directory)
+        with private_files.create(self._root / name) as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())  # A history will depend on it.
 
     def read(self, name: str) -> bytes:
+        """Return what was stored."""
         return (self._root / name).read_bytes()
 
 

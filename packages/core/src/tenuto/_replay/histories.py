@@ -7,6 +7,7 @@ from pathlib import Path
 from temporalio.client import WorkflowExecution, WorkflowHistory
 
 from tenuto._app.application import Application
+from tenuto._base import private_files
 from tenuto._base.side_queues import jobs_queue
 from tenuto._transport.visibility import quoted
 
@@ -26,7 +27,8 @@ async def fetch(app: Application, run: WorkflowExecution) -> WorkflowHistory:
 def save(history: WorkflowHistory, run_id: str, directory: Path) -> None:
     """In the CLI's format. An id may hold anything, so the file's name only resembles it."""
     name = re.sub(r"[^A-Za-z0-9_-]+", "_", history.workflow_id)[:100]
-    (directory / f"{name}.{run_id}.json").write_text(history.to_json(), encoding="utf-8")
+    with private_files.create(directory / f"{name}.{run_id}.json") as file:
+        file.write(history.to_json().encode())
 
 
 def load(path: Path) -> WorkflowHistory:

@@ -49,6 +49,7 @@ def dev_server(endpoint: Endpoint) -> Iterator[None]:
         yield
         return
     STATE_DIRECTORY.mkdir(exist_ok=True)
+    STATE_DIRECTORY.chmod(0o700)  # Its database has every payload.
     (STATE_DIRECTORY / ".gitignore").write_text("*\n")
     stem = STATE_DIRECTORY / f"server-{endpoint.address.port}"
     options = [f"--db-filename={stem}.db", *FAST_FILE, f"--namespace={endpoint.namespace}"]

@@ -22,7 +22,7 @@ from tenuto._injection.providers import Need, Provider
 from tenuto._inspection.outbox import OutboxOverview, OutboxRequest
 from tenuto._inspection.overview import Overview, Queue
 from tenuto._inspection.reports import Report, Step, Summary
-from tenuto._payloads.storage import Files
+from tenuto._payloads.storage import Directory, Files
 from tenuto._payloads.writing import plain_form
 from tenuto._settings.model import SettingsArguments
 from tenuto.ext._commands import add_commands, run_command
@@ -34,6 +34,7 @@ __all__ = [
     "Chooser",
     "CodecEndpoint",
     "Databases",
+    "Directory",
     "EventStream",
     "Execute",
     "Extension",
