@@ -30,7 +30,7 @@ from tenuto._transport.runtimes import (
     process_runtime,
     using_the_runtime,
 )
-from tenuto._transport.schedules import SET_KEY, create_or_replace
+from tenuto._transport.schedules import OWNER_KEY, SET_KEY, create_or_replace
 
 _CLIENT_OPTIONS = ("default_workflow_query_reject_condition", "header_codec_behavior")
 # The server holds these until a worker answers. Their caller sets the deadline.
@@ -117,7 +117,7 @@ class Connection(Service):
         live = await self.live()
         if hasattr(request, "request_id") and (own := request_id.get()):
             request.request_id = own
-        if rpc.name == "create_schedule" and SET_KEY in request.memo.fields:
+        if rpc.name == "create_schedule" and {SET_KEY, OWNER_KEY} & {*request.memo.fields}:
             return await create_or_replace(live.workflow_service, request, lambda: rpc.send(live))
         response = await rpc.send(live)
         while await self._has_met_a_cancelled_job(request, response):

@@ -1,8 +1,10 @@
-"""`set_schedule` as one request that is safe to repeat, for the client and the outbox alike."""
+"""Creating or replacing a schedule as one request that is safe to repeat, and keeps a pause."""
 
+import uuid
 from collections.abc import Awaitable, Callable
 
 from temporalio.api.common.v1 import Payload
+from temporalio.api.schedule.v1 import Schedule
 from temporalio.api.workflowservice import v1 as api
 from temporalio.service import RPCError, RPCStatusCode, WorkflowService
 
@@ -23,27 +25,47 @@ async def create_or_replace(
     request: api.CreateScheduleRequest,
     create: Callable[[], Awaitable[object]],
 ) -> object:
-    describe = api.DescribeScheduleRequest(
-        namespace=request.namespace, schedule_id=request.schedule_id
-    )
+    def replacement(old: api.DescribeScheduleResponse) -> Schedule:
+        if old.memo.fields.get(OWNER_KEY) != request.memo.fields.get(OWNER_KEY):
+            reason = f"the schedule {request.schedule_id!r} is declared in an app's code."
+            raise RPCError(reason, RPCStatusCode.FAILED_PRECONDITION, b"")
+        return request.schedule
+
     while True:
         try:
             return await create()
         except RPCError as error:
             if error.status is not RPCStatusCode.ALREADY_EXISTS:
                 raise
-        if (old := await unless_gone(service.describe_schedule(describe, retry=True))) is None:
-            continue  # It has just been deleted.
-        if OWNER_KEY in old.memo.fields:
-            reason = f"the schedule {request.schedule_id!r} is declared in an app's code."
-            raise RPCError(reason, RPCStatusCode.FAILED_PRECONDITION, b"")
-        update = api.UpdateScheduleRequest(
-            namespace=request.namespace,
-            schedule_id=request.schedule_id,
-            schedule=request.schedule,
-            identity=request.identity,
-            request_id=request.request_id,
+        which = api.DescribeScheduleRequest(
+            namespace=request.namespace, schedule_id=request.schedule_id
         )
-        update.schedule.state.CopyFrom(old.schedule.state)  # A pause stays.
-        if await unless_gone(service.update_schedule(update, retry=True)):
+        if await revise(service, which, request.identity, replacement):
             return api.CreateScheduleResponse()
+
+
+async def revise(
+    service: WorkflowService,
+    which: api.DescribeScheduleRequest,
+    identity: str,
+    change: Callable[[api.DescribeScheduleResponse], Schedule],
+) -> bool:
+    """Its state is the operator's, and stays. Returns False if the schedule has gone."""
+    old = await unless_gone(service.describe_schedule(which, retry=True))
+    while old:
+        update = api.UpdateScheduleRequest(
+            namespace=which.namespace,
+            schedule_id=which.schedule_id,
+            schedule=change(old),
+            conflict_token=old.conflict_token,
+            identity=identity,
+            request_id=str(uuid.uuid4()),
+        )
+        update.schedule.state.CopyFrom(old.schedule.state)
+        await unless_gone(service.update_schedule(update, retry=True))
+        # The server drops an update whose token is stale, and doesn't say so.
+        before = old.info.update_time
+        old = await unless_gone(service.describe_schedule(which, retry=True))
+        if old and old.info.update_time != before:
+            return True
+    return False
