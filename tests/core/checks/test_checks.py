@@ -1,5 +1,3 @@
-import re
-
 import pytest
 from django.test import override_settings
 
@@ -256,29 +254,16 @@ def test_a_decorator_above_the_activity(problems, decorator):
     assert "W008: PKG.a.charge has a decorator above" in said
 
 
-@pytest.mark.parametrize(
-    ("line", "zone", "said"),
-    [
-        ("30 2 * * *", "Europe/Paris", r"is skipped on \d{4}-03-\d\d"),
-        ("30 1 * * *", "America/New_York", r"may run twice on \d{4}-11-0\d"),
-        ("30 1 * * *", "Europe/Paris", r"may run twice on \d{4}-10-\d\d"),
-        ("30 0 * * *", "America/New_York", "^$"),
-        ("30 4 * * *", "Europe/Paris", "^$"),
-        ("30 2 * * MON", "Europe/Paris", "^$"),
-        ("30 * * * *", "Europe/Paris", "^$"),
-    ],
-)
-def test_a_cron_line_in_the_hour_when_the_clocks_change(problems, line, zone, said):
-    declared = f"\n    tenuto.schedule('s', Flow.run, cron={line!r}, time_zone={zone!r})"
-    assert re.search(said, problems({"a.py": flow() + declared}))
-
-
 def test_a_cron_line_with_no_zone_in_a_project_that_has_one(configure, package):
     source = flow() + "\n    tenuto.schedule('s', Flow.run, cron='0 9 * * *')"
     configure(MODULES=[package({"a.py": source})])
-    assert "W006" not in command(tenuto_django.temporal, "check")
+    command(tenuto_django.temporal, "check")
     with override_settings(TIME_ZONE="Asia/Tokyo"):
-        assert "runs in UTC, and the app's time zone" in command(tenuto_django.temporal, "check")
+        assert "time_zone='Asia/Tokyo'" in command(tenuto_django.temporal, "check", status=1)
+        set_schedule = tenuto_django.temporal.client.set_schedule
+        with pytest.raises(ValueError, match="needs a time_zone"):
+            set_schedule("mine", "Flow", cron="@daily")
+        set_schedule("mine", "Flow", cron="*/5 * * * *").delete()
 
 
 def test_inject_with_postponed_annotations_gives_no_warning(problems):

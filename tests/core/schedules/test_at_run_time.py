@@ -1,18 +1,13 @@
+import asyncio
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
-from itertools import takewhile
+from datetime import datetime, timedelta
 
 import pytest
 from temporalio import workflow
-from temporalio.api.workflowservice.v1 import (
-    DescribeScheduleRequest,
-    ListScheduleMatchingTimesRequest,
-)
 from temporalio.client import ScheduleOverlapPolicy
 
 import tenuto
 from scripts.processes import wait_until
-from tenuto._testing.schedules import times_after
 from tests.core.outbox.outboxes import drain, on_each_database, rows, send_but_die_before_deleting
 from tests.helpers import Blocking, command
 from tests.site.flows import Inbox
@@ -161,26 +156,39 @@ def test_a_long_advance_leaves_out_one_that_is_due_too_often(temporal_env, caplo
     assert not any(isinstance(each, datetime) for each in sent)
 
 
+def test_a_pause_that_races_a_replacement_is_kept(temporal_app, id):
+    client = temporal_app.aclient
+
+    async def race(number):
+        handle = await client.set_schedule(f"{id}-{number}", send, "a", cron="0 9 * * *")
+        await handle.describe()
+
+        async def pause():
+            await asyncio.sleep(number * 0.002)
+            await handle.pause()
+
+        await asyncio.gather(pause(), client.set_schedule(handle.id, send, "a", cron="0 8 * * *"))
+        found = (await handle.describe()).schedule
+        await handle.delete()
+        return found.spec.calendars[0].comment, found.state.paused
+
+    assert {asyncio.run(race(number)) for number in range(15)} == {("0 8 * * *", True)}
+
+
 @pytest.mark.parametrize(
-    ("cron", "zone"),
+    ("zone", "advice"),
     [
-        ("30 1,2 * * *", "America/New_York"),
-        # East of UTC, the server is erratic in the repeated hour and the one before. The kit isn't.
-        ("30 0,3 * * *", "Europe/Paris"),
-        ("0 9 13 * FRI", "Europe/Paris"),
+        ("new york", "Did you mean 'America/New_York'"),
+        *((each, "Use a name") for each in ("PST", "UTC+2", "GMT+2", "America/San_Diego")),
     ],
 )
-def test_the_kit_finds_the_times_that_the_server_does(temporal_app, id, cron, zone):
-    client = temporal_app.client
-    handle = client.set_schedule(id, Report.run, 0, cron=cron, time_zone=zone)
-    service, which = client.sdk.workflow_service, {"namespace": "default", "schedule_id": id}
-    spec = client.run(service.describe_schedule(DescribeScheduleRequest(**which))).schedule.spec
-    start = datetime(2040, 1, 1, tzinfo=UTC)
-    request = ListScheduleMatchingTimesRequest(
-        **which, start_time=start, end_time=start + timedelta(days=365)
-    )
-    theirs = client.run(service.list_schedule_matching_times(request)).start_time
-    handle.delete()
-    assert len(theirs) > 50
-    times = [each.ToDatetime(UTC) for each in theirs]
-    assert [*takewhile(lambda time: time <= times[-1], times_after(spec, start))] == times
+def test_no_zone_is_suggested_that_means_another_time(temporal_app, zone, advice):
+    with pytest.raises(ValueError, match=advice):
+        temporal_app.client.set_schedule("mine", send, "ada", cron="@daily", time_zone=zone)
+
+
+def test_an_interval_takes_no_zone_that_it_would_ignore(temporal_app, id):
+    set_schedule = temporal_app.client.set_schedule
+    with pytest.raises(ValueError, match="cron line"):
+        set_schedule(id, send, "a", every=timedelta(days=3), time_zone="America/New_York")
+    set_schedule(id, send, "a", every=1800, time_zone="America/New_York").delete()

@@ -1,19 +1,20 @@
 """From a schedule as the app writes it to the SDK's."""
 
 from collections.abc import Sequence
-from datetime import datetime, timedelta
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 from temporalio import client
 
 from tenuto._app.application import Application
 from tenuto._base.durations import as_timedelta
-from tenuto._base.errors import suggest
 from tenuto._base.generics import Options
 from tenuto._base.options import for_the_sdk
 from tenuto._client.calls import Call, check_id, start_call
+from tenuto._client.clock_changes import corrections
 from tenuto._client.jobs import job_start
+from tenuto._client.time_zones import is_like_utc, zone_named
 from tenuto._context.fairness import with_fairness
 from tenuto._context.values import read_context, with_context
 from tenuto._definitions.activities import BaseActivity
@@ -48,17 +49,19 @@ def build(app: Application, declared: Declared) -> client.Schedule:
         raise ValueError("every must be a second or more.")
     if durations.get("catchup_window", timedelta.max) < timedelta(seconds=10):
         raise ValueError("catchup_window must be ten seconds or more.")
-    every = durations.get("every")
+    zone = zone_named(str(options.get("time_zone", "UTC")).strip())
+    if "every" in options:
+        spec = _interval_spec(durations["every"], zone)
+    else:
+        spec = cron_spec(options["cron"], zone)
+        if "time_zone" not in options:
+            _refuse_an_open_zone(options["cron"], zone_named(app.framework.time_zone()))
+    spec.jitter = durations.get("jitter")
     call = _start(app, declared)
     call.options.pop("result_type", None)
     return client.Schedule(
         action=client.ScheduleActionStartWorkflow(call.name, **call.options),
-        spec=client.ScheduleSpec(
-            calendars=_calendars(options["cron"]) if "cron" in options else [],
-            intervals=[client.ScheduleIntervalSpec(every)] if every else [],
-            jitter=durations.get("jitter"),
-            time_zone_name=_zone(str(options.get("time_zone", "UTC")).strip()),
-        ),
+        spec=spec,
         policy=client.SchedulePolicy(
             overlap=options.get("overlap", client.ScheduleOverlapPolicy.SKIP),
             catchup_window=durations.get("catchup_window", timedelta(days=365)),
@@ -103,13 +106,31 @@ def _start(app: Application, declared: Declared) -> Call:
     return call
 
 
-def _zone(name: str) -> str:
-    try:
-        return ZoneInfo(name).key
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        nearest = suggest(name[:100], available_timezones())
-        advice = nearest if nearest.startswith("Did") else "Use a name such as 'Europe/Paris'."
-        raise ValueError(f"{name[:100]!r} is not a time zone. {advice}") from None
+def cron_spec(line: str, zone: ZoneInfo) -> client.ScheduleSpec:
+    fields = " ".join(parsed_cron(line).parts[-5:])
+    skip, intervals = corrections(fields, zone, datetime.now(UTC).date())
+    return client.ScheduleSpec(
+        _calendars(line), [*intervals], skip=[*skip], time_zone_name=zone.key
+    )
+
+
+def _interval_spec(every: timedelta, zone: ZoneInfo) -> client.ScheduleSpec:
+    if not is_like_utc(zone, every):
+        raise ValueError(
+            f"every counts from 1970 in UTC, so it can't follow the clocks of {zone.key}. Use a "
+            "cron line, or leave time_zone out."
+        )
+    return client.ScheduleSpec([], [client.ScheduleIntervalSpec(every)], time_zone_name=zone.key)
+
+
+def _refuse_an_open_zone(line: str, own: ZoneInfo) -> None:
+    """A reader may take the line for the app's time or for UTC."""
+    is_hourly = parsed_cron(line).parts[-4:] == ["*"] * 4
+    if not is_like_utc(own, timedelta(hours=1) if is_hourly else timedelta.max):
+        raise ValueError(
+            f"the cron line {line!r} needs a time_zone, since the app's is not UTC. Give it "
+            f"time_zone={own.key!r}, or time_zone='UTC'."
+        )
 
 
 def parsed_cron(line: str) -> CronSim:

@@ -12,11 +12,15 @@ from temporalio.common import RawValue
 from tenuto._app.application import Application
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.side_queues import apps_queue
+from tenuto._client.clock_changes import ONCE
 from tenuto._client.schedule_building import build
 from tenuto._definitions.headers import JobPlan, Parameters
 from tenuto._payloads.writing import write_json
+from tenuto._schedules import renewing
 from tenuto._transport.rpc_errors import unless_gone
-from tenuto._transport.schedules import OWNER_KEY
+from tenuto._transport.schedules import OWNER_KEY, SET_KEY
+
+_CLOCK_CHANGES = "clock changes"
 
 
 @dataclass(frozen=True)
@@ -49,28 +53,31 @@ async def plan(app: Application) -> list[Change]:
             if differences := tuple(name for name in new if new[name] != old[name]):
                 changes.append(Change("update", id, differences, schedule))
     async for listed in await app.connection.client.list_schedules():
-        if listed.id not in wanted and _has_our_mark(app, listed.raw_entry.memo):
-            found = await _describe(app, listed.id)  # The list lags behind deletions.
-            # Two apps may both leave task_queue at its default, and name their queues in code.
-            queue = getattr(found and found.schedule.action, "task_queue", None)
-            if queue and apps_queue(queue) in app.queues:
-                changes.append(Change("delete", listed.id))
+        memo = listed.raw_entry.memo
+        if listed.id not in wanted and _has_our_mark(app, memo):
+            changes += [Change("delete", listed.id)] if await _on_our_queues(app, listed.id) else []
+        elif SET_KEY in memo.fields and renewing.may_be_due(listed):
+            found = await _on_our_queues(app, listed.id)
+            if found and renewing.is_due(found.schedule.spec):
+                changes.append(Change("update", listed.id, (_CLOCK_CHANGES,)))
     return changes
 
 
 async def apply(app: Application, change: Change) -> None:
     sdk, wanted = app.connection.client, change.wanted
-    if wanted is None:
+    if change.verb == "delete":
         await sdk.get_schedule_handle(change.id).delete()
-    elif change.verb == "create":
+    elif wanted:  # The connection replaces one that has this mark.
         await sdk.create_schedule(change.id, wanted, memo={OWNER_KEY: owner_mark(app)})
     else:
-        # The state is the operator's: a pause stays.
-        await sdk.get_schedule_handle(change.id).update(
-            lambda now: client.ScheduleUpdate(
-                dataclasses.replace(wanted, state=now.description.schedule.state)
-            )
-        )
+        await renewing.renew(app, change.id)
+
+
+async def _on_our_queues(app: Application, id: str) -> client.ScheduleDescription | None:
+    """Two apps may both leave task_queue at its default, and name their queues in code."""
+    found = await _describe(app, id)  # The list lags behind deletions.
+    queue = getattr(found and found.schedule.action, "task_queue", None)
+    return found if queue and apps_queue(queue) in app.queues else None
 
 
 def _has_our_mark(app: Application, memo: Memo) -> bool:
@@ -89,7 +96,8 @@ async def _facts(app: Application, schedule: client.Schedule) -> dict[str, objec
     times = ("second", "minute", "hour", "day_of_month", "month", "day_of_week", "year")
     return {
         "cron": [[values_in(getattr(each, name)) for name in times] for each in spec.calendars],
-        "every": [interval.every for interval in spec.intervals],
+        "every": [interval.every for interval in spec.intervals if interval.every < ONCE],
+        _CLOCK_CHANGES: renewing.coming_instants(spec),
         "time_zone": spec.time_zone_name,
         "jitter": spec.jitter or None,
         **dataclasses.asdict(schedule.policy),

@@ -26,6 +26,7 @@ PRIVATE_NAMES = {
     "temporalio.runtime:Runtime.default": "_runtime_ref",
     "temporalio.runtime:_RuntimeRef.default": "_default_runtime",
     "temporalio.service:ServiceClient._rpc_call": "service retry metadata timeout",
+    "temporalio.client:ScheduleSpec._to_proto": "",
     f"{_WITH_START}.__init__": "_start_workflow_input _workflow_handle",
     f"{_SANDBOX}._runner:_Instance._run_code": "",
     f"{_SANDBOX}._runner:_Instance.__init__": "importer _create_instance",

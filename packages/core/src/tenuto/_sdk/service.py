@@ -7,7 +7,8 @@ from typing import Any
 
 from google.protobuf.message import Message
 from temporalio import runtime
-from temporalio.client import WithStartWorkflowOperation
+from temporalio.api.schedule import v1 as schedule
+from temporalio.client import ScheduleSpec, WithStartWorkflowOperation
 from temporalio.service import ServiceClient
 
 
@@ -59,3 +60,7 @@ def release_native_part(owner: object) -> None:
     for name in ("_core_runtime", "_bridge_client"):
         if bridge := getattr(owner, name, None):
             vars(bridge).clear()
+
+
+def spec_as_proto(spec: ScheduleSpec) -> schedule.ScheduleSpec:
+    return spec._to_proto()

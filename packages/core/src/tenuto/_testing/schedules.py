@@ -4,6 +4,8 @@ The server keeps those that are set at run time, but may not act on them: its cl
 test's. `advance` starts their runs, and those of the declared ones.
 """
 
+import functools
+import heapq
 import itertools
 import logging
 import uuid
@@ -14,7 +16,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from temporalio.api.enums.v1 import ScheduleOverlapPolicy as Overlap
-from temporalio.api.schedule.v1 import Schedule, ScheduleSpec
+from temporalio.api.schedule.v1 import IntervalSpec, Schedule, ScheduleSpec, StructuredCalendarSpec
 from temporalio.api.workflowservice import v1 as api
 from temporalio.client import Client
 
@@ -157,13 +159,37 @@ async def _start(sdk: Client, kept: _Kept, time: datetime) -> None:
 
 
 def times_after(spec: ScheduleSpec, after: datetime) -> Iterator[datetime]:
-    """It skips a time that doesn't exist, and takes both of two that are equal."""
-    for interval in spec.interval[:1]:
-        every, first = interval.interval.ToTimedelta(), _EPOCH + interval.phase.ToTimedelta()
-        yield from (first + every * n for n in itertools.count((after - first) // every + 1))
     zone = ZoneInfo(spec.timezone_name or "UTC")
+    intervals = (_interval_after(each, after) for each in spec.interval)
+    skipped_in = functools.cache(
+        lambda year: [
+            each
+            for each in spec.exclude_structured_calendar
+            if not each.year or year in values_in(each.year)
+        ]
+    )
+    for time in heapq.merge(*intervals, _calendars_after(spec, zone, after)):
+        wall = time.astimezone(zone)
+        if not any(_has(each, wall) for each in skipped_in(wall.year)):
+            yield time
+
+
+def _has(calendar: StructuredCalendarSpec, wall: datetime) -> bool:
+    values = {"month": wall.month, "day_of_month": wall.day, "day_of_week": wall.isoweekday() % 7}
+    values |= {"hour": wall.hour, "minute": wall.minute, "second": wall.second}
+    return all(value in values_in(getattr(calendar, name)) for name, value in values.items())
+
+
+def _interval_after(interval: IntervalSpec, after: datetime) -> Iterator[datetime]:
+    every, first = interval.interval.ToTimedelta(), _EPOCH + interval.phase.ToTimedelta()
+    for number in itertools.count((after - first) // every + 1):
+        yield first + every * number
+
+
+def _calendars_after(spec: ScheduleSpec, zone: ZoneInfo, after: datetime) -> Iterator[datetime]:
+    """It skips a time that doesn't exist, and takes both of two that are equal."""
     day, empty_days = after.astimezone(zone).date(), 0
-    while empty_days < _LONGEST_GAP_DAYS:
+    while spec.structured_calendar and empty_days < _LONGEST_GAP_DAYS:
         walls = {
             datetime(day.year, day.month, day.day, hour, minute, second, tzinfo=zone)
             for each in spec.structured_calendar

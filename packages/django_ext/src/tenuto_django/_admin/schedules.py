@@ -34,9 +34,8 @@ class ScheduleAdmin(Page):
         return {
             "found": found,
             "type": type_in_words(getattr(action, "workflow", "")),
-            "when": ", ".join(
-                [*sorted(lines), *(f"every {each.every}" for each in spec.intervals)]
-            ),
+            # Beside a cron line, intervals only stand in for it when the clocks change.
+            "when": ", ".join(sorted(lines) or (f"every {each.every}" for each in spec.intervals)),
             "prefix": f"{getattr(action, 'id', found.id)}-",
             "last": last,
             "last_url": last
