@@ -52,18 +52,20 @@ def many_start(
     rows, many = rows_of(activity, iterables, **given)
     write = app.converter.payload_converter.to_payloads
     items = [write(_checked(app, activity, row, index)) for index, row in enumerate(rows)]
-    first, *rest = [*map(jobs.pack_items, jobs.in_parts(items, 50_000, jobs.PART_BYTES))] or [
-        jobs.packed(())
-    ]
-    size = sum(map(Payload.ByteSize, [first, *rest]))
-    if size > _MOST_ITEM_BYTES:
-        raise PayloadTooLargeError("The list of items, compressed,", size, _MOST_ITEM_BYTES)
+    first, *rest = packed_parts(items, "The list of items, compressed,", _MOST_ITEM_BYTES)
     token = uuid.uuid4().hex
     arguments = Arguments([RawValue(first)])
     arguments.headers = dataclasses.replace(plan, many=many, parts_token=token).as_headers()
     options |= {"args": arguments, "result_type": RawValue}
     call = Call(jobs.job_type(activity._name), options)
     return call, [(token, RawValue(part)) for part in rest]
+
+
+def packed_parts(items: Sequence[jobs.Item], what: str, most_bytes: int) -> list[Payload]:
+    parts = [*map(jobs.pack_items, jobs.in_parts(items, 50_000, jobs.PART_BYTES))]
+    if (size := sum(map(Payload.ByteSize, parts))) > most_bytes:
+        raise PayloadTooLargeError(what, size, most_bytes)
+    return parts or [jobs.packed(())]
 
 
 def _checked(

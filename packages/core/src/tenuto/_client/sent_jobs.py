@@ -24,7 +24,7 @@ class SentJob:
     @classmethod
     async def read(cls, sdk: Client, input: Payloads, header: Header) -> Self:
         headers = await read_headers(sdk, header.fields, header.fields)
-        return cls(sdk, await _decoded(sdk, input.payloads), headers)
+        return cls(sdk, await decoded(sdk, input.payloads), headers)
 
     @classmethod
     async def of_history(cls, sdk: Client, events: Sequence[HistoryEvent]) -> Self:
@@ -70,10 +70,10 @@ async def read_headers(
     names = [name for name in wanted if name in headers]
     values = [headers[name] for name in names]
     if values and sdk.config()["header_codec_behavior"] != HeaderCodecBehavior.NO_CODEC:
-        values = await _decoded(sdk, values)
+        values = await decoded(sdk, values)
     return dict(zip(names, values, strict=True))
 
 
-async def _decoded(sdk: Client, payloads: Sequence[Payload]) -> list[Payload]:
+async def decoded(sdk: Client, payloads: Sequence[Payload]) -> list[Payload]:
     values = await sdk.data_converter.decode(payloads, [RawValue] * len(payloads))
     return [each.payload for each in values]

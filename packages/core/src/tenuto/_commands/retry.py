@@ -23,7 +23,9 @@ def run(app: Application, arguments: Namespace, console: Console) -> int:
     """Run a failed job again, or all that a query finds."""
     if arguments.id is not None:
         with explained(), translated(app.connection.endpoint):
-            run_blocking(retrying.retry(app.connection.client, arguments.id))
+            run_blocking(
+                retrying.retry(app.connection.client, arguments.id, retrying.FAILED_OR_STOPPED)
+            )
         console.tell(arguments, {"retried": [arguments.id]}, f"Enqueued {arguments.id} again.")
         return 0
     with translated(app.connection.endpoint):
@@ -39,9 +41,9 @@ async def _failed_jobs(app: Application, query: str) -> list[str]:
     """The list has earlier runs of an id too, and lags behind, so each is looked up."""
     sdk = app.connection.client
     runs = listings.all_runs(sdk, query, diagnosing=False)
-    ids = {run.id: None async for run in runs if run.status in retrying.RETRIED}
+    ids = {run.id: None async for run in runs if run.status in retrying.FAILED}
     with tqdm(ids, desc="Looking", unit=" jobs", leave=False, disable=None) as bar:
-        return [id for id in bar if not await retrying.why_not(sdk, id)]
+        return [id for id in bar if not await retrying.why_not(sdk, id, retrying.FAILED)]
 
 
 def _confirm(console: Console, jobs: str) -> None:
@@ -59,7 +61,7 @@ async def _retry_all(app: Application, ids: list[str], console: Console) -> list
     async def work() -> None:
         for id in waiting:
             try:
-                await retrying.retry(app.connection.client, id)
+                await retrying.retry(app.connection.client, id, retrying.FAILED)
                 retried.append(id)
             except (TenutoError, RPCError, WorkflowAlreadyStartedError) as error:
                 with tqdm.external_write_mode():

@@ -70,6 +70,8 @@ class CallRules(Header):
     retry_on: list[str] | None = None
     """In place of the declared classes."""
     parameters: Parameters = field(default=Parameters())
+    key: str | None = None
+    """The idempotency key that it had in a run that has been retried."""
 
 
 @dataclass(frozen=True)

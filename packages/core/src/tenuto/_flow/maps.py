@@ -31,7 +31,6 @@ from tenuto._workflow.blocks import open_blocks, wait_despite_cancellation
 from tenuto._workflow.live import Live
 from tenuto._workflow.pinning import is_pinned
 
-_OUTCOMES = "tenuto.map.outcomes.v1"
 _MOST_OWN_TASKS = 500
 _MOST_OWN_BYTES = 4_000_000
 _MOST_TASKS_OF_A_CHILD = 1000
@@ -107,7 +106,7 @@ async def _run_in_a_child(items: Items, part: Sequence[jobs.Item], take: Take) -
         )
         items = dataclasses.replace(items, options=patient)
     args.headers = items.as_headers()
-    workflow.set_signal_handler(f"{_OUTCOMES}:{items.label}", receive)
+    workflow.set_signal_handler(f"{jobs.OUTCOMES}:{items.label}", receive)
     try:
         await workflow.execute_child_workflow(
             jobs.MAP_PART,
@@ -156,5 +155,5 @@ class MapPart:
         if indexes := list(itertools.islice(self._unreported, len(outcomes))):
             for index in indexes:
                 del self._unreported[index]
-            name = f"{_OUTCOMES}:{self._items.label}"
+            name = f"{jobs.OUTCOMES}:{self._items.label}"
             await caller.signal(name, args=[indexes, RawValue(jobs.pack_items(outcomes))])

@@ -2,7 +2,9 @@
 
 import asyncio
 import dataclasses
+import itertools
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import timedelta
 from typing import TypeAlias
 
@@ -27,6 +29,9 @@ Take: TypeAlias = Callable[[int, Payload], None]
 
 _MOST_AT_ONCE = 1000
 _BATCH_BYTES = 100_000
+_CARRIED_WITHOUT_A_PAUSE = 2000
+_LETS_ITEMS_FINISH = "tenuto-items-finish-v1"
+_TIME_TO_FINISH = timedelta(seconds=5)
 
 
 async def run_tasks(items: Items, part: Sequence[jobs.Item], take: Take) -> None:
@@ -35,12 +40,25 @@ async def run_tasks(items: Items, part: Sequence[jobs.Item], take: Take) -> None
     batches = jobs.in_parts(part, many.batch_size, _BATCH_BYTES)
     first, has_failed, is_over = items.first, False, False
 
+    carried = 0
+
+    async def next_outcomes(index: int, batch: Sequence[jobs.Item]) -> list[Payload]:
+        nonlocal carried
+        is_finished, alike = next(itertools.groupby(batch, jobs.is_finished))
+        if not is_finished:
+            return await _run(dataclasses.replace(items, first=index), list(alike))
+        outcomes = [*map(jobs.carried_outcome, alike)]
+        if (carried := carried + len(outcomes)) > _CARRIED_WITHOUT_A_PAUSE:
+            await workflow.sleep(0.001)  # The SDK limits how long a workflow may run at a stretch.
+            carried = 0
+        return outcomes
+
     async def work() -> None:
         nonlocal first, has_failed
         for batch in batches:  # The workers share it.
             index, first = first, first + len(batch)
             while batch and not (has_failed or is_over):
-                outcomes = await _run(dataclasses.replace(items, first=index), batch)
+                outcomes = await next_outcomes(index, batch)
                 for number, outcome in enumerate(outcomes, index):
                     take(number, outcome)
                     has_failed |= is_failure(outcome) and not many.return_exceptions
@@ -69,6 +87,10 @@ async def run_tasks(items: Items, part: Sequence[jobs.Item], take: Take) -> None
         task.add_done_callback(note_end)
     try:
         await workflow.wait_condition(lambda: has_failed or len(ended) == count)
+        is_of_a_job = items.label == jobs.OWN_MAP
+        if is_of_a_job and len(ended) < count and workflow.patched(_LETS_ITEMS_FINISH):
+            with suppress(TimeoutError):  # So that a retry needn't run them again.
+                await workflow.wait_condition(lambda: len(ended) == count, timeout=_TIME_TO_FINISH)
         for task in ended:
             task.result()
     except asyncio.CancelledError:
@@ -87,7 +109,7 @@ async def _run(items: Items, batch: Sequence[jobs.Item]) -> list[Payload]:
         args.headers, options = items.as_headers(), _for_a_batch(items, options, len(batch))
     else:
         name, args = items.activity, Arguments(map(RawValue, batch[0]))
-        args.headers = items.rules.as_headers()
+        args.headers = dataclasses.replace(items.rules, key=jobs.carried_key(batch[0])).as_headers()
     args.headers, args.is_checked = {**args.headers, **_audience().as_headers()}, True
     try:
         result = await workflow.execute_activity(

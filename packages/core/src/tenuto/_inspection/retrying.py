@@ -2,6 +2,8 @@
 
 import dataclasses
 import uuid
+from collections.abc import Collection
+from datetime import UTC, datetime
 
 from temporalio.api.enums.v1 import ActivityIdReusePolicy
 from temporalio.api.workflowservice.v1 import (
@@ -12,15 +14,21 @@ from temporalio.client import ActivityExecutionStatus, Client, WorkflowExecution
 from temporalio.common import Priority, RawValue, WorkflowIDReusePolicy
 
 from tenuto._base.errors import TenutoError
+from tenuto._client.jobs import packed_parts
 from tenuto._client.sent_jobs import SentJob
 from tenuto._context.values import fixed_context, from_headers
 from tenuto._definitions import jobs
 from tenuto._definitions.arguments import Arguments
 from tenuto._inspection import standalone
+from tenuto._inspection.earlier_work import EarlierItems, key_of_its_call
 from tenuto._inspection.reports import status_in_words
 from tenuto._transport.rpc_errors import unless_gone
 
-RETRIED = ("failed", "timed out", "terminated", "canceled")
+FAILED = ("failed", "timed out")
+FAILED_OR_STOPPED = (*FAILED, "terminated", "canceled")
+"""Someone has stopped those on purpose, so only a retry by name takes them."""
+# Results pass through the new history three times, and the server ends one that has 50 MB.
+_MOST_CARRIED_BYTES = 15_000_000
 _KEPT = (
     "activity_id",
     "activity_type",
@@ -36,7 +44,7 @@ _KEPT = (
 )
 
 
-async def why_not(sdk: Client, id: str) -> str | None:
+async def why_not(sdk: Client, id: str, statuses: Collection[str]) -> str | None:
     """Why the latest run of that id can't be retried, if it can't."""
     if run := await unless_gone(sdk.get_workflow_handle(id).describe()):
         if not jobs.activity_of(run.workflow_type):
@@ -46,12 +54,12 @@ async def why_not(sdk: Client, id: str) -> str | None:
         status = status_in_words(ActivityExecutionStatus(found.info.status))
     else:
         return f"No job has the id {id!r}."
-    return None if status in RETRIED else f"The job {id!r} has not failed: it is {status}."
+    return None if status in statuses else f"The job {id!r} has not failed: it is {status}."
 
 
-async def retry(sdk: Client, id: str) -> None:
+async def retry(sdk: Client, id: str, statuses: Collection[str]) -> None:
     """Under the same id, so the server refuses it if another has retried it meanwhile."""
-    if reason := await why_not(sdk, id):
+    if reason := await why_not(sdk, id, statuses):
         raise TenutoError(reason)
     if found := await unless_gone(sdk.get_workflow_handle(id).describe()):
         await _retry_a_job(sdk, found)
@@ -62,13 +70,26 @@ async def retry(sdk: Client, id: str) -> None:
 async def _retry_a_job(sdk: Client, run: WorkflowExecutionDescription) -> None:
     history = await sdk.get_workflow_handle(run.id, run_id=run.run_id).fetch_history()
     job = await SentJob.of_history(sdk, history.events)
-    old = job.plan
-    if old.many and len(job.items) < old.many.count:
+    old, items, activity = job.plan, job.items, str(jobs.activity_of(run.workflow_type))
+    if old.many and len(items) < old.many.count:
         raise TenutoError(f"The job {run.id!r} never got all of its items, so enqueue them again.")
+    due = run.start_time + old.start_delay if old.start_delay else old.start_at
     plan = dataclasses.replace(
-        old, start_delay=None, start_at=None, debounce=None, max_wait=None, calls=None
+        old,
+        start_at=due if due and due > datetime.now(UTC) else None,
+        start_delay=None,
+        debounce=None,
+        max_wait=None,
+        calls=None,
     )
-    first, more = (job.args[:1], job.args[1:]) if plan.many else (job.args, [])
+    first, more = job.args, []
+    if plan.many:
+        await EarlierItems(sdk, activity, items).read(run.id, run.run_id, history.events)
+        parts = packed_parts(items, "The list of items with their results", _MOST_CARRIED_BYTES)
+        first, more = parts[:1], parts[1:]
+    else:
+        key = plan.rules.key or key_of_its_call(sdk, run.run_id, activity, history.events)
+        plan = dataclasses.replace(plan, rules=dataclasses.replace(plan.rules, key=key))
     args = Arguments(map(RawValue, first))
     args.headers = plan.as_headers()
     priority = run.raw_info.priority

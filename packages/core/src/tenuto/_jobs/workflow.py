@@ -148,7 +148,7 @@ class Job:
             self._outcomes[index] = outcome
             values[index] = value_of(outcome, self.record.signature.returns, converter)
 
-        items = Items(name, StoredOptions.of(self._options), self._plan.rules, many, "job")
+        items = Items(name, StoredOptions.of(self._options), self._plan.rules, many, jobs.OWN_MAP)
         await run_items(items, await self._all_items(many), take, items_at_a_time=50_000)
         # A size is only estimated, since writing too many at once would block the worker.
         size = sum(len(outcome.data) + 5 for outcome in self._outcomes)

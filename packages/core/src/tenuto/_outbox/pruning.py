@@ -3,12 +3,15 @@
 import asyncio
 from typing import Any
 
+from temporalio.client import WorkflowExecution
+from temporalio.client import WorkflowExecutionStatus as Status
 from temporalio.service import RPCError
 
 from tenuto._base.loops import run_blocking
 from tenuto._database.result_table import ResultTable, Run
+from tenuto._definitions import jobs
 from tenuto._transport.connection import Connection
-from tenuto._transport.rpc_errors import is_gone
+from tenuto._transport.rpc_errors import is_gone, unless_gone
 
 # An attempt that timed out may still be on its way to the database when its run closes.
 KEPT_AFTER_CLOSE_SECONDS = 3600
@@ -38,7 +41,18 @@ async def _closed_before(connection: Connection, run: Run, cutoff: float) -> boo
     if run.workflow_id:
         handle = sdk.get_workflow_handle(run.workflow_id, run_id=run.run_id)
     try:
-        closed = (await handle.describe()).close_time
+        found = await handle.describe()
+        if run.workflow_id and await _may_be_retried(connection, found):
+            return False
     except RPCError as error:
         return is_gone(error)
-    return bool(closed and closed.timestamp() <= cutoff)
+    return bool(found.close_time and found.close_time.timestamp() <= cutoff)
+
+
+async def _may_be_retried(connection: Connection, run: WorkflowExecution) -> bool:
+    """A job's retry has its keys, and must find what an attempt has committed under them."""
+    if run.workflow_type == jobs.MAP_PART and run.parent_id:
+        parent = connection.client.get_workflow_handle(run.parent_id, run_id=run.parent_run_id)
+        run = await unless_gone(parent.describe()) or run
+    is_done = run.status in (Status.COMPLETED, Status.CONTINUED_AS_NEW)
+    return bool(jobs.activity_of(run.workflow_type)) and not is_done

@@ -1,11 +1,8 @@
 """The state of one attempt, shared by the layers around it."""
 
 import asyncio
-import hashlib
-import json
 import math
 import time
-import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar, copy_context
 
@@ -17,6 +14,8 @@ from tenuto._base.errors import PayloadTooLargeError, TenutoError
 from tenuto._base.observers import Ids
 from tenuto._definitions.arguments import Arguments
 from tenuto._definitions.binding import Binding
+from tenuto._definitions.headers import CallRules
+from tenuto._definitions.keys import key_of
 from tenuto._definitions.records import ActivityRecord
 from tenuto._injection.dependencies import Dependency
 from tenuto._injection.lifetime import Lifetime
@@ -148,13 +147,14 @@ def idempotency_key() -> str:
 
 
 def call_key(info: activity.Info, name: str) -> str:
-    # Gateways and stored results hold these keys, so the recipe can never change. The time tells
-    # apart two calls that were given one activity_id. A local activity's time is not stable.
+    if (attempt := current_attempt.get(None)) and (
+        kept := CallRules.read(attempt.start.header_fields).key
+    ):
+        return kept
+    # The time tells apart two calls that were given one activity_id. A local one's is not stable.
     scheduled = info.scheduled_time.isoformat() if info.in_workflow and not info.is_local else None
     return key_in_run(info, info.activity_type, name, scheduled)
 
 
 def key_in_run(info: activity.Info, *parts: str | None) -> str:
-    run_id = info.workflow_run_id or info.activity_run_id
-    digest = hashlib.sha256(json.dumps([info.namespace, run_id, *parts]).encode()).digest()
-    return str(uuid.UUID(bytes=digest[:16], version=4))
+    return key_of(info.namespace, info.workflow_run_id or info.activity_run_id, *parts)

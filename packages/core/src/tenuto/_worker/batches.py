@@ -5,6 +5,7 @@ Its heartbeats hold the outcomes so far, so that a retry goes on from the first 
 
 import asyncio
 import base64
+import dataclasses
 import time
 from collections.abc import Callable
 from datetime import timedelta
@@ -19,7 +20,7 @@ from temporalio.service import RPCError
 
 from tenuto._base.generics import Function
 from tenuto._definitions import jobs
-from tenuto._definitions.headers import Items
+from tenuto._definitions.headers import CallRules, Items
 from tenuto._definitions.maps import failed, is_failure
 from tenuto._transport.rpc_errors import is_gone
 from tenuto._worker.attempt import backoff, current_attempt
@@ -126,12 +127,16 @@ class _Batch:
             return self._failed(_timeout(exceptions.TimeoutType.HEARTBEAT), index)
         self._tries += 1
         start, info = self._call.attempt(
-            f"item {self._items.label}-{index}",
+            jobs.name_in_a_batch(self._items.label, index),
             item,
             self._tries,
             options.start_to_close_timeout,
             left,
         )
+        if key := jobs.carried_key(item):
+            start.header_fields[CallRules.KEY].CopyFrom(
+                dataclasses.replace(self._items.rules, key=key).as_headers()[CallRules.KEY]
+            )
         if self._has_lost_a_worker:
             await self._save()
         if self._stopped_by:

@@ -173,13 +173,17 @@ class Inspector:
         with self._explained():
             self._open(workflow_id, run_id).terminate(reason=reason)
 
-    def retry(self, workflow_id: str, run_id: str | None) -> None:
-        """Run a failed job again, unless that has been done since this run."""
+    def retry(self, workflow_id: str, run_id: str | None, *, is_one_of_many: bool = False) -> None:
+        """Run a failed job again, unless that has been done since this run.
+
+        One that was cancelled or terminated is refused if it `is_one_of_many` in a selection.
+        """
+        statuses = retrying.FAILED if is_one_of_many else retrying.FAILED_OR_STOPPED
         if run_id not in (None, self.summary(workflow_id).run_id):
             raise TenutoError(f"{workflow_id!r} has been run again since, so nothing was done.")
         with self._explained():
             client = self._temporal.client
-            client.run(retrying.retry(client.sdk, workflow_id))
+            client.run(retrying.retry(client.sdk, workflow_id, statuses))
 
     def schedules(self, page: str = "") -> tuple[list[ScheduleDescription], str]:
         """A page of the namespace's schedules, and the `page` that follows it, if any."""

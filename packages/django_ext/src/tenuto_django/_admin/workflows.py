@@ -20,7 +20,7 @@ _ACTIONS = {
         "Each ends at once with no clean-up, so nothing is refunded or released.",
         "Terminated it.",
     ),
-    "retry": ("Retry", "Each job runs again from its start, with the same input.", "Retried it."),
+    "retry": ("Retry", "Each job runs again, with the same input.", "Retried it."),
 }
 _MOST_LOG_ENTRIES = 1000
 
@@ -66,7 +66,7 @@ class WorkflowAdmin(Page):
 
     def act(self, request: HttpRequest) -> HttpResponse | None:
         chosen = [each.partition(" ") for each in request.POST.getlist("chosen")]
-        return self.steer(request, [(id, run_id) for run_id, _, id in chosen])
+        return self.steer(request, [(id, run_id) for run_id, _, id in chosen], is_selection=True)
 
     def detail_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
         detail = Detail(self, request, unquote(object_id))
@@ -91,7 +91,11 @@ class WorkflowAdmin(Page):
         )
 
     def steer(
-        self, request: HttpRequest, runs: Sequence[tuple[str, str | None]]
+        self,
+        request: HttpRequest,
+        runs: Sequence[tuple[str, str | None]],
+        *,
+        is_selection: bool = False,
     ) -> HttpResponse | None:
         action = request.POST.get("action", "")
         if not (runs and action in _ACTIONS):
@@ -105,7 +109,7 @@ class WorkflowAdmin(Page):
         for id, run_id in runs:
             try:
                 if action == "retry":
-                    inspector().retry(id, run_id)
+                    inspector().retry(id, run_id, is_one_of_many=is_selection)
                 else:
                     getattr(inspector(), action)(id, run_id, signed_by(request))
                 self.record(request, id, done)
