@@ -223,3 +223,30 @@ def test_an_item_that_kills_its_worker_fails_alone_and_no_write_is_repeated(proj
     worker = project.start("tenuto", "--app", "main:temporal", "worker", "--processes", "1")
     assert caller.wait() == 0, caller.output + worker.output
     assert "has ended with 9, and is replaced" in worker.output
+
+
+ONCE = """
+    import os, tenuto
+
+    temporal = tenuto.Temporal(modules="main")
+
+    @tenuto.activity(start_to_close_timeout=10, max_attempts=1)
+    def mail(number: int) -> None:
+        with open("sent", "a") as file:
+            print(number, file=file)
+        if number == 30 and not os.path.exists("killed"):
+            open("killed", "w").close()
+            os._exit(9)
+
+    def enqueue():
+        mail.enqueue_many(range(50), batch_size=50, return_exceptions=True).result(timeout=110)
+"""
+
+
+@pytest.mark.once
+def test_a_killed_batch_repeats_no_item_that_has_one_attempt(project):
+    project.write({"main.py": ONCE})
+    caller = project.start("python", "-c", "import main; main.enqueue()")
+    worker = project.start("tenuto", "--app", "main:temporal", "worker", "--processes", "1")
+    assert caller.wait() == 0, caller.output + worker.output
+    assert [*map(int, (project.root / "sent").read_text().split())] == [*range(50)]

@@ -137,8 +137,9 @@ class _Batch:
             start.header_fields[CallRules.KEY].CopyFrom(
                 dataclasses.replace(self._items.rules, key=key).as_headers()[CallRules.KEY]
             )
-        if self._has_lost_a_worker:
-            await self._save()
+        # Unless the server knows of an item's last attempt, another worker would make one more.
+        if (self._has_lost_a_worker or self._tries == most) and (unsaved := await self._save()):
+            self._stopped_by = self._stopped_by or unsaved
         if self._stopped_by:
             self._tries -= 1
             raise asyncio.CancelledError
@@ -187,7 +188,8 @@ class _Batch:
         if is_new or not (is_late or now - self._saved_at < _LONGEST_SILENCE):
             await self._save()
 
-    async def _save(self) -> None:
+    async def _save(self) -> RPCError | None:
+        """Returns the error, if the server has not heard."""
         async with self._saving:
             self._saved, self._saved_at = (len(self._outcomes), self._tries), time.monotonic()
             details = self._checkpoint()
@@ -204,6 +206,8 @@ class _Batch:
                     self._stop(
                         exceptions.ApplicationError(why, category=benign), _Why(not_found=True)
                     )
+                return error
+            return None
 
     def _checkpoint(self, paused_by: int = 0) -> _Checkpoint:
         outcomes = base64.b64encode(jobs.packed(self._outcomes).data).decode()
