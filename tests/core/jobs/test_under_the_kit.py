@@ -126,3 +126,21 @@ def test_large_debounced_calls_dont_fill_a_history(temporal_env):
     assert handle.describe().raw_info.history_size_bytes < 7_000_000
     temporal_env.advance(61)
     assert [text[0] for text in ran] == ["j"]
+
+
+polls = []
+
+
+@tenuto.activity(start_to_close_timeout=10)
+def poll(number: int) -> None:
+    polls.append(number)
+    if number < 3:
+        poll.with_options(id="poller", start_delay=60).enqueue(number + 1)
+
+
+def test_a_job_that_enqueues_itself_under_its_id_runs_again(temporal_env):
+    poll.with_options(id="poller").enqueue(1)
+    temporal_env.advance(59)
+    assert polls == [1]
+    temporal_env.advance(200)
+    assert polls == [1, 2, 3]

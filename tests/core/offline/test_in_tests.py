@@ -184,3 +184,14 @@ def test_a_test_may_swap_the_database_of_its_sessions(make_temporal, tmp_path, c
     assert started() == [Started("Flow", "flow", [1])]
     assert not (tmp_path / "real").exists()
     assert caplog.text == ""
+
+
+@tenuto.activity(start_to_close_timeout=10)
+def poll(number: int) -> None:
+    ran.append(number)
+    poll.with_options(id="poller", start_delay=60).enqueue(number + 1)
+
+
+def test_an_inline_job_that_enqueues_itself_runs_ten_times(offline):
+    offline("inline").client.enqueue(poll.with_options(id="poller"), 1)
+    assert (ran, started()[-1].args) == ([*range(1, 11)], [11])

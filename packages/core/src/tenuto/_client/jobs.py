@@ -4,8 +4,10 @@ import dataclasses
 import functools
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
 from typing import Any, TypeAlias
 
+from temporalio import activity as sdk_activity
 from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue, WorkflowIDConflictPolicy
 
@@ -35,6 +37,8 @@ def job_start(
     plan, options = _planned(app, activity)
     arguments = _checked(app, activity, Arguments.of_call(activity._signature, args, kwargs))
     rules = activity._rules(arguments.skipped)
+    if plan.debounce is None and _is_the_callers_own(activity, options["id"]):
+        plan = _after_this_run(plan)
     arguments.headers = dataclasses.replace(plan, rules=rules).as_headers()
     if plan.debounce is not None:
         options |= {"start_signal": jobs.AGAIN, "start_signal_args": arguments}
@@ -49,6 +53,8 @@ def many_start(
     plan, options = _planned(app, activity)
     if plan.debounce is not None:
         raise TypeError(f"{activity._name}: enqueue_many can't be debounced.")
+    if _is_the_callers_own(activity, options["id"]):
+        raise TypeError(f"{activity._name}: a job can't enqueue_many under its own id.")
     rows, many = rows_of(activity, iterables, **given)
     write = app.converter.payload_converter.to_payloads
     items = [write(_checked(app, activity, row, index)) for index, row in enumerate(rows)]
@@ -59,6 +65,20 @@ def many_start(
     options |= {"args": arguments, "result_type": RawValue}
     call = Call(jobs.job_type(activity._name), options)
     return call, [(token, RawValue(part)) for part in rest]
+
+
+def _is_the_callers_own(activity: AnyActivity, id: str) -> bool:
+    if not sdk_activity.in_activity():
+        return False
+    info = sdk_activity.info()
+    return (info.workflow_id, info.workflow_type) == (id, jobs.job_type(activity._name))
+
+
+def _after_this_run(plan: JobPlan) -> JobPlan:
+    """Its id is taken, so it is sent as a debounced call, which leads to one more run."""
+    delay = plan.start_at - datetime.now(UTC) if plan.start_at else plan.start_delay
+    debounce = max(delay or timedelta(0), timedelta(0))
+    return dataclasses.replace(plan, start_at=None, start_delay=None, debounce=debounce)
 
 
 def packed_parts(items: Sequence[jobs.Item], what: str, most_bytes: int) -> list[Payload]:

@@ -18,6 +18,7 @@ from tenuto._client.bridge import afterwards
 from tenuto._client.sent_jobs import SentJob
 from tenuto._definitions import jobs
 from tenuto._definitions.maps import is_failure
+from tenuto._offline.hurrying import MOST_ATTEMPTS
 from tenuto._offline.inline import run_inline
 from tenuto._offline.record import Entry, of_this_test
 from tenuto._outbox.requests import KINDS, target_of
@@ -64,7 +65,8 @@ class OfflineConnection(Offline):
 
     def take(self, request: Any) -> None:
         id, entries = target_of(request), of_this_test()
-        waiting = next((each for each in entries if each.id == id and each.outcomes is None), None)
+        unfinished = [each for each in entries if each.id == id and each.outcomes is None]
+        waiting = next((each for each in unfinished if not each.has_begun), None)
         name = hasattr(request, "workflow_type") and jobs.activity_of(request.workflow_type.name)
         if not (hasattr(request, "workflow_type") or hasattr(request, "activity_type")):
             if waiting and waiting.job and getattr(request, "signal_name", "") == jobs.MORE_ITEMS:
@@ -75,7 +77,8 @@ class OfflineConnection(Offline):
                 waiting.request = request
         else:
             entries.append(entry := Entry(self._app, id, request))
-            if name and self._settings.in_tests == "inline":
+            # A job that enqueues itself would never end, since delays are left out.
+            if name and self._settings.in_tests == "inline" and len(unfinished) < MOST_ATTEMPTS:
                 entry.job = apart(SentJob.read(self.client, request.input, request.header))
                 self._run_if_whole(entry)
 
@@ -83,6 +86,7 @@ class OfflineConnection(Offline):
         assert entry.job
         if (many := entry.job.plan.many) is None or len(entry.job.items) == many.count:
             name = str(jobs.activity_of(entry.request.workflow_type.name))
+            entry.has_begun = True
             entry.outcomes = run_inline(self._app, name, entry.id, entry.job)
 
     def _finished(self, id: str) -> Entry:

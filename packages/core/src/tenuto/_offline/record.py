@@ -19,6 +19,7 @@ class Entry:
     request: Any
     job: SentJob | None = None
     """If it is to run inline."""
+    has_begun: bool = False
     outcomes: list[Payload] | None = None
     """Of its items, once it has."""
 
