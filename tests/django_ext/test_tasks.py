@@ -143,6 +143,15 @@ def test_options_turn_retries_on(tasks):
     assert (result.status, result.attempts, tasks.ran) == ("FAILED", 2, ["fail", "fail"])
 
 
+@pytest.mark.parametrize("most", [1, 2])
+def test_a_timeout_counts_as_an_attempt(tasks, most):
+    options = {"OPTIONS": {"TIMEOUT": 0.3, "MAX_ATTEMPTS": most}}
+    with override_settings(TASKS={"default": TASKS["default"] | options}):
+        result = finished(tasks.hang.enqueue())
+    assert (result.status, result.attempts, tasks.ran) == ("FAILED", most, ["hang"] * most)
+    assert result.errors[0].exception_class is TimeoutError
+
+
 @pytest.mark.parametrize("is_upgrade", [True, False], ids=["upgrade", "downgrade"])
 def test_the_release_and_this_code_run_each_others_tasks(site, released, is_upgrade):
     own = site.env["PYTHONPATH"]

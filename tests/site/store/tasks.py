@@ -31,3 +31,9 @@ def leave():
 
 def undeclared():
     ran.append("undeclared")
+
+
+@task
+def hang():
+    ran.append("hang")
+    activity.wait_for_cancelled_sync(20)

@@ -9,6 +9,7 @@ from django.tasks.signals import task_finished, task_started
 from django.utils import timezone
 from django.utils.json import normalize_json
 from temporalio import activity
+from temporalio.api.enums.v1 import TimeoutType
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 import tenuto
@@ -24,15 +25,19 @@ from tenuto_django._tasks.results import result_of
     non_retryable=InvalidTask,
 )
 def run_task(enqueued: Enqueued) -> Outcome:
-    """A task that raises on its last attempt has failed. A lost worker is always made up for."""
+    """A task has failed if its last attempt raises or times out. A lost worker is made up for."""
     info = activity.info()
     id, workers = str(info.workflow_id), [temporal.client.sdk.identity] * info.attempt
+    is_spent = info.attempt > enqueued.max_attempts and _has_just_timed_out(id)
+    workers = workers[1:] if is_spent else workers
     outcome = Outcome(TaskResultStatus.RUNNING, timezone.now(), None, workers)
     running = result_of(id, enqueued, outcome)
     task, sender = running.task, type(running.task.get_backend())
-    task_started.send_robust(sender, task_result=running)
     context: list[Any] = [TaskContext(task_result=running)] if task.takes_context else []
     try:
+        if is_spent:
+            raise TimeoutError(f"The task has outlasted its TIMEOUT of {enqueued.timeout}.")
+        task_started.send_robust(sender, task_result=running)
         value = normalize_json(task.call(*context, *enqueued.args, **enqueued.kwargs))
     except BaseException as error:
         if info.attempt < enqueued.max_attempts:
@@ -55,3 +60,10 @@ def run_task(enqueued: Enqueued) -> Outcome:
     )
     task_finished.send_robust(sender, task_result=result_of(id, enqueued, outcome))
     return outcome
+
+
+def _has_just_timed_out(id: str) -> bool:
+    """A lost worker shows as a missing heartbeat instead."""
+    run = temporal.client.get_workflow_handle(id).describe().raw_description
+    kinds = (each.last_failure.timeout_failure_info.timeout_type for each in run.pending_activities)
+    return TimeoutType.TIMEOUT_TYPE_START_TO_CLOSE in kinds
