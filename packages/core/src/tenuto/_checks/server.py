@@ -8,6 +8,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from tenuto._app.application import Application
 from tenuto._base.problems import Problem
+from tenuto._checks.default_queue import check_default_queue
 from tenuto._transport.rpc_errors import translated
 
 FAIRNESS_FLAGS = ("matching.enableFairness=true", "matching.useNewMatcher=true")
@@ -18,6 +19,7 @@ async def check_server(app: Application) -> list[Problem]:
     with translated(app.connection.endpoint):
         await app.connection.namespace_info(refresh=True)
         missing = await missing_search_attributes(app)
+        of_the_queue = await check_default_queue(app, claims_it=False)
     return [
         Problem(
             "E010",
@@ -26,7 +28,7 @@ async def check_server(app: Application) -> list[Problem]:
             + key.indexed_value_type.name.title().replace("_", ""),
         )
         for key in missing
-    ] + [*_about_fairness(app)]
+    ] + [*of_the_queue, *_about_fairness(app)]
 
 
 def _about_fairness(app: Application) -> Iterator[Problem]:

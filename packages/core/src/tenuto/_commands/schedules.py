@@ -5,6 +5,7 @@ from argparse import Namespace
 from tenuto._app.application import Application
 from tenuto._base.loops import run_blocking
 from tenuto._base.problems import refuse_errors
+from tenuto._checks.default_queue import check_default_queue
 from tenuto._commands.console import Console, printable
 from tenuto._schedules import planning
 from tenuto._schedules.checking import check_schedules
@@ -24,6 +25,7 @@ def apply(app: Application, arguments: Namespace, console: Console) -> None:
 def _run(app: Application, console: Console, *, apply: bool) -> None:
     refuse_errors(check_schedules(app))
     with translated(app.connection.endpoint):
+        refuse_errors(run_blocking(check_default_queue(app, claims_it=apply)))
         changes = run_blocking(planning.plan(app))
         for change in changes:
             if apply:

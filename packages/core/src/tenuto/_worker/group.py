@@ -16,6 +16,7 @@ from tenuto._base.loops import is_patched_by_gevent
 from tenuto._base.problems import refuse_errors
 from tenuto._base.side_queues import apps_queue
 from tenuto._checks import check
+from tenuto._checks.default_queue import check_default_queue
 from tenuto._injection.lifetime import Lifetime
 from tenuto._outbox.background import relaying
 from tenuto._transport.rpc_errors import translated
@@ -144,6 +145,7 @@ class WorkerGroup:
                     await self.app.connection.namespace_info(refresh=True)
                     if self.app.settings.dev_server:
                         await create_search_attributes(self.app)
+                    refuse_errors(await check_default_queue(self.app, claims_it=True))
                 return True
             except UnavailableError as error:
                 if not self._patient:

@@ -1,0 +1,133 @@
+"""Keeping two apps that name no task queue from taking each other's work.
+
+The first leaves its mark in the server's record of a side queue. An app has no name of its own,
+so it is known by where its code is, or by most of its definitions.
+"""
+
+import hashlib
+import socket
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice import v1 as api
+from temporalio.service import RPCError, RPCStatusCode
+
+from tenuto._app.application import Application
+from tenuto._base.problems import Problem
+from tenuto._base.side_queues import MARK, jobs_queue
+from tenuto._definitions.records import ActivityRecord, WorkflowRecord
+from tenuto._transport.schedules import OWNER_KEY
+
+_QUEUE = "default"
+_SIDE_QUEUE = f"{_QUEUE}{MARK}owner"
+_FORMAT = "tenuto-app-v1"
+_MOST_DIGESTS = 60
+_ACTIVITIES, _WORKFLOWS = (
+    TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
+    TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+)
+_REFUSALS = (RPCStatusCode.UNIMPLEMENTED, RPCStatusCode.PERMISSION_DENIED)
+
+
+class _Mark(NamedTuple):
+    packages: str
+    place: str
+    definitions: frozenset[str]
+
+    @classmethod
+    def of(cls, app: Application) -> Self:
+        registry = app.registry
+        records: list[WorkflowRecord | ActivityRecord]
+        records = [*registry.workflows_on(_QUEUE), *registry.activities_on(_QUEUE)]
+        names = {(each.where.partition(".")[0], each.name) for each in records}
+        # The definitions of django.tasks are in every app that has them.
+        names = {each for each in names if not each[0].startswith("tenuto")}
+        packages = sorted({package for package, _ in names})
+        files = (getattr(sys.modules.get(each), "__file__", None) or each for each in packages[:1])
+        place = _digest([socket.gethostname(), *(Path(each).resolve() for each in files)])
+        digests = sorted(map(_digest, names))[:_MOST_DIGESTS]
+        return cls(",".join(packages)[:100], place, frozenset(digests))
+
+    @classmethod
+    def read(cls, text: str) -> Self | None:
+        match text.split(" "):
+            case [format, packages, place, *definitions] if format == _FORMAT:
+                return cls(packages, place, frozenset(definitions))
+        return None
+
+    def __str__(self) -> str:
+        return " ".join([_FORMAT, self.packages, self.place, *sorted(self.definitions)])
+
+    def is_of_the_same_app(self, other: Self) -> bool:
+        fewest = min(len(self.definitions), len(other.definitions))
+        return self.place == other.place or 2 * len(self.definitions & other.definitions) >= fewest
+
+
+async def check_default_queue(app: Application, *, claims_it: bool) -> list[Problem]:
+    if _QUEUE not in app.queues or app.environment.is_test:
+        return []
+    own, is_named = _Mark.of(app), "task_queue" in app.settings.model_fields_set
+    try:
+        described = await _describe(app, _SIDE_QUEUE, _ACTIVITIES)
+        found = _Mark.read(described.config.fairness_keys_rate_limit_default.metadata.reason)
+        if found and not (is_named or own.is_of_the_same_app(found)) and await _is_in_use(app):
+            return [_taken(app, found)]
+        if claims_it and found != own:
+            await _leave(app, own)
+    except RPCError as error:
+        if error.status not in _REFUSALS:
+            raise
+    return []
+
+
+def _taken(app: Application, other: _Mark) -> Problem:
+    setting = app.framework.spell_setting("task_queue")
+    return Problem(
+        "E016",
+        f"Another app ({other.packages}) uses the task queue {_QUEUE!r} in the namespace "
+        f"{app.endpoint.namespace!r}, and each would take the other's work. Give this one a name "
+        f"of its own in the setting {setting}. If it is the same app, set that to {_QUEUE!r}.",
+    )
+
+
+async def _is_in_use(app: Application) -> bool:
+    sdk, queues = app.connection.client, (_QUEUE, jobs_queue(_QUEUE))
+    if (await _describe(app, jobs_queue(_QUEUE), _WORKFLOWS)).pollers:
+        return True
+    if (await sdk.count_workflows(f"TaskQueue IN {queues} AND ExecutionStatus = 'Running'")).count:
+        return True
+    async for each in await sdk.list_schedules():
+        if (owner := each.raw_entry.memo.fields.get(OWNER_KEY)) and owner.data == b'"default"':
+            return True
+    return False
+
+
+async def _describe(
+    app: Application, queue: str, kind: TaskQueueType.ValueType
+) -> api.DescribeTaskQueueResponse:
+    request = api.DescribeTaskQueueRequest(
+        namespace=app.endpoint.namespace,
+        task_queue=TaskQueue(name=queue),
+        task_queue_type=kind,
+        report_config=True,
+    )
+    return await app.connection.workflow_service.describe_task_queue(request, retry=True)
+
+
+async def _leave(app: Application, mark: _Mark) -> None:
+    request = api.UpdateTaskQueueConfigRequest(
+        namespace=app.endpoint.namespace,
+        identity=app.connection.client.identity,
+        task_queue=_SIDE_QUEUE,
+        task_queue_type=_ACTIVITIES,
+    )
+    request.update_fairness_key_rate_limit_default.reason = str(mark)
+    await app.connection.workflow_service.update_task_queue_config(request, retry=True)
+
+
+def _digest(parts: Iterable[object]) -> str:
+    return hashlib.sha256(" ".join(map(str, parts)).encode()).hexdigest()[:8]
