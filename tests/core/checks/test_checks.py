@@ -251,7 +251,7 @@ def test_a_type_that_is_imported_for_type_checkers_only(problems, definition, hi
 def test_a_decorator_above_the_activity(problems, decorator):
     above = f"import contextlib, functools\n    @{decorator}\n    @tenuto"
     said = problems({"a.py": CHARGE.replace("@tenuto", above)})
-    assert "W008: PKG.a.charge has a decorator above" in said
+    assert "E017: PKG.a.charge has a decorator above" in said
 
 
 def test_a_cron_line_with_no_zone_in_a_project_that_has_one(configure, package):

@@ -296,7 +296,7 @@ WIRED = """
             "Provide[Container.racy]",
             "warning W003: .* racy is a Singleton.*ThreadSafeSingleton",
         ),
-        ("def", "Closing[Provide[Container.shared]]", "warning W004: .*ContextLocalResource"),
+        ("def", "Closing[Provide[Container.shared]]", "error E018: .*ContextLocalResource"),
         ("def", "Depends(dict)", "error E007: .*tenuto_fastapi.Temporal"),
         ("def", "tenuto.INJECTED", "error E007: .*tenuto.Injector"),
         ("async def", "Provide[Container.racy]", None),

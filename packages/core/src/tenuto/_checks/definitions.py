@@ -121,7 +121,7 @@ def _wrapped_activities(registry: Registry) -> Iterator[Problem]:
             found = found.__func__ if isinstance(found, staticmethod | classmethod) else found
             if found is not None and not issubclass(type(found), BaseActivity):
                 yield Problem(
-                    "W008",
+                    "E017",
                     f"{module.__name__}.{name} has a decorator above @tenuto.activity, so the "
                     "worker doesn't run it as declared. Make @tenuto.activity the topmost.",
                 )

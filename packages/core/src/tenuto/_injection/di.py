@@ -69,7 +69,7 @@ class _Provided(Dependency):
         resources = [p for p in reached(self._provider) if isinstance(p, providers.BaseResource)]
         if self._closing and resources and all(type(p) is providers.Resource for p in resources):
             yield Problem(
-                "W004",
+                "E018",
                 f"Closing[...] on {self._name(resources[-1])}, a Resource that all attempts share. "
                 "For one per attempt, use ContextLocalResource.",
             )
