@@ -68,12 +68,26 @@ def proxy(server):
         yield started
 
 
+def _path_of_release(commit, tmp_path_factory):
+    if not (release.is_in_the_history(commit) or os.environ.get("CI")):
+        pytest.skip(f"this checkout lacks the commit {commit}")
+    return release.export(commit, tmp_path_factory.mktemp("release"))
+
+
 @pytest.fixture(scope="session")
-def released(tmp_path_factory):
-    """The PYTHONPATH of the latest release."""
-    if not release.is_in_the_history():
-        pytest.skip(f"this checkout lacks the commit {release.RELEASE}")
-    return release.export(tmp_path_factory.mktemp("release"))
+def first_release(tmp_path_factory):
+    return _path_of_release(release.FIRST, tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def latest_release(tmp_path_factory):
+    return _path_of_release(release.LATEST, tmp_path_factory)
+
+
+@pytest.fixture(params=["first_release", "latest_release"])
+def released(request):
+    """The PYTHONPATH of each release."""
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture

@@ -72,7 +72,7 @@ def main():
     parser.add_argument("--requests", type=int, help="to commit in each setup")
     parser.add_argument("--faults", type=int, help="in each setup")
     parser.add_argument("--without", choices=FIXES, help="take a safeguard out")
-    parser.add_argument("--release", action="store_true", help="run the latest release's code")
+    parser.add_argument("--release", action="store_true", help="run the first release's code")
     arguments = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     passed = [

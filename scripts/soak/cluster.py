@@ -45,7 +45,11 @@ class Cluster(ExitStack):
 
     def open(self):
         self._directory = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="tenuto-")))
-        self._env = {"PYTHONPATH": release.export(self._directory)} if self._is_release else {}
+        self._env = (
+            {"PYTHONPATH": release.export(release.FIRST, self._directory)}
+            if self._is_release
+            else {}
+        )
         self._open_database()
         self.temporal = self.enter_context(TemporalServer(*_TEMPORAL_OPTIONS, lasting=True))
         self.network = Network()

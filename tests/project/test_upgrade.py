@@ -1,4 +1,4 @@
-"""The latest release and this code, side by side on one database and one queue."""
+"""Each release and this code, side by side on one database and one queue."""
 
 import sqlite3
 from contextlib import closing
@@ -102,14 +102,14 @@ def test_a_local_call_that_one_committed_is_not_repeated_by_the_other(
     assert app.client.get_workflow_handle(id).result(timeout=60) == [f"{id} 0"] == ledger(app)
 
 
-def test_a_job_waits_for_a_new_worker_and_old_ones_relay_it(app, released, id):
+def test_a_job_waits_for_a_new_worker_and_old_ones_relay_it(app, first_release, id):
     enqueue = f"""
         from write import *
         with Session(engine) as session, session.begin():
             temporal.outbox(session).enqueue(post.with_options(id={id!r}), "job")
     """
     app.write({"enqueue.py": enqueue}).run("python", "enqueue.py", 0)
-    old = app.start(*WORKER, PYTHONPATH=released).wait_for("is ready")
+    old = app.start(*WORKER, PYTHONPATH=first_release).wait_for("is ready")
     wait_until(lambda: app.client.count_workflows(f"WorkflowId = '{id}'").count)
     app.start(*WORKER)
     assert app.client.get_workflow_handle(id).result(timeout=60) == "job"
@@ -117,7 +117,7 @@ def test_a_job_waits_for_a_new_worker_and_old_ones_relay_it(app, released, id):
     assert "ERROR" not in old.output
 
 
-def test_rows_of_new_kinds_outlast_an_old_relay(app, released, id):
+def test_rows_of_new_kinds_outlast_an_old_relay(app, first_release, id):
     write = f"""
         from write import *
         with Session(engine) as session, session.begin():
@@ -130,7 +130,7 @@ def test_rows_of_new_kinds_outlast_an_old_relay(app, released, id):
             outbox.set_schedule({id!r}, Account.run, 0, cron="@yearly")
     """
     app.write({"new.py": write}).run("python", "new.py", 0)
-    app.start(*WORKER, PYTHONPATH=released).wait_for("Its format is 2", times=2)
+    app.start(*WORKER, PYTHONPATH=first_release).wait_for("Its format is 2", times=2)
     app.start(*WORKER)
     assert wait_until(lambda: ledger(app)) == ["early"]
     wait_until(lambda: "0 waiting, 0 failed" in app.run(*WORKER[:-1], "outbox", "status"))

@@ -55,13 +55,13 @@ def test_both_orms_make_the_same_tables_on_mysql(request, product):
 
 @pytest.mark.parametrize(("charset", "status"), [("utf8mb4", 1), ("utf8mb3", 0)])
 def test_migrate_goes_on_from_what_the_release_left_on_mysql(
-    project, mysql, released, charset, status
+    project, mysql, first_release, charset, status
 ):
     name = mysql.create_database()
     mysql.query(f"ALTER DATABASE {name} CHARACTER SET {charset}")
     project.write({"settings.py": DJANGO_SETTINGS.format(database=mysql.django_settings(name))})
     migrate = ("python", "-m", "django", "migrate", "--settings=settings")
-    project.run(*migrate, PYTHONPATH=released, status=status)
+    project.run(*migrate, PYTHONPATH=first_release, status=status)
     assert "WARNINGS" not in project.run(*migrate)
     assert mysql.query(COLUMNS, database=name) == columns_from_sqlalchemy(mysql)
 

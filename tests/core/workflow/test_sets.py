@@ -67,6 +67,12 @@ def test_each_is_billed_once_over_a_restart(project, id):
     assert billed == [*FOUND, *GIVEN, *HELD]
 
 
+def test_a_run_that_the_latest_release_began_goes_on(project, id, latest_release):
+    same = {"PYTHONHASHSEED": "1"}
+    billed = billed_over_a_restart(project, id, same | {"PYTHONPATH": latest_release}, same)
+    assert billed == [*FOUND, *GIVEN, *HELD]
+
+
 @workflow.defn
 class Tags:
     @workflow.run
