@@ -72,6 +72,7 @@ nav:
       - payloads.md
       - formats.md
       - glossary.md
+      - CHANGELOG.md
       - Signatures:
           - tenuto: api/tenuto.md
           - tenuto.ext: api/tenuto.ext.md

@@ -17,7 +17,8 @@ MODULE = re.compile(r"^## `(.+)`$", re.MULTILINE)
 
 
 def pages():
-    yield "index.md", (ROOT / "README.md").read_text().replace("](docs/", "](")
+    for source, name in (("README.md", "index.md"), ("CHANGELOG.md", "CHANGELOG.md")):
+        yield name, (ROOT / source).read_text().replace("](docs/", "](")
     for page in ROOT.glob("docs/*.md"):
         text = page.read_text()
         yield from ((f"source/{path}.md", listing(path)) for path in OUTSIDE.findall(text))
