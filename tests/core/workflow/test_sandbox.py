@@ -215,28 +215,6 @@ NEIGHBOURS = """
 IDLE = "'Id' + 'le'"
 
 
-@pytest.mark.parametrize(
-    ("expression", "expected"),
-    [
-        (f"{IDLE} in object.__getattribute__(module, '__di' + 'ct__')", False),
-        (f"{IDLE} in dir(module)", True),
-        (f"{IDLE} in globals()", True),
-        (f"getattr(module, {IDLE}) is getattr(module, {IDLE})", True),
-        (f"await workflow.execute_child_workflow(getattr(module, {IDLE}).run)", 1),
-        ("await workflow.execute_child_workflow(Idle.run)", 1),
-        ("hasattr(module, 'Nothing')", False),
-        ("known", ["Noted"]),
-    ],
-)
-def test_a_run_defines_its_neighbours_only_if_it_could_tell(
-    make_temporal, package, id, expression, expected
-):
-    app = make_temporal(modules=package({"flows.py": NEIGHBOURS % expression}))
-    with app.worker():
-        assert app.client.execute_workflow("Flow", id=id) == expected
-        assert [app.client.execute_workflow("Other", id=id) for _ in range(2)] == [1, 1]
-
-
 def test_another_module_imports_all_workflows_with_a_star(make_temporal, package, id):
     parent = """
         from temporalio import workflow
@@ -251,18 +229,3 @@ def test_another_module_imports_all_workflows_with_a_star(make_temporal, package
     app = make_temporal(modules=package({"flows.py": NEIGHBOURS % 0, "parent.py": parent}))
     with app.worker():
         assert app.client.execute_workflow("Parent", id=id) == 1
-
-
-def test_a_class_replaces_one_that_a_star_has_imported(make_temporal, package, id):
-    newer = """
-        from .flows import *
-
-        @workflow.defn(name="Newer")
-        class Flow:
-            @workflow.run
-            async def run(self) -> int:
-                return 2
-    """
-    app = make_temporal(modules=package({"flows.py": NEIGHBOURS % 1, "newer.py": newer}))
-    with app.worker():
-        assert app.client.execute_workflow("Newer", id=id) == 2

@@ -9,7 +9,6 @@ the sandbox gets shallow copies.
 
 import ast
 import dataclasses
-import functools
 import importlib.util
 import inspect
 import sys
@@ -29,7 +28,7 @@ from temporalio.worker.workflow_sandbox import (
 )
 
 from tenuto._sdk.workflows import Sandbox
-from tenuto._workflow import class_patterns, lazy_classes
+from tenuto._workflow import class_patterns
 
 _NOW = "workflow.now()"
 _RANDOM = "workflow.random()"
@@ -102,14 +101,10 @@ class _Compiled(Loader):
 
     def __init__(self, source: str, file: str) -> None:
         tree = class_patterns.with_real_classes(ast.parse(source))
-        compiled = functools.partial(compile, filename=file, mode="exec", dont_inherit=True)
-        self._classes = {name: compiled(each) for name, each in lazy_classes.take_out(tree).items()}
-        self._code = compiled(tree)
+        self._code = compile(tree, file, "exec", dont_inherit=True)
 
     def exec_module(self, module: ModuleType) -> None:
         vars(module)[class_patterns.HELPER] = class_patterns.Classes
-        if self._classes:
-            lazy_classes.define_on_demand(module, self._classes)
         exec(self._code, vars(module))
 
 
