@@ -48,8 +48,8 @@ APP = """
 """
 WRITE = """
     from main import *
-    from tenuto._outbox import recording
-    recording.send_soon = lambda *_: None  # As if it died after the commit.
+    import threading
+    threading.Thread.start = threading.Thread.join = lambda *_: None  # As if it died at the commit.
     tenuto.sqlalchemy.metadata.create_all(engine)
     count, *ids = sys.argv[1:]
     with Session(engine) as session, session.begin():
@@ -130,7 +130,8 @@ def test_rows_of_new_kinds_outlast_an_old_relay(app, first_release, id):
             outbox.set_schedule({id!r}, Account.run, 0, cron="@yearly")
     """
     app.write({"new.py": write}).run("python", "new.py", 0)
-    app.start(*WORKER, PYTHONPATH=first_release).wait_for("Its format is 2", times=2)
+    app.start(*WORKER, PYTHONPATH=first_release).wait_for("Its format is 2", times=2).stop()
+    app.run(*WORKER[:-1], "outbox", "retry")
     app.start(*WORKER)
     assert wait_until(lambda: ledger(app)) == ["early"]
     wait_until(lambda: "0 waiting, 0 failed" in app.run(*WORKER[:-1], "outbox", "status"))

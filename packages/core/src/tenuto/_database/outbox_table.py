@@ -69,9 +69,7 @@ class OutboxTable:
         self._execute = execute
         self._dialect = dialect
         self._update = f"UPDATE tenuto_outbox {dialect.by_id} SET"
-        # A relay that reads only format 1 marks the others as failed.
-        is_misjudged = f"state = '{FAILED}' AND substr(reason, 1, 16) = 'Its format is 2,'"
-        self._is_due = f"(state = '{WAITING}' AND due_ms <= {dialect.now_ms} OR {is_misjudged})"
+        self._is_due = f"(state = '{WAITING}' AND due_ms <= {dialect.now_ms})"
         self._is_free = f"(lease = '' OR due_ms <= {dialect.now_ms})"
 
     def add(self, kind: str, workflow_id: str, request: bytes) -> None:
