@@ -7,7 +7,6 @@ from typing import TypeAlias
 from tenuto._app.application import Application
 from tenuto._base.generics import T
 from tenuto._base.loops import refuse_on_loop, run_blocking
-from tenuto._client.async_client import AsyncClient
 from tenuto._context.values import current_context, fixed_context
 
 AsyncCall: TypeAlias = Callable[..., Coroutine[object, object, T]]
@@ -16,16 +15,6 @@ _ASYNC_TWINS = "temporal.aclient (request.atemporal, TemporalClient) or temporal
 
 afterwards: ContextVar[list[Callable[[], None]] | None] = ContextVar("tenuto_later", default=None)
 """What a blocking call is to do on its caller's thread, once its loop has stopped."""
-
-
-class ClientExtras:
-    """What only the blocking client has."""
-
-    _async: AsyncClient
-
-    def run(self, coroutine: Coroutine[object, object, T]) -> T:
-        """Wait for a call of the SDK's client: `client.run(client.sdk.list_schedules())`."""
-        return block_with_context(self._async._app, lambda: coroutine)
 
 
 def block(call: AsyncCall[T], /, *args: object, **kwargs: object) -> T:

@@ -6,6 +6,7 @@ from typing import Any, Unpack, overload
 
 from temporalio import client
 
+from tenuto._api.client_extras import ClientExtras
 from tenuto._base.generics import (
     A,
     AnyMethod,
@@ -24,7 +25,7 @@ from tenuto._base.generics import (
     W,
 )
 from tenuto._client.async_client import AsyncClient
-from tenuto._client.bridge import ClientExtras, block, block_with_context, iterate
+from tenuto._client.bridge import block, block_with_context, iterate
 from tenuto._client.calls import (
     record_of,
 )

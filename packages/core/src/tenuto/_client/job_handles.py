@@ -13,6 +13,7 @@ from tenuto._base.generics import Hint
 from tenuto._client.waiting import until_a_worker_answers
 from tenuto._definitions import jobs
 from tenuto._definitions.maps import value_of
+from tenuto._payloads.packing import unpacked
 from tenuto._transport.job_ids import is_cancelled
 from tenuto._transport.rpc_errors import unless_gone
 
@@ -60,5 +61,5 @@ async def results_of_many(
         page = await until_a_worker_answers(
             functools.partial(handle.query, jobs.RESULTS, len(values), result_type=RawValue)
         )
-        values += [value_of(each, hint, converter) for each in jobs.unpacked(page.payload)]
+        values += [value_of(each, hint, converter) for each in unpacked(page.payload)]
     return values

@@ -20,9 +20,11 @@ from tenuto._definitions import jobs
 from tenuto._definitions import options as opt
 from tenuto._definitions.activities import BaseActivity
 from tenuto._definitions.arguments import Arguments
-from tenuto._definitions.headers import JobPlan, StoredOptions
 from tenuto._definitions.maps import rows_of
+from tenuto._features.jobs.plan import JobPlan
+from tenuto._features.maps.headers import StoredOptions
 from tenuto._payloads.fit import why_not
+from tenuto._payloads.packing import PART_BYTES, Item, in_parts, pack_items, packed
 
 AnyActivity: TypeAlias = BaseActivity[..., Any, Any]
 
@@ -81,11 +83,11 @@ def _after_this_run(plan: JobPlan) -> JobPlan:
     return dataclasses.replace(plan, start_at=None, start_delay=None, debounce=debounce)
 
 
-def packed_parts(items: Sequence[jobs.Item], what: str, most_bytes: int) -> list[Payload]:
-    parts = [*map(jobs.pack_items, jobs.in_parts(items, 50_000, jobs.PART_BYTES))]
+def packed_parts(items: Sequence[Item], what: str, most_bytes: int) -> list[Payload]:
+    parts = [*map(pack_items, in_parts(items, 50_000, PART_BYTES))]
     if (size := sum(map(Payload.ByteSize, parts))) > most_bytes:
         raise PayloadTooLargeError(what, size, most_bytes)
-    return parts or [jobs.packed(())]
+    return parts or [packed(())]
 
 
 def _checked(

@@ -8,7 +8,7 @@ from temporalio.service import RPCError
 
 from tenuto._client.diagnosis import Diagnosis
 from tenuto._definitions.live import STATE
-from tenuto._workflow.live import HOLDERS, State, line_id
+from tenuto._workflow.live import State
 
 _PATIENCE_SECONDS = 3
 # A worker of another service doesn't know the question.
@@ -27,13 +27,3 @@ async def live_state(
                 state: State = await handle.query(STATE, result_type=State)
                 return state
     return State()
-
-
-async def holders_of(sdk: Client, keys: list[str]) -> dict[str, list[str]]:
-    """The ids of those that hold each semaphore, as far as that is answered in time."""
-    holders: dict[str, list[str]] = {key: [] for key in keys}
-    with suppress(*_NO_ANSWER):
-        async with asyncio.timeout(_PATIENCE_SECONDS):
-            for key in holders:
-                holders[key] = await sdk.get_workflow_handle(line_id(key)).query(HOLDERS)
-    return holders

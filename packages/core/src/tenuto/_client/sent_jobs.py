@@ -1,17 +1,19 @@
 """A job read back from the request that started it, or from its history."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 from temporalio.api.common.v1 import Header, Payload, Payloads
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.client import Client
-from temporalio.common import HeaderCodecBehavior, RawValue
+from temporalio.common import RawValue
 
 from tenuto._definitions import jobs
-from tenuto._definitions.headers import JobPlan
 from tenuto._definitions.records import ActivityRecord
+from tenuto._features.jobs.plan import JobPlan
+from tenuto._payloads.decoding import decoded, read_headers
+from tenuto._payloads.packing import Item, unpack_items
 
 
 @dataclass
@@ -43,10 +45,10 @@ class SentJob:
         return JobPlan.read(self.headers)
 
     @property
-    def items(self) -> list[jobs.Item]:
+    def items(self) -> list[Item]:
         if (many := self.plan.many) is None:
             return [self.args]
-        return [item for part in self.args for item in jobs.unpack_items(part, many.arity)]
+        return [item for part in self.args for item in unpack_items(part, many.arity)]
 
     async def add_part(self, signal_input: Payloads) -> None:
         token, part = await self.sdk.data_converter.decode(signal_input.payloads, [str, RawValue])
@@ -61,19 +63,3 @@ class SentJob:
             read(item, record.signature.hints(count) if record else None) for item in self.items
         ]
         return [[row[index] for row in rows] for index in range(count)] if many else rows[0]
-
-
-async def read_headers(
-    sdk: Client, headers: Mapping[str, Payload], wanted: Iterable[str]
-) -> dict[str, Payload]:
-    """Those of the wanted ones that are there, decrypted."""
-    names = [name for name in wanted if name in headers]
-    values = [headers[name] for name in names]
-    if values and sdk.config()["header_codec_behavior"] != HeaderCodecBehavior.NO_CODEC:
-        values = await decoded(sdk, values)
-    return dict(zip(names, values, strict=True))
-
-
-async def decoded(sdk: Client, payloads: Sequence[Payload]) -> list[Payload]:
-    values = await sdk.data_converter.decode(payloads, [RawValue] * len(payloads))
-    return [each.payload for each in values]

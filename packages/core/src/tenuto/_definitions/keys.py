@@ -4,7 +4,37 @@ import hashlib
 import json
 import uuid
 
+from temporalio import activity
+
+from tenuto._base.errors import TenutoError
+from tenuto._definitions.headers import CallRules
+from tenuto._worker.attempt import current_attempt
+from tenuto._workflow.call_notes import CallNote
+
 
 def key_of(namespace: str, run_id: str | None, *parts: str | None) -> str:
     digest = hashlib.sha256(json.dumps([namespace, run_id, *parts]).encode()).digest()
     return str(uuid.UUID(bytes=digest[:16], version=4))
+
+
+def idempotency_key() -> str:
+    """In an activity: a UUID that is the same on every attempt, and differs for any other call."""
+    if not activity.in_activity():
+        raise TenutoError("idempotency_key() works only in an activity.")
+    info, attempt = activity.info(), current_attempt.get(None)
+    note = attempt.note if attempt and info.is_local else CallNote()
+    return call_key(info, note.known_as or info.activity_id)
+
+
+def call_key(info: activity.Info, name: str) -> str:
+    if (attempt := current_attempt.get(None)) and (
+        kept := CallRules.read(attempt.start.header_fields).key
+    ):
+        return kept
+    # The time tells apart two calls that were given one activity_id. A local one's is not stable.
+    scheduled = info.scheduled_time.isoformat() if info.in_workflow and not info.is_local else None
+    return key_in_run(info, info.activity_type, name, scheduled)
+
+
+def key_in_run(info: activity.Info, *parts: str | None) -> str:
+    return key_of(info.namespace, info.workflow_run_id or info.activity_run_id, *parts)

@@ -9,7 +9,7 @@ from typing import Any, Self
 from temporalio.api.common.v1 import Payload
 
 from tenuto._definitions.headers import Header
-from tenuto._definitions.jobs import packed, unpacked
+from tenuto._payloads.packing import packed, unpacked
 
 STATE = "tenuto.live.v1"
 EVENTS = "tenuto.events.v1"

@@ -11,7 +11,15 @@ from temporalio.converter import DefaultFailureConverter, PayloadConverter
 from tenuto._base.errors import suggest
 from tenuto._base.generics import Hint, P
 from tenuto._definitions.activities import BaseActivity
-from tenuto._definitions.headers import Many
+from tenuto._features.maps.headers import Many
+from tenuto._payloads.packing import Item
+
+BATCH = "tenuto.batch.v1"
+MAP_PART = "tenuto.map.v1"
+OUTCOMES = "tenuto.map.outcomes.v1"
+OWN_MAP = "job"
+"""The label of the map that a job of many items runs."""
+_OUTCOME, _KEY = "tenuto-outcome-v1", "tenuto-key-v1"
 
 _FAILED = b"binary/tenuto-failure-v1"
 _failures = DefaultFailureConverter()
@@ -86,3 +94,28 @@ def value_of(outcome: Payload, hint: Hint, converter: PayloadConverter) -> objec
     if is_failure(outcome):
         return _failures.from_failure(Failure.FromString(outcome.data), converter)
     return converter.from_payloads([outcome], [hint] if hint else None)[0]
+
+
+def name_in_a_batch(label: str, index: int) -> str:
+    return f"item {label}-{index}"
+
+
+def carry(item: Item, *, outcome: Payload | None = None, key: str | None = None) -> None:
+    """Let an item bring what it had in a run that is being retried."""
+    if outcome is not None:
+        item[0].metadata[_OUTCOME] = outcome.SerializeToString()
+        item[0].metadata.pop(_KEY, None)
+    elif key:
+        item[0].metadata[_KEY] = key.encode()
+
+
+def carried_outcome(item: Item) -> Payload:
+    return Payload.FromString(item[0].metadata[_OUTCOME])
+
+
+def is_finished(item: Item) -> bool:
+    return _OUTCOME in item[0].metadata
+
+
+def carried_key(item: Item) -> str | None:
+    return item[0].metadata.get(_KEY, b"").decode() or None

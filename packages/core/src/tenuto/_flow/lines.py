@@ -13,8 +13,8 @@ from temporalio.exceptions import FailureError
 
 from tenuto._base.generics import Function
 from tenuto._context.values import fixed_context
+from tenuto._features.limits.names import HOLDERS, line_id
 from tenuto._transport.rpc_errors import unless_gone
-from tenuto._workflow.live import HOLDERS, line_id
 
 LINE = "tenuto.semaphore.v1"
 ASK = "tenuto.semaphore.ask.v1"

@@ -18,14 +18,22 @@ from temporalio.exceptions import ChildWorkflowError
 from tenuto._base.errors import TenutoError
 from tenuto._base.generics import Options
 from tenuto._base.side_queues import jobs_queue
-from tenuto._definitions import jobs
 from tenuto._definitions.activities import BaseActivity
 from tenuto._definitions.arguments import Arguments
-from tenuto._definitions.headers import Items, StoredOptions
 from tenuto._definitions.live import Progress
-from tenuto._definitions.maps import is_failure, rows_of, value_of
+from tenuto._definitions.maps import MAP_PART, OUTCOMES, is_failure, rows_of, value_of
+from tenuto._features.maps.headers import Items, StoredOptions
 from tenuto._flow.tasks import Take, run_tasks
 from tenuto._payloads.fit import why_unreadable
+from tenuto._payloads.packing import (
+    PART_BYTES,
+    Item,
+    in_parts,
+    pack_items,
+    size_of,
+    unpack_items,
+    unpacked,
+)
 from tenuto._sdk.workflows import fail_task, is_being_evicted, notes_of_this_run
 from tenuto._workflow.blocks import open_blocks, wait_despite_cancellation
 from tenuto._workflow.live import Live
@@ -47,7 +55,7 @@ async def run_map(
     signature, converter = activity._signature, workflow.payload_converter()
     values: list[object] = [None] * many.count
 
-    def written() -> Iterator[jobs.Item]:
+    def written() -> Iterator[Item]:
         for index, row in enumerate(map(Arguments.of, rows)):
             is_new = not workflow.unsafe.is_replaying()
             if is_new and (error := row.first_misfit(signature, why_unreadable)):
@@ -66,7 +74,7 @@ async def run_map(
 
 
 async def run_items(
-    items: Items, source: Iterable[jobs.Item], take: Take, *, items_at_a_time: int
+    items: Items, source: Iterable[Item], take: Take, *, items_at_a_time: int
 ) -> None:
     """Gives each outcome to `take`. Raises the first failure, unless exceptions are returned."""
     many, live, done = items.many, Live.of_this_run(), itertools.count(1)
@@ -82,8 +90,8 @@ async def run_items(
     live.progress = Progress(0, many.count, items.activity)
     is_small, size = many.count <= _MOST_OWN_TASKS * many.batch_size, 0
     most = min(items_at_a_time, _MOST_TASKS_OF_A_CHILD * many.batch_size)
-    for part in jobs.in_parts(source, most, jobs.PART_BYTES):
-        size += sum(map(jobs.size_of, part))
+    for part in in_parts(source, most, PART_BYTES):
+        size += sum(map(size_of, part))
         runs_here = (is_small and size < _MOST_OWN_BYTES) or is_pinned()
         await (run_tasks if runs_here else _run_in_a_child)(items, part, note)
         if failures:
@@ -93,12 +101,12 @@ async def run_items(
         items = dataclasses.replace(items, first=items.first + len(part))
 
 
-async def _run_in_a_child(items: Items, part: Sequence[jobs.Item], take: Take) -> None:
+async def _run_in_a_child(items: Items, part: Sequence[Item], take: Take) -> None:
     def receive(indexes: list[int], outcomes: RawValue) -> None:
-        for index, outcome in zip(indexes, jobs.unpacked(outcomes.payload), strict=True):
+        for index, outcome in zip(indexes, unpacked(outcomes.payload), strict=True):
             take(index, outcome)
 
-    info, args = workflow.info(), Arguments([RawValue(jobs.pack_items(part))])
+    info, args = workflow.info(), Arguments([RawValue(pack_items(part))])
     if open_blocks.get() and items.options.cancellation_type in (None, _Cancellation.TRY_CANCEL):
         # A semaphore or a saga waits for the child, which must then wait for its items.
         patient = dataclasses.replace(
@@ -106,11 +114,11 @@ async def _run_in_a_child(items: Items, part: Sequence[jobs.Item], take: Take) -
         )
         items = dataclasses.replace(items, options=patient)
     args.headers = items.as_headers()
-    workflow.set_signal_handler(f"{jobs.OUTCOMES}:{items.label}", receive)
+    workflow.set_signal_handler(f"{OUTCOMES}:{items.label}", receive)
     try:
         await workflow.execute_child_workflow(
-            jobs.MAP_PART,
-            args=args.announce(jobs.MAP_PART),
+            MAP_PART,
+            args=args.announce(MAP_PART),
             id=f"{info.workflow_id[:200]}/map-{workflow.uuid4().hex}",
             task_queue=jobs_queue(info.task_queue),
             static_summary=f"{items.activity}, from item {items.first:,}",
@@ -121,7 +129,7 @@ async def _run_in_a_child(items: Items, part: Sequence[jobs.Item], take: Take) -
         raise
 
 
-@workflow.defn(name=jobs.MAP_PART, sandboxed=False)
+@workflow.defn(name=MAP_PART, sandboxed=False)
 class MapPart:
     def __init__(self) -> None:
         self._items = Items.read(workflow.info().headers)
@@ -129,7 +137,7 @@ class MapPart:
 
     @workflow.run
     async def run(self, part: RawValue) -> None:
-        items = jobs.unpack_items(part.payload, self._items.many.arity)
+        items = unpack_items(part.payload, self._items.many.arity)
         enough = self._items.many.count // _MOST_REPORTS + 1
         running = asyncio.create_task(run_tasks(self._items, items, self._unreported.__setitem__))
         try:
@@ -151,9 +159,9 @@ class MapPart:
         assert parent
         caller = workflow.get_external_workflow_handle(parent.workflow_id, run_id=parent.run_id)
         unreported = ([each] for each in self._unreported.values())
-        outcomes = next(jobs.in_parts(unreported, 10_000, jobs.PART_BYTES), [])
+        outcomes = next(in_parts(unreported, 10_000, PART_BYTES), [])
         if indexes := list(itertools.islice(self._unreported, len(outcomes))):
             for index in indexes:
                 del self._unreported[index]
-            name = f"{jobs.OUTCOMES}:{self._items.label}"
-            await caller.signal(name, args=[indexes, RawValue(jobs.pack_items(outcomes))])
+            name = f"{OUTCOMES}:{self._items.label}"
+            await caller.signal(name, args=[indexes, RawValue(pack_items(outcomes))])

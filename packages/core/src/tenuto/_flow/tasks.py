@@ -14,12 +14,21 @@ from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ActivityError, CancelledError
 
 from tenuto._base.generics import Options
-from tenuto._definitions import jobs
 from tenuto._definitions.arguments import Arguments
-from tenuto._definitions.headers import Items
 from tenuto._definitions.live import Audience
-from tenuto._definitions.maps import failed, is_failure
+from tenuto._definitions.maps import (
+    BATCH,
+    MAP_PART,
+    OWN_MAP,
+    carried_key,
+    carried_outcome,
+    failed,
+    is_failure,
+    is_finished,
+)
 from tenuto._definitions.options import AUTO_HEARTBEAT_TIMEOUT
+from tenuto._features.maps.headers import Items
+from tenuto._payloads.packing import Item, in_parts, pack_items, unpacked
 from tenuto._sdk.workflows import is_being_evicted
 from tenuto._workflow.blocks import wait_despite_cancellation
 from tenuto._workflow.outbound import queue_for
@@ -34,20 +43,20 @@ _LETS_ITEMS_FINISH = "tenuto-items-finish-v1"
 _TIME_TO_FINISH = timedelta(seconds=5)
 
 
-async def run_tasks(items: Items, part: Sequence[jobs.Item], take: Take) -> None:
+async def run_tasks(items: Items, part: Sequence[Item], take: Take) -> None:
     """Unless exceptions are returned, it ends with the first outcome that is a failure."""
     many = items.many
-    batches = jobs.in_parts(part, many.batch_size, _BATCH_BYTES)
+    batches = in_parts(part, many.batch_size, _BATCH_BYTES)
     first, has_failed, is_over = items.first, False, False
 
     carried = 0
 
-    async def next_outcomes(index: int, batch: Sequence[jobs.Item]) -> list[Payload]:
+    async def next_outcomes(index: int, batch: Sequence[Item]) -> list[Payload]:
         nonlocal carried
-        is_finished, alike = next(itertools.groupby(batch, jobs.is_finished))
+        is_finished, alike = next(itertools.groupby(batch, is_finished))
         if not is_finished:
             return await _run(dataclasses.replace(items, first=index), list(alike))
-        outcomes = [*map(jobs.carried_outcome, alike)]
+        outcomes = [*map(carried_outcome, alike)]
         if (carried := carried + len(outcomes)) > _CARRIED_WITHOUT_A_PAUSE:
             await workflow.sleep(0.001)  # The SDK limits how long a workflow may run at a stretch.
             carried = 0
@@ -87,7 +96,7 @@ async def run_tasks(items: Items, part: Sequence[jobs.Item], take: Take) -> None
         task.add_done_callback(note_end)
     try:
         await workflow.wait_condition(lambda: has_failed or len(ended) == count)
-        is_of_a_job = items.label == jobs.OWN_MAP
+        is_of_a_job = items.label == OWN_MAP
         if is_of_a_job and len(ended) < count and workflow.patched(_LETS_ITEMS_FINISH):
             with suppress(TimeoutError):  # So that a retry needn't run them again.
                 await workflow.wait_condition(lambda: len(ended) == count, timeout=_TIME_TO_FINISH)
@@ -101,15 +110,15 @@ async def run_tasks(items: Items, part: Sequence[jobs.Item], take: Take) -> None
         raise asyncio.CancelledError
 
 
-async def _run(items: Items, batch: Sequence[jobs.Item]) -> list[Payload]:
+async def _run(items: Items, batch: Sequence[Item]) -> list[Payload]:
     """The outcomes of the first of them, or of all."""
     options = items.options.given()
     if items.many.batch_size > 1:
-        name, args = jobs.BATCH, Arguments([RawValue(jobs.pack_items(batch))])
+        name, args = BATCH, Arguments([RawValue(pack_items(batch))])
         args.headers, options = items.as_headers(), _for_a_batch(items, options, len(batch))
     else:
         name, args = items.activity, Arguments(map(RawValue, batch[0]))
-        args.headers = dataclasses.replace(items.rules, key=jobs.carried_key(batch[0])).as_headers()
+        args.headers = dataclasses.replace(items.rules, key=carried_key(batch[0])).as_headers()
     args.headers, args.is_checked = {**args.headers, **_audience().as_headers()}, True
     try:
         result = await workflow.execute_activity(
@@ -120,12 +129,12 @@ async def _run(items: Items, batch: Sequence[jobs.Item]) -> list[Payload]:
             raise asyncio.CancelledError from None
         converter = workflow.payload_converter()
         return [failed(error.cause or error, items.activity, items.first, converter)]
-    return jobs.unpacked(result.payload) if name == jobs.BATCH else [result.payload]
+    return unpacked(result.payload) if name == BATCH else [result.payload]
 
 
 def _audience() -> Audience:
     info = workflow.info()
-    run = info.parent if info.parent and info.workflow_type == jobs.MAP_PART else info
+    run = info.parent if info.parent and info.workflow_type == MAP_PART else info
     return Audience(run.workflow_id, run.run_id)
 
 

@@ -9,11 +9,22 @@ from temporalio.api.history.v1 import HistoryEvent
 from temporalio.client import Client
 from temporalio.common import RawValue
 
-from tenuto._client.sent_jobs import decoded, read_headers
 from tenuto._definitions import jobs
-from tenuto._definitions.headers import Items
 from tenuto._definitions.keys import key_of
-from tenuto._definitions.maps import is_failure
+from tenuto._definitions.maps import (
+    BATCH,
+    MAP_PART,
+    OUTCOMES,
+    OWN_MAP,
+    carried_key,
+    carry,
+    is_failure,
+    is_finished,
+    name_in_a_batch,
+)
+from tenuto._features.maps.headers import Items
+from tenuto._payloads.decoding import decoded, read_headers
+from tenuto._payloads.packing import Item, unpack_items, unpacked
 from tenuto._transport.rpc_errors import unless_gone
 
 
@@ -32,22 +43,22 @@ def key_of_its_call(
 class EarlierItems:
     """Lets each item carry its result if it has one, and its key if it may have begun."""
 
-    def __init__(self, sdk: Client, activity: str, items: Sequence[jobs.Item]) -> None:
+    def __init__(self, sdk: Client, activity: str, items: Sequence[Item]) -> None:
         self._sdk, self._activity, self._items = sdk, activity, items
 
     async def read(self, id: str, run_id: str, events: Sequence[HistoryEvent]) -> None:
         await self._read_run(id, run_id, events, first=0)
         started = [each.child_workflow_execution_started_event_attributes for each in events]
         # Children run one after another, so all but the last have reported everything.
-        for child in [each for each in started if each.workflow_type.name == jobs.MAP_PART][-1:]:
+        for child in [each for each in started if each.workflow_type.name == MAP_PART][-1:]:
             await self._read_child(
                 child.workflow_execution.workflow_id, child.workflow_execution.run_id
             )
         for signal in (each.workflow_execution_signaled_event_attributes for each in events):
-            if signal.signal_name == f"{jobs.OUTCOMES}:{jobs.OWN_MAP}":
+            if signal.signal_name == f"{OUTCOMES}:{OWN_MAP}":
                 decode = self._sdk.data_converter.decode
                 indexes, outcomes = await decode(signal.input.payloads, [list[int], RawValue])
-                self._note(indexes, jobs.unpacked(outcomes.payload))
+                self._note(indexes, unpacked(outcomes.payload))
 
     async def _read_child(self, id: str, run_id: str) -> None:
         handle = self._sdk.get_workflow_handle(id, run_id=run_id)
@@ -61,7 +72,7 @@ class EarlierItems:
     ) -> None:
         # Single items are called in their order, and their calls don't say which they are.
         rest = range(first, len(self._items))
-        waiting = iter([index for index in rest if not jobs.is_finished(self._items[index])])
+        waiting = iter([index for index in rest if not is_finished(self._items[index])])
         calls: dict[int, range] = {}
         batches: dict[str, range] = {}
         for event in events:
@@ -70,36 +81,36 @@ class EarlierItems:
                 index = next(waiting)
                 calls[event.event_id] = range(index, index + 1)
                 self._keep_key(index, _key(self._sdk, run_id, event))
-            elif _activity_of(event) == jobs.BATCH:
+            elif _activity_of(event) == BATCH:
                 activity_id = event.activity_task_scheduled_event_attributes.activity_id
                 calls[event.event_id] = batches[activity_id] = await self._read_batch(run_id, event)
             elif indexes := calls.get(completed.scheduled_event_id):
                 [result] = await decoded(self._sdk, completed.result.payloads)
-                self._note(indexes, jobs.unpacked(result) if batches else [result])
+                self._note(indexes, unpacked(result) if batches else [result])
         run = await self._sdk.get_workflow_handle(id, run_id=run_id).describe()
         for pending in run.raw_description.pending_activities:
             if pending.activity_id in batches and (saved := pending.heartbeat_details.payloads):
                 [text] = await self._sdk.data_converter.decode(saved[:1])
-                outcomes = jobs.unpacked(Payload(data=base64.b64decode(text)))
+                outcomes = unpacked(Payload(data=base64.b64decode(text)))
                 self._note(batches[pending.activity_id], outcomes)
 
     async def _read_batch(self, run_id: str, event: HistoryEvent) -> range:
         call = event.activity_task_scheduled_event_attributes
         batch = Items.read(await read_headers(self._sdk, call.header.fields, [Items.KEY]))
         [part] = await decoded(self._sdk, call.input.payloads)
-        indexes = range(batch.first, batch.first + len(jobs.unpack_items(part, batch.many.arity)))
+        indexes = range(batch.first, batch.first + len(unpack_items(part, batch.many.arity)))
         for index in indexes:
-            name = jobs.name_in_a_batch(batch.label, index)
+            name = name_in_a_batch(batch.label, index)
             self._keep_key(index, key_of(self._sdk.namespace, run_id, self._activity, name, None))
         return indexes
 
     def _keep_key(self, index: int, key: str) -> None:
-        jobs.carry(self._items[index], key=jobs.carried_key(self._items[index]) or key)
+        carry(self._items[index], key=carried_key(self._items[index]) or key)
 
     def _note(self, indexes: Sequence[int], outcomes: Sequence[Payload]) -> None:
         for index, outcome in zip(indexes, outcomes, strict=False):
             if not is_failure(outcome):
-                jobs.carry(self._items[index], outcome=outcome)
+                carry(self._items[index], outcome=outcome)
 
 
 def _activity_of(event: HistoryEvent) -> str:

@@ -16,14 +16,16 @@ from tenuto._base.generics import Options
 from tenuto._context.values import fixed_context, from_headers
 from tenuto._definitions import jobs
 from tenuto._definitions.arguments import Arguments
-from tenuto._definitions.headers import Items, JobPlan, Many, StoredOptions
-from tenuto._definitions.maps import is_failure, value_of
+from tenuto._definitions.maps import OWN_MAP, is_failure, value_of
 from tenuto._definitions.options import sdk_options
 from tenuto._definitions.records import ActivityRecord
 from tenuto._definitions.registry import Registry
+from tenuto._features.jobs.plan import JobPlan
+from tenuto._features.maps.headers import Items, Many, StoredOptions
 from tenuto._flow.lines import Line
 from tenuto._flow.maps import MapPart, run_items
 from tenuto._flow.semaphores import Semaphore
+from tenuto._payloads.packing import PART_BYTES, Item, in_parts, pack_items, unpack_items
 from tenuto._sdk.declarations import redeclare_workflow
 from tenuto._workflow.outbound import signal_headers
 
@@ -81,7 +83,7 @@ class Job:
     @workflow.query(name=jobs.RESULTS)
     def results(self, first: int) -> RawValue:
         rest = ([each] for each in self._outcomes[first:])
-        return RawValue(jobs.pack_items(next(jobs.in_parts(rest, 50_000, jobs.PART_BYTES), ())))
+        return RawValue(pack_items(next(in_parts(rest, 50_000, PART_BYTES), ())))
 
     async def _wait_for_its_time(self) -> None:
         info, plan, left = workflow.info(), self._plan, timedelta(0)
@@ -148,17 +150,17 @@ class Job:
             self._outcomes[index] = outcome
             values[index] = value_of(outcome, self.record.signature.returns, converter)
 
-        items = Items(name, StoredOptions.of(self._options), self._plan.rules, many, jobs.OWN_MAP)
+        items = Items(name, StoredOptions.of(self._options), self._plan.rules, many, OWN_MAP)
         await run_items(items, await self._all_items(many), take, items_at_a_time=50_000)
         # A size is only estimated, since writing too many at once would block the worker.
         size = sum(len(outcome.data) + 5 for outcome in self._outcomes)
         failures = sum(map(is_failure, self._outcomes))
-        if not failures and size < jobs.PART_BYTES:
+        if not failures and size < PART_BYTES:
             return RawValue(converter.to_payloads([values])[0])
         return RawValue(jobs.paged(many.count, failures))
 
-    async def _all_items(self, many: Many) -> Sequence[jobs.Item]:
-        items: list[jobs.Item] = []
+    async def _all_items(self, many: Many) -> Sequence[Item]:
+        items: list[Item] = []
         while len(items) < many.count:
             try:
                 if not self._parts:
@@ -169,7 +171,7 @@ class Job:
                 raise ApplicationError(
                     f"Its caller sent only {len(items):,} of {many.count:,} items, so none has run."
                 ) from None
-            items += jobs.unpack_items(self._parts.pop(0).payload, many.arity)
+            items += unpack_items(self._parts.pop(0).payload, many.arity)
         return items
 
 

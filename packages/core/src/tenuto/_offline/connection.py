@@ -23,6 +23,7 @@ from tenuto._offline.inline import run_inline
 from tenuto._offline.record import Entry, of_this_test
 from tenuto._outbox.requests import KINDS, target_of
 from tenuto._payloads.limits import DEFAULT_LIMIT, check_size
+from tenuto._payloads.packing import packed
 from tenuto._sdk.service import Rpc
 from tenuto._transport.offline import Offline
 
@@ -39,9 +40,7 @@ class OfflineConnection(Offline):
         if rpc.name == "get_workflow_execution_history" and request.wait_new_event:
             return await self._result(self._finished(request.execution.workflow_id))
         if rpc.name == "query_workflow" and request.query.query_type == jobs.RESULTS:
-            page = RawValue(
-                jobs.packed(self._finished(request.execution.workflow_id).outcomes or ())
-            )
+            page = RawValue(packed(self._finished(request.execution.workflow_id).outcomes or ()))
             return api.QueryWorkflowResponse(
                 query_result=await self._converter.encode_wrapper([page])
             )

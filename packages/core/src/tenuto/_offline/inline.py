@@ -13,13 +13,13 @@ from tenuto._base.errors import ConfigurationError
 from tenuto._base.loops import apart
 from tenuto._base.problems import refuse_errors
 from tenuto._client.sent_jobs import SentJob
-from tenuto._definitions.jobs import Item
 from tenuto._definitions.maps import failed, is_failure
 from tenuto._definitions.options import sdk_options
 from tenuto._definitions.records import ActivityRecord
 from tenuto._injection.lifetime import Lifetime
 from tenuto._offline.hurrying import hurry
 from tenuto._payloads.limits import DEFAULT_LIMIT
+from tenuto._payloads.packing import Item
 from tenuto._worker.detached import Call, Detached
 from tenuto._worker.failures import StandInError
 from tenuto._worker.reporting import is_retried, report_failure

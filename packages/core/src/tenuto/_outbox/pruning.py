@@ -10,6 +10,7 @@ from temporalio.service import RPCError
 from tenuto._base.loops import run_blocking
 from tenuto._database.result_table import ResultTable, Run
 from tenuto._definitions import jobs
+from tenuto._definitions.maps import MAP_PART
 from tenuto._transport.connection import Connection
 from tenuto._transport.rpc_errors import is_gone, unless_gone
 
@@ -51,7 +52,7 @@ async def _closed_before(connection: Connection, run: Run, cutoff: float) -> boo
 
 async def _may_be_retried(connection: Connection, run: WorkflowExecution) -> bool:
     """A job's retry has its keys, and must find what an attempt has committed under them."""
-    if run.workflow_type == jobs.MAP_PART and run.parent_id:
+    if run.workflow_type == MAP_PART and run.parent_id:
         parent = connection.client.get_workflow_handle(run.parent_id, run_id=run.parent_run_id)
         run = await unless_gone(parent.describe()) or run
     is_done = run.status in (Status.COMPLETED, Status.CONTINUED_AS_NEW)

@@ -14,7 +14,8 @@ from tenuto._base.errors import ConfigurationError
 from tenuto._base.side_queues import apps_queue
 from tenuto._client.clock_changes import ONCE
 from tenuto._client.schedule_building import build
-from tenuto._definitions.headers import JobPlan, Parameters
+from tenuto._definitions.headers import Parameters
+from tenuto._features.jobs.plan import JobPlan
 from tenuto._payloads.writing import write_json
 from tenuto._schedules import renewing
 from tenuto._transport.rpc_errors import unless_gone

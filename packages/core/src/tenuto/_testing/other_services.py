@@ -17,7 +17,7 @@ from temporalio.exceptions import ActivityError, NexusOperationError
 
 from tenuto._app.application import Application
 from tenuto._base.generics import Function, Hint
-from tenuto._definitions.jobs import packed, unpacked
+from tenuto._payloads.packing import packed, unpacked
 from tenuto._testing.state import KitState
 
 _CALL = "tenuto.kit.mock"

@@ -10,7 +10,7 @@ from temporalio.worker import Interceptor
 from tenuto._app.application import Application
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.generics import Function, Options
-from tenuto._definitions.jobs import BATCH
+from tenuto._definitions.maps import BATCH
 from tenuto._definitions.records import ActivityRecord
 from tenuto._injection.wiring import Needs
 from tenuto._offline.hurrying import hurry

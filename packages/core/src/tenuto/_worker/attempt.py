@@ -10,12 +10,10 @@ from temporalio import activity
 from temporalio.api.common.v1 import Payload
 from temporalio.bridge.proto.activity_task import Start
 
-from tenuto._base.errors import PayloadTooLargeError, TenutoError
+from tenuto._base.errors import PayloadTooLargeError
 from tenuto._base.observers import Ids
 from tenuto._definitions.arguments import Arguments
 from tenuto._definitions.binding import Binding
-from tenuto._definitions.headers import CallRules
-from tenuto._definitions.keys import key_of
 from tenuto._definitions.records import ActivityRecord
 from tenuto._injection.dependencies import Dependency
 from tenuto._injection.lifetime import Lifetime
@@ -135,26 +133,3 @@ def _seconds_for_the_call(start: Start) -> float:
     if not start.is_local:
         in_all -= start.started_time.ToNanoseconds() - start.scheduled_time.ToNanoseconds()
     return in_all / 1e9
-
-
-def idempotency_key() -> str:
-    """In an activity: a UUID that is the same on every attempt, and differs for any other call."""
-    if not activity.in_activity():
-        raise TenutoError("idempotency_key() works only in an activity.")
-    info, attempt = activity.info(), current_attempt.get(None)
-    note = attempt.note if attempt and info.is_local else CallNote()
-    return call_key(info, note.known_as or info.activity_id)
-
-
-def call_key(info: activity.Info, name: str) -> str:
-    if (attempt := current_attempt.get(None)) and (
-        kept := CallRules.read(attempt.start.header_fields).key
-    ):
-        return kept
-    # The time tells apart two calls that were given one activity_id. A local one's is not stable.
-    scheduled = info.scheduled_time.isoformat() if info.in_workflow and not info.is_local else None
-    return key_in_run(info, info.activity_type, name, scheduled)
-
-
-def key_in_run(info: activity.Info, *parts: str | None) -> str:
-    return key_of(info.namespace, info.workflow_run_id or info.activity_run_id, *parts)

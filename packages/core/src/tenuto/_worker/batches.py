@@ -19,17 +19,14 @@ from temporalio.common import RawValue
 from temporalio.service import RPCError
 
 from tenuto._base.generics import Function
-from tenuto._definitions import jobs
-from tenuto._definitions.headers import CallRules, Items
-from tenuto._definitions.maps import failed, is_failure
+from tenuto._definitions.headers import CallRules
+from tenuto._definitions.maps import BATCH, carried_key, failed, is_failure, name_in_a_batch
+from tenuto._features.maps.headers import Items
+from tenuto._payloads.packing import Item, packed, unpack_items, unpacked
 from tenuto._transport.rpc_errors import is_gone
 from tenuto._worker.attempt import backoff, current_attempt
 from tenuto._worker.detached import Call, Detached
-from tenuto._worker.late_commits import (
-    CancelRequestedError,
-    TimedOutError,
-    handle_of_this_attempt,
-)
+from tenuto._worker.lateness import CancelRequestedError, TimedOutError, handle_of_this_attempt
 from tenuto._worker.reporting import is_retried
 from tenuto._workflow.call_notes import HEADER, CallNote
 
@@ -42,7 +39,7 @@ _Why = activity.ActivityCancellationDetails
 
 
 class _Checkpoint(NamedTuple):
-    """A heartbeat's details. Another release may read them, so `jobs.BATCH` versions them."""
+    """A heartbeat's details. Another release may read them, so `BATCH` versions them."""
 
     outcomes: str = ""
     tries: int = 0
@@ -56,11 +53,11 @@ class _Checkpoint(NamedTuple):
 def batch_activity(
     detach: Callable[[str], Detached], client: Client, adjust: Callable[[RetryPolicy], None]
 ) -> Function:
-    @activity.defn(name=jobs.BATCH)
+    @activity.defn(name=BATCH)
     async def run_batch(part: RawValue) -> RawValue:
         items = Items.read(current_attempt.get().headers)
         batch = _Batch(items, detach(items.activity), client, adjust)
-        return RawValue(await batch.run(jobs.unpack_items(part.payload, items.many.arity)))
+        return RawValue(await batch.run(unpack_items(part.payload, items.many.arity)))
 
     return run_batch
 
@@ -80,7 +77,7 @@ class _Batch:
 
         saved = _Checkpoint(*info.heartbeat_details)
         packed = Payload(data=base64.b64decode(saved.outcomes))
-        self._outcomes = jobs.unpacked(packed) if saved.outcomes else []
+        self._outcomes = unpacked(packed) if saved.outcomes else []
         self._tries, self._since = saved.tries, saved.since
         # An item may be what killed that worker, so now each is saved before it begins.
         self._has_lost_a_worker = saved.paused_by != info.attempt - 1
@@ -89,7 +86,7 @@ class _Batch:
         self._saving = asyncio.Lock()
         self._saved, self._saved_at = (0, 0), time.monotonic()
 
-    async def run(self, batch: list[jobs.Item]) -> Payload:
+    async def run(self, batch: list[Item]) -> Payload:
         working = asyncio.create_task(self._run_items(batch))
         while not working.done():
             try:
@@ -104,9 +101,9 @@ class _Batch:
         if error := self._stopped_by or error:
             activity.heartbeat(*self._checkpoint(paused_by=activity.info().attempt))
             raise error
-        return jobs.packed(self._outcomes)
+        return packed(self._outcomes)
 
-    async def _run_items(self, batch: list[jobs.Item]) -> None:
+    async def _run_items(self, batch: list[Item]) -> None:
         many, size = self._items.many, sum(map(Payload.ByteSize, self._outcomes))
         most_bytes = min(_MOST_BYTES, _BYTES_OF_ALL_BATCHES // min(many.concurrency, 1000))
         for item in batch[len(self._outcomes) :]:
@@ -118,7 +115,7 @@ class _Batch:
             if size > most_bytes or (is_failure(outcome) and not many.return_exceptions):
                 return  # Its workflow sends the rest again, if it wants them.
 
-    async def _outcome_of(self, item: jobs.Item, index: int) -> Payload:
+    async def _outcome_of(self, item: Item, index: int) -> Payload:
         options, most = self._items.options, self._call.template.retry_policy.maximum_attempts
         self._since = self._since if self._tries else time.time()
         left = options.schedule_to_close_timeout
@@ -127,13 +124,13 @@ class _Batch:
             return self._failed(_timeout(exceptions.TimeoutType.HEARTBEAT), index)
         self._tries += 1
         start, info = self._call.attempt(
-            jobs.name_in_a_batch(self._items.label, index),
+            name_in_a_batch(self._items.label, index),
             item,
             self._tries,
             options.start_to_close_timeout,
             left,
         )
-        if key := jobs.carried_key(item):
+        if key := carried_key(item):
             start.header_fields[CallRules.KEY].CopyFrom(
                 dataclasses.replace(self._items.rules, key=key).as_headers()[CallRules.KEY]
             )
@@ -210,7 +207,7 @@ class _Batch:
             return None
 
     def _checkpoint(self, paused_by: int = 0) -> _Checkpoint:
-        outcomes = base64.b64encode(jobs.packed(self._outcomes).data).decode()
+        outcomes = base64.b64encode(packed(self._outcomes).data).decode()
         return _Checkpoint(outcomes, self._tries, self._since, paused_by)
 
     def _stop(self, error: BaseException, why: _Why) -> None:

@@ -14,13 +14,13 @@ from temporalio.exceptions import ApplicationError
 from tenuto._app.application import Application
 from tenuto._base.generics import Function, Hint, Options
 from tenuto._base.side_queues import jobs_queue
-from tenuto._client.sent_jobs import read_headers
 from tenuto._definitions.headers import CallRules
 from tenuto._definitions.records import ActivityRecord
 from tenuto._flow.lines import line_activities
 from tenuto._injection.lifetime import Lifetime
 from tenuto._injection.wiring import Needs
 from tenuto._jobs.workflow import own_workflows
+from tenuto._payloads.decoding import read_headers
 from tenuto._sdk.activities import Attempts
 from tenuto._sdk.workflows import Activations
 from tenuto._settings.model import QueueSettings

@@ -6,17 +6,14 @@ waits for a commit that is under way, and refuses every later one.
 """
 
 import time
-from contextlib import suppress
 from datetime import timedelta
 
 from temporalio import activity
 from temporalio.client import (
     AsyncActivityCancelledError,
-    AsyncActivityHandle,
     Client,
     WorkflowExecutionStatus,
 )
-from temporalio.converter import ActivitySerializationContext
 from temporalio.exceptions import ApplicationError, CancelledError
 from temporalio.service import RPCError
 
@@ -24,31 +21,13 @@ from tenuto._app.application import Application
 from tenuto._database.deadlines import connect_with_deadline
 from tenuto._database.result_table import ResultTable
 from tenuto._database.stores import MissingTablesError, dialect_for
+from tenuto._definitions.keys import key_in_run
 from tenuto._transport.rpc_errors import is_gone, translated
-from tenuto._worker.attempt import Attempt, key_in_run
+from tenuto._worker.attempt import Attempt
+from tenuto._worker.lateness import CancelRequestedError, TimedOutError, handle_of_this_attempt
 from tenuto._workflow.call_notes import Fence
 
 _PAUSE_SECONDS = 0.5
-
-
-class TooLateError(ApplicationError):
-    def __init__(self, why: str, so: str = "its writes are rolled back") -> None:
-        super().__init__(f"It {why}, so {so}.", type="TooLateToCommit")
-
-
-class TimedOutError(TooLateError):
-    """The server's own timeout ends the attempt, and not this failure."""
-
-
-class CancelRequestedError(TooLateError):
-    def __init__(self, client: Client) -> None:
-        super().__init__("has been cancelled")
-        self._handle = handle_of_this_attempt(client)
-
-    async def tell_the_server(self) -> None:
-        """The SDK would report a failure, since it has not heard of the cancellation itself."""
-        with suppress(RPCError):  # It then times out.
-            await self._handle.report_cancellation()
 
 
 def pass_the_fence(table: ResultTable, attempt: Attempt) -> None:
@@ -108,20 +87,6 @@ async def _was_left_running(client: Client, info: activity.Info) -> bool:
         elif scheduled and getattr(body, "scheduled_event_id", 0) == scheduled:
             is_open = False
     return is_open
-
-
-def handle_of_this_attempt(client: Client) -> AsyncActivityHandle:
-    info = activity.info()
-    context = ActivitySerializationContext(
-        namespace=info.namespace,
-        activity_id=info.activity_id,
-        activity_type=info.activity_type,
-        activity_task_queue=info.task_queue,
-        workflow_id=info.workflow_id,
-        workflow_type=info.workflow_type,
-        is_local=False,
-    )
-    return client.get_async_activity_handle(task_token=info.task_token).with_context(context)
 
 
 def put_up_fences(app: Application, attempt: Attempt) -> None:

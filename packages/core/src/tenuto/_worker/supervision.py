@@ -20,7 +20,7 @@ from tenuto._sdk.activities import UNREADABLE_ARGUMENTS
 from tenuto._sdk.logs import mute_failure_warnings
 from tenuto._worker.attempt import Attempt, current_attempt
 from tenuto._worker.failures import RETRY_LIMIT, sendable, stand_in, would_harm_the_worker
-from tenuto._worker.late_commits import CancelRequestedError, TimedOutError
+from tenuto._worker.lateness import CancelRequestedError, TimedOutError
 from tenuto._worker.publisher import Publisher, current_publisher
 from tenuto._worker.reporting import is_retried
 from tenuto._worker.tracebacks import trim_traceback

@@ -10,7 +10,7 @@ from tenuto._definitions.headers import CallRules
 from tenuto._definitions.options import class_name
 from tenuto._worker.attempt import Attempt
 from tenuto._worker.failures import StandInError
-from tenuto._worker.late_commits import TooLateError
+from tenuto._worker.lateness import TooLateError
 
 
 class ProcessDiedError(ApplicationError):

@@ -15,18 +15,13 @@ from temporalio.api.common.v1 import Payload
 from temporalio.bridge.proto.workflow_activation import QueryWorkflow, WorkflowActivation
 from temporalio.bridge.proto.workflow_commands import WorkflowCommand
 
-from tenuto._definitions.jobs import PART_BYTES, in_parts
 from tenuto._definitions.live import EVENTS, NEWS, STATE, Handover, News, Page, Progress
+from tenuto._payloads.packing import PART_BYTES, in_parts
 from tenuto._sdk.workflows import notes_of_this_run
 
-HOLDERS = "tenuto.semaphore.holders.v1"
 NOTE = "live"
 _PAGE_EVENTS = 5000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-
-
-def line_id(key: str) -> str:
-    return f"tenuto-semaphore:{key}"
 
 
 @dataclass(frozen=True)

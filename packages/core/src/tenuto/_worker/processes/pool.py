@@ -19,7 +19,7 @@ from tenuto._base.generics import Function, Hint
 from tenuto._definitions.records import ActivityRecord
 from tenuto._injection.wiring import Needs
 from tenuto._worker.attempt import current_attempt
-from tenuto._worker.late_commits import TimedOutError
+from tenuto._worker.lateness import TimedOutError
 from tenuto._worker.processes.fork_server import ForkServer
 from tenuto._worker.processes.messages import Channel, Failed, Heartbeat, Returned, Work
 from tenuto._worker.runner import ActivityRunner, OuterStep

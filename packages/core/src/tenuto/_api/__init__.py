@@ -1,0 +1,1 @@
+"""The facade: what an app calls, and the list of features."""

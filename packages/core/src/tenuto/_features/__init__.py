@@ -1,0 +1,1 @@
+"""One folder for each feature. The engine knows them only as `Feature`s."""

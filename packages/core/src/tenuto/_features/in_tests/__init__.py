@@ -1,0 +1,1 @@
+"""The setting `in_tests`: an app with no server."""

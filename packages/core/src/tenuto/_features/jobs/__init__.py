@@ -1,0 +1,1 @@
+"""Jobs: one activity in the background, as a small workflow."""

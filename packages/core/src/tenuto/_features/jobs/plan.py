@@ -1,0 +1,36 @@
+"""The header that tells a job's workflow when and how to run its activity."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any
+
+from tenuto._definitions.headers import CallRules, Header
+from tenuto._features.maps.headers import Many, StoredOptions
+
+
+@dataclass(frozen=True)
+class JobPlan(Header):
+    """For a job's workflow. What it leaves out is as the activity declares it, when it runs."""
+
+    KEY = "tenuto-job-v1"
+
+    options: StoredOptions = field(default=StoredOptions())
+    rules: CallRules = field(default=CallRules())
+    cleared: Sequence[str] = ()
+    """Declared options that this call has set to None."""
+    start_delay: timedelta | None = None
+    start_at: datetime | None = None
+    debounce: timedelta | None = None
+    max_wait: timedelta | None = None
+    calls: tuple[datetime, datetime] | None = None
+    """The first and the last of those that an earlier run has left to this one."""
+    semaphore: tuple[str, int] | None = None
+    many: Many | None = None
+    parts_token: str | None = None
+    """Marks the signals that bring the items that didn't fit in its start."""
+
+    def over(self, declared: Mapping[str, Any]) -> StoredOptions:
+        """The options of its activity's call."""
+        kept = {name: value for name, value in declared.items() if name not in self.cleared}
+        return StoredOptions.of(kept | self.options.given())

@@ -1,0 +1,1 @@
+"""Semaphores and rate limits."""

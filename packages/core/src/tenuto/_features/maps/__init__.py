@@ -1,0 +1,1 @@
+"""Maps: one activity for each of many items."""

@@ -1,0 +1,1 @@
+"""The outbox: requests that are sent with a commit."""

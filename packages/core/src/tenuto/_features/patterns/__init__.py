@@ -1,0 +1,1 @@
+"""`Saga` and `same_worker`."""

@@ -1,0 +1,1 @@
+"""Schedules, declared or set at run time."""

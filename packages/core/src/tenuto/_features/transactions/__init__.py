@@ -1,0 +1,1 @@
+"""Transactional activities, whose writes happen once."""
