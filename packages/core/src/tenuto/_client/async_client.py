@@ -39,7 +39,6 @@ from tenuto._client.calls import (
     standalone_call,
     start_call,
 )
-from tenuto._client.jobs import AnyActivity, job_start, many_start
 from tenuto._client.options import (
     ExecuteJobOptions,
     ExecuteOptions,
@@ -56,10 +55,11 @@ from tenuto._client.waiting import take_timeout, wait_for
 from tenuto._client.with_start import StartOperation, WithStartWorkflowOperation
 from tenuto._database.open_writes import refuse_amid_writes
 from tenuto._definitions.activities import BaseActivity
-from tenuto._definitions.jobs import MORE_ITEMS
 from tenuto._definitions.schedules import ScheduleOptions
+from tenuto._features.jobs.ids import gives_way
+from tenuto._features.jobs.names import MORE_ITEMS
+from tenuto._features.jobs.starts import AnyActivity, job_start, many_start
 from tenuto._sdk.service import adopt_start_operation
-from tenuto._transport.job_ids import gives_way
 from tenuto._transport.rpc_errors import translated
 from tenuto._transport.schedules import set_mark
 

@@ -20,9 +20,9 @@ from tenuto._base.side_queues import apps_queue
 from tenuto._client.async_client import AsyncClient
 from tenuto._client.diagnosis import Diagnosis
 from tenuto._client.live_state import live_state
-from tenuto._client.sent_jobs import SentJob
-from tenuto._definitions.jobs import activity_of
 from tenuto._definitions.live import Progress
+from tenuto._features.jobs.names import activity_of
+from tenuto._features.jobs.sent import SentJob
 from tenuto._features.limits.holders import holders_of
 from tenuto._inspection.timeline import Span, spans_of
 from tenuto._payloads.storage import stored_payloads_explained

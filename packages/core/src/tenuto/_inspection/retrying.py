@@ -14,13 +14,13 @@ from temporalio.client import ActivityExecutionStatus, Client, WorkflowExecution
 from temporalio.common import Priority, RawValue, WorkflowIDReusePolicy
 
 from tenuto._base.errors import TenutoError
-from tenuto._client.jobs import packed_parts
-from tenuto._client.sent_jobs import SentJob
 from tenuto._context.values import fixed_context, from_headers
-from tenuto._definitions import jobs
 from tenuto._definitions.arguments import Arguments
+from tenuto._features.jobs import names
+from tenuto._features.jobs.earlier_work import EarlierItems, key_of_its_call
+from tenuto._features.jobs.sent import SentJob
+from tenuto._features.jobs.starts import packed_parts
 from tenuto._inspection import standalone
-from tenuto._inspection.earlier_work import EarlierItems, key_of_its_call
 from tenuto._inspection.reports import status_in_words
 from tenuto._transport.rpc_errors import unless_gone
 
@@ -47,7 +47,7 @@ _KEPT = (
 async def why_not(sdk: Client, id: str, statuses: Collection[str]) -> str | None:
     """Why the latest run of that id can't be retried, if it can't."""
     if run := await unless_gone(sdk.get_workflow_handle(id).describe()):
-        if not jobs.activity_of(run.workflow_type):
+        if not names.activity_of(run.workflow_type):
             return f"{id!r} is a {run.workflow_type} workflow, and only a job can be retried."
         status = status_in_words(run.status)
     elif found := await standalone.find(sdk, id):
@@ -70,7 +70,7 @@ async def retry(sdk: Client, id: str, statuses: Collection[str]) -> None:
 async def _retry_a_job(sdk: Client, run: WorkflowExecutionDescription) -> None:
     history = await sdk.get_workflow_handle(run.id, run_id=run.run_id).fetch_history()
     job = await SentJob.of_history(sdk, history.events)
-    old, items, activity = job.plan, job.items, str(jobs.activity_of(run.workflow_type))
+    old, items, activity = job.plan, job.items, str(names.activity_of(run.workflow_type))
     if old.many and len(items) < old.many.count:
         raise TenutoError(f"The job {run.id!r} never got all of its items, so enqueue them again.")
     due = run.start_time + old.start_delay if old.start_delay else old.start_at
@@ -103,7 +103,7 @@ async def _retry_a_job(sdk: Client, run: WorkflowExecutionDescription) -> None:
             priority=Priority(priority.priority_key or None, priority.fairness_key or None),
         )
     for part in more:
-        await handle.signal(jobs.MORE_ITEMS, args=[plan.parts_token, RawValue(part)])
+        await handle.signal(names.MORE_ITEMS, args=[plan.parts_token, RawValue(part)])
 
 
 async def _retry_an_activity(sdk: Client, found: DescribeActivityExecutionResponse) -> None:

@@ -15,9 +15,9 @@ from tenuto._app.application import Application
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.loops import apart
 from tenuto._client.bridge import afterwards
-from tenuto._client.sent_jobs import SentJob
-from tenuto._definitions import jobs
 from tenuto._definitions.maps import is_failure
+from tenuto._features.jobs import names
+from tenuto._features.jobs.sent import SentJob
 from tenuto._offline.hurrying import MOST_ATTEMPTS
 from tenuto._offline.inline import run_inline
 from tenuto._offline.record import Entry, of_this_test
@@ -39,7 +39,7 @@ class OfflineConnection(Offline):
         request: Any = rpc.request
         if rpc.name == "get_workflow_execution_history" and request.wait_new_event:
             return await self._result(self._finished(request.execution.workflow_id))
-        if rpc.name == "query_workflow" and request.query.query_type == jobs.RESULTS:
+        if rpc.name == "query_workflow" and request.query.query_type == names.RESULTS:
             page = RawValue(packed(self._finished(request.execution.workflow_id).outcomes or ()))
             return api.QueryWorkflowResponse(
                 query_result=await self._converter.encode_wrapper([page])
@@ -66,9 +66,9 @@ class OfflineConnection(Offline):
         id, entries = target_of(request), of_this_test()
         unfinished = [each for each in entries if each.id == id and each.outcomes is None]
         waiting = next((each for each in unfinished if not each.has_begun), None)
-        name = hasattr(request, "workflow_type") and jobs.activity_of(request.workflow_type.name)
+        name = hasattr(request, "workflow_type") and names.activity_of(request.workflow_type.name)
         if not (hasattr(request, "workflow_type") or hasattr(request, "activity_type")):
-            if waiting and waiting.job and getattr(request, "signal_name", "") == jobs.MORE_ITEMS:
+            if waiting and waiting.job and getattr(request, "signal_name", "") == names.MORE_ITEMS:
                 apart(waiting.job.add_part(request.input))
                 self._run_if_whole(waiting)
         elif waiting and (name or hasattr(request, "signal_name")):
@@ -84,7 +84,7 @@ class OfflineConnection(Offline):
     def _run_if_whole(self, entry: Entry) -> None:
         assert entry.job
         if (many := entry.job.plan.many) is None or len(entry.job.items) == many.count:
-            name = str(jobs.activity_of(entry.request.workflow_type.name))
+            name = str(names.activity_of(entry.request.workflow_type.name))
             entry.has_begun = True
             entry.outcomes = run_inline(self._app, name, entry.id, entry.job)
 
@@ -108,7 +108,9 @@ class OfflineConnection(Offline):
             failure.message = failure.message if many else "Activity task failed"
             event.workflow_execution_failed_event_attributes.failure.CopyFrom(failure)
         else:
-            result = jobs.paged(many.count, sum(map(is_failure, outcomes))) if many else outcomes[0]
+            result = (
+                names.paged(many.count, sum(map(is_failure, outcomes))) if many else outcomes[0]
+            )
             encoded = await self._converter.encode_wrapper([RawValue(result)])
             event.workflow_execution_completed_event_attributes.result.CopyFrom(encoded)
         return response

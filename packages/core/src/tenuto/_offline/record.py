@@ -9,7 +9,7 @@ from temporalio.api.common.v1 import Payload
 
 from tenuto._app.application import Application
 from tenuto._base.test_runs import main_frames
-from tenuto._client.sent_jobs import SentJob
+from tenuto._features.jobs.sent import SentJob
 
 
 @dataclass

@@ -13,6 +13,7 @@ from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionSta
 from temporalio.service import RPCError
 
 from tenuto._database.outbox_table import EARLY_SIGNAL, FAILED, MISSED, WAITING, Row
+from tenuto._features.jobs.ids import is_cancelled, stands_for
 from tenuto._outbox.earlier_runs import ListLagsError, Search
 from tenuto._outbox.outcomes import (
     DELIVERED,
@@ -24,7 +25,6 @@ from tenuto._outbox.outcomes import (
 )
 from tenuto._outbox.requests import KINDS, read_request, replaces_a_run, signal_of
 from tenuto._transport.connection import Connection
-from tenuto._transport.job_ids import is_cancelled, stands_for
 from tenuto._transport.rpc_errors import is_gone, unless_gone
 
 _NO_RUN = "none"

@@ -9,8 +9,8 @@ from temporalio.service import RPCError
 
 from tenuto._base.loops import run_blocking
 from tenuto._database.result_table import ResultTable, Run
-from tenuto._definitions import jobs
 from tenuto._definitions.maps import MAP_PART
+from tenuto._features.jobs import names
 from tenuto._transport.connection import Connection
 from tenuto._transport.rpc_errors import is_gone, unless_gone
 
@@ -56,4 +56,4 @@ async def _may_be_retried(connection: Connection, run: WorkflowExecution) -> boo
         parent = connection.client.get_workflow_handle(run.parent_id, run_id=run.parent_run_id)
         run = await unless_gone(parent.describe()) or run
     is_done = run.status in (Status.COMPLETED, Status.CONTINUED_AS_NEW)
-    return bool(jobs.activity_of(run.workflow_type)) and not is_done
+    return bool(names.activity_of(run.workflow_type)) and not is_done

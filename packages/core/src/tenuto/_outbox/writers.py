@@ -10,8 +10,8 @@ from tenuto._base.generics import T
 from tenuto._client.async_handles import AsyncWorkflowHandle
 from tenuto._client.bridge import block_with_context
 from tenuto._client.handles import WorkflowHandle
-from tenuto._client.job_handles import Unsent
 from tenuto._database.stores import Transaction
+from tenuto._features.jobs.handles import Unsent
 from tenuto._outbox.recording import Recorded, RecordingClient, record
 from tenuto._outbox.webhooks import Terms
 

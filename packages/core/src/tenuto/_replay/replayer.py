@@ -13,7 +13,7 @@ from temporalio.plugin import SimplePlugin
 from temporalio.runtime import Runtime, TelemetryConfig
 
 from tenuto._app.application import Application
-from tenuto._jobs.workflow import own_workflows
+from tenuto._features.jobs.workflow import own_workflows
 from tenuto._payloads.data_converter import EncodedFailures
 from tenuto._worker.interceptor import WorkflowInterceptor
 from tenuto._workflow.instance import Runner

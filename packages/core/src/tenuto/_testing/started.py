@@ -5,8 +5,8 @@ from typing import Any
 
 from tenuto._app.application import Application
 from tenuto._base.loops import apart
-from tenuto._client.sent_jobs import SentJob
-from tenuto._definitions.jobs import activity_of
+from tenuto._features.jobs.names import activity_of
+from tenuto._features.jobs.sent import SentJob
 from tenuto._offline.record import of_this_test
 
 

@@ -16,14 +16,14 @@ from temporalio.converter import DataConverter
 from temporalio.service import ConnectConfig, RPCError, RPCStatusCode, ServiceClient
 
 from tenuto._base.errors import ConfigurationError
-from tenuto._definitions.jobs import activity_of
+from tenuto._features.jobs.ids import gives_way
+from tenuto._features.jobs.names import activity_of
 from tenuto._payloads.data_converter import last_plugins
 from tenuto._payloads.limits import DEFAULT_LIMIT, check_size
 from tenuto._sdk.service import Rpc, Service, has_default_runtime
 from tenuto._settings.endpoint import Endpoint
 from tenuto._settings.model import Settings
 from tenuto._transport.context_sender import ContextSender
-from tenuto._transport.job_ids import gives_way
 from tenuto._transport.runtimes import (
     after_a_call,
     keep_the_runtime,

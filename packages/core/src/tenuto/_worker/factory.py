@@ -16,10 +16,10 @@ from tenuto._base.generics import Function, Hint, Options
 from tenuto._base.side_queues import jobs_queue
 from tenuto._definitions.headers import CallRules
 from tenuto._definitions.records import ActivityRecord
+from tenuto._features.jobs.workflow import own_workflows
 from tenuto._flow.lines import line_activities
 from tenuto._injection.lifetime import Lifetime
 from tenuto._injection.wiring import Needs
-from tenuto._jobs.workflow import own_workflows
 from tenuto._payloads.decoding import read_headers
 from tenuto._sdk.activities import Attempts
 from tenuto._sdk.workflows import Activations

@@ -13,7 +13,7 @@ from tenuto._base.problems import Problem
 from tenuto._checks import check
 from tenuto._client.diagnosis import Diagnosis
 from tenuto._client.handles import WorkflowHandle
-from tenuto._definitions.jobs import activity_of, job_type
+from tenuto._features.jobs.names import activity_of, job_type
 from tenuto._inspection import listings, manual_calls, outbox, retrying
 from tenuto._inspection.listings import PATIENCE, Filters
 from tenuto._inspection.outbox import OutboxOverview, OutboxRequest

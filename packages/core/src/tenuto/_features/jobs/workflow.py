@@ -14,12 +14,12 @@ from temporalio.exceptions import ApplicationError, FailureError
 
 from tenuto._base.generics import Options
 from tenuto._context.values import fixed_context, from_headers
-from tenuto._definitions import jobs
 from tenuto._definitions.arguments import Arguments
 from tenuto._definitions.maps import OWN_MAP, is_failure, value_of
 from tenuto._definitions.options import sdk_options
 from tenuto._definitions.records import ActivityRecord
 from tenuto._definitions.registry import Registry
+from tenuto._features.jobs import names
 from tenuto._features.jobs.plan import JobPlan
 from tenuto._features.maps.headers import Items, Many, StoredOptions
 from tenuto._flow.lines import Line
@@ -69,18 +69,18 @@ class Job:
         self._run_again_if_called()
         return result
 
-    @workflow.signal(name=jobs.AGAIN)
+    @workflow.signal(name=names.AGAIN)
     def again(self, *args: RawValue) -> None:
         self._args, self._headers, now = args, signal_headers.get(), workflow.now()
         self._plan = JobPlan.read(self._headers)
         self._calls = (self._calls[0] if self._calls else now, now)
 
-    @workflow.signal(name=jobs.MORE_ITEMS)
+    @workflow.signal(name=names.MORE_ITEMS)
     def more_items(self, token: str, part: RawValue) -> None:
         if token == self._plan.parts_token:  # Any other is of a call that found this job running.
             self._parts.append(part)
 
-    @workflow.query(name=jobs.RESULTS)
+    @workflow.query(name=names.RESULTS)
     def results(self, first: int) -> RawValue:
         rest = ([each] for each in self._outcomes[first:])
         return RawValue(pack_items(next(in_parts(rest, 50_000, PART_BYTES), ())))
@@ -157,7 +157,7 @@ class Job:
         failures = sum(map(is_failure, self._outcomes))
         if not failures and size < PART_BYTES:
             return RawValue(converter.to_payloads([values])[0])
-        return RawValue(jobs.paged(many.count, failures))
+        return RawValue(names.paged(many.count, failures))
 
     async def _all_items(self, many: Many) -> Sequence[Item]:
         items: list[Item] = []
@@ -190,5 +190,5 @@ def own_workflows(registry: Registry) -> list[type]:
 def _job_class(record: ActivityRecord) -> type:
     """The workflow whose type names that activity."""
     cls = type(Job.__name__, (Job,), {"record": record, "__module__": __name__})
-    redeclare_workflow(cls, Job, jobs.job_type(str(record.name)), raw_signal=jobs.AGAIN)
+    redeclare_workflow(cls, Job, names.job_type(str(record.name)), raw_signal=names.AGAIN)
     return cls

@@ -9,8 +9,8 @@ from temporalio.api.history.v1 import HistoryEvent
 from temporalio.client import Client
 from temporalio.common import RawValue
 
-from tenuto._definitions import jobs
 from tenuto._definitions.records import ActivityRecord
+from tenuto._features.jobs import names
 from tenuto._features.jobs.plan import JobPlan
 from tenuto._payloads.decoding import decoded, read_headers
 from tenuto._payloads.packing import Item, unpack_items
@@ -32,11 +32,11 @@ class SentJob:
     async def of_history(cls, sdk: Client, events: Sequence[HistoryEvent]) -> Self:
         """With the last arguments that it was given."""
         signals = [each.workflow_execution_signaled_event_attributes for each in events]
-        calls = [each for each in signals if each.signal_name == jobs.AGAIN]
+        calls = [each for each in signals if each.signal_name == names.AGAIN]
         last = calls[-1] if calls else events[0].workflow_execution_started_event_attributes
         job = await cls.read(sdk, last.input, last.header)
         for each in signals:
-            if each.signal_name == jobs.MORE_ITEMS:
+            if each.signal_name == names.MORE_ITEMS:
                 await job.add_part(each.input)
         return job
 

@@ -16,11 +16,11 @@ from tenuto._base.errors import ConfigurationError, PayloadTooLargeError, Unknow
 from tenuto._base.generics import Options
 from tenuto._base.side_queues import jobs_queue
 from tenuto._client.calls import Call, check_id
-from tenuto._definitions import jobs
 from tenuto._definitions import options as opt
 from tenuto._definitions.activities import BaseActivity
 from tenuto._definitions.arguments import Arguments
 from tenuto._definitions.maps import rows_of
+from tenuto._features.jobs import names
 from tenuto._features.jobs.plan import JobPlan
 from tenuto._features.maps.headers import StoredOptions
 from tenuto._payloads.fit import why_not
@@ -43,9 +43,9 @@ def job_start(
         plan = _after_this_run(plan)
     arguments.headers = dataclasses.replace(plan, rules=rules).as_headers()
     if plan.debounce is not None:
-        options |= {"start_signal": jobs.AGAIN, "start_signal_args": arguments}
+        options |= {"start_signal": names.AGAIN, "start_signal_args": arguments}
     options |= {"args": arguments, "result_type": activity._signature.returns}
-    return Call(jobs.job_type(activity._name), options)
+    return Call(names.job_type(activity._name), options)
 
 
 def many_start(
@@ -65,7 +65,7 @@ def many_start(
     arguments = Arguments([RawValue(first)])
     arguments.headers = dataclasses.replace(plan, many=many, parts_token=token).as_headers()
     options |= {"args": arguments, "result_type": RawValue}
-    call = Call(jobs.job_type(activity._name), options)
+    call = Call(names.job_type(activity._name), options)
     return call, [(token, RawValue(part)) for part in rest]
 
 
@@ -73,7 +73,7 @@ def _is_the_callers_own(activity: AnyActivity, id: str) -> bool:
     if not sdk_activity.in_activity():
         return False
     info = sdk_activity.info()
-    return (info.workflow_id, info.workflow_type) == (id, jobs.job_type(activity._name))
+    return (info.workflow_id, info.workflow_type) == (id, names.job_type(activity._name))
 
 
 def _after_this_run(plan: JobPlan) -> JobPlan:

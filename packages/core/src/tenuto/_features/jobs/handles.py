@@ -11,10 +11,10 @@ from temporalio.common import RawValue
 
 from tenuto._base.generics import Hint
 from tenuto._client.waiting import until_a_worker_answers
-from tenuto._definitions import jobs
 from tenuto._definitions.maps import value_of
+from tenuto._features.jobs import names
+from tenuto._features.jobs.ids import is_cancelled
 from tenuto._payloads.packing import unpacked
-from tenuto._transport.job_ids import is_cancelled
 from tenuto._transport.rpc_errors import unless_gone
 
 NOT_SENT = "It is still in the outbox: its transaction is open, was rolled back, or has no relay."
@@ -53,13 +53,13 @@ async def results_of_many(
 ) -> object:
     """Exceptions, and more results than one payload holds, are fetched from the job's worker."""
     converter = sdk.data_converter.payload_converter
-    if jobs.PAGED not in result.payload.metadata:
+    if names.PAGED not in result.payload.metadata:
         return converter.from_payloads([result.payload], [list[hint] if hint else list])[0]
     handle = sdk.get_workflow_handle(id, run_id=run_id)
     values: list[object] = []
-    while len(values) < int(result.payload.metadata[jobs.PAGED]):
+    while len(values) < int(result.payload.metadata[names.PAGED]):
         page = await until_a_worker_answers(
-            functools.partial(handle.query, jobs.RESULTS, len(values), result_type=RawValue)
+            functools.partial(handle.query, names.RESULTS, len(values), result_type=RawValue)
         )
         values += [value_of(each, hint, converter) for each in unpacked(page.payload)]
     return values

@@ -9,7 +9,6 @@ from temporalio.api.history.v1 import HistoryEvent
 from temporalio.client import Client
 from temporalio.common import RawValue
 
-from tenuto._definitions import jobs
 from tenuto._definitions.keys import key_of
 from tenuto._definitions.maps import (
     BATCH,
@@ -22,6 +21,7 @@ from tenuto._definitions.maps import (
     is_finished,
     name_in_a_batch,
 )
+from tenuto._features.jobs import names
 from tenuto._features.maps.headers import Items
 from tenuto._payloads.decoding import decoded, read_headers
 from tenuto._payloads.packing import Item, unpack_items, unpacked
@@ -33,7 +33,7 @@ def key_of_its_call(
 ) -> str | None:
     """For a job of one call. None if its last arguments were never run."""
     for event in reversed(events):
-        if event.workflow_execution_signaled_event_attributes.signal_name == jobs.AGAIN:
+        if event.workflow_execution_signaled_event_attributes.signal_name == names.AGAIN:
             break
         if _activity_of(event) == activity:
             return _key(sdk, run_id, event)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from temporalio import client
 from temporalio.service import RPCError, RPCStatusCode
 
-from tenuto._definitions.jobs import activity_of
+from tenuto._features.jobs.names import activity_of
 from tenuto._transport.rpc_errors import unless_gone
 
 _SECONDS_TO_CLOSE = 1
