@@ -15,9 +15,9 @@ from tenuto._app.application import Application
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.loops import apart
 from tenuto._client.bridge import afterwards
-from tenuto._definitions.maps import is_failure
 from tenuto._features.jobs import names
 from tenuto._features.jobs.sent import SentJob
+from tenuto._features.maps.items import is_failure
 from tenuto._offline.hurrying import MOST_ATTEMPTS
 from tenuto._offline.inline import run_inline
 from tenuto._offline.record import Entry, of_this_test

@@ -12,10 +12,10 @@ from tenuto._app.application import Application
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.loops import apart
 from tenuto._base.problems import refuse_errors
-from tenuto._definitions.maps import failed, is_failure
 from tenuto._definitions.options import sdk_options
 from tenuto._definitions.records import ActivityRecord
 from tenuto._features.jobs.sent import SentJob
+from tenuto._features.maps.items import failed, is_failure
 from tenuto._injection.lifetime import Lifetime
 from tenuto._offline.hurrying import hurry
 from tenuto._payloads.limits import DEFAULT_LIMIT

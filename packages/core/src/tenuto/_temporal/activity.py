@@ -29,8 +29,8 @@ from tenuto._client.handles import WorkflowHandle
 from tenuto._definitions import options as opt
 from tenuto._definitions.activities import DECLARED_NAMES, BaseActivity, Behaviour
 from tenuto._definitions.inject_warning import mute_inject_warning
-from tenuto._definitions.maps import MapOptions, Takes
-from tenuto._flow.maps import run_map
+from tenuto._features.maps.items import MapOptions, Takes
+from tenuto._features.maps.workflow import run_map
 from tenuto._sdk.declarations import DeclaredActivity, declared_activity
 from tenuto._temporal import enqueueing
 from tenuto._temporal.enqueueing import asender_for, sender_for

@@ -10,8 +10,8 @@ from temporalio.worker import Interceptor
 from tenuto._app.application import Application
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.generics import Function, Options
-from tenuto._definitions.maps import BATCH
 from tenuto._definitions.records import ActivityRecord
+from tenuto._features.maps.items import BATCH
 from tenuto._injection.wiring import Needs
 from tenuto._offline.hurrying import hurry
 from tenuto._settings.model import QueueSettings

@@ -17,6 +17,7 @@ from tenuto._base.side_queues import jobs_queue
 from tenuto._definitions.headers import CallRules
 from tenuto._definitions.records import ActivityRecord
 from tenuto._features.jobs.workflow import own_workflows
+from tenuto._features.maps.batches import batch_activity
 from tenuto._flow.lines import line_activities
 from tenuto._injection.lifetime import Lifetime
 from tenuto._injection.wiring import Needs
@@ -25,7 +26,6 @@ from tenuto._sdk.activities import Attempts
 from tenuto._sdk.workflows import Activations
 from tenuto._settings.model import QueueSettings
 from tenuto._worker.attempt import Attempt
-from tenuto._worker.batches import batch_activity
 from tenuto._worker.detached import Detached
 from tenuto._worker.interceptor import ActivityInterceptor, WorkflowInterceptor
 from tenuto._worker.nexus import NexusInterceptor

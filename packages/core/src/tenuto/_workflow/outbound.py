@@ -18,8 +18,8 @@ from tenuto._definitions.activities import DEFAULTS
 from tenuto._definitions.arguments import Arguments
 from tenuto._definitions.binding import parameters_of
 from tenuto._definitions.headers import CallRules
-from tenuto._definitions.maps import BATCH
 from tenuto._definitions.registry import Registry
+from tenuto._features.maps.items import BATCH
 from tenuto._sdk.workflows import fail_task, notes_of_this_run
 from tenuto._workflow.blocks import ActivityInput, StepHandle, open_blocks, track
 from tenuto._workflow.call_notes import Calls, Fence

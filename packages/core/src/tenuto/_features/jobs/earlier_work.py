@@ -10,7 +10,9 @@ from temporalio.client import Client
 from temporalio.common import RawValue
 
 from tenuto._definitions.keys import key_of
-from tenuto._definitions.maps import (
+from tenuto._features.jobs import names
+from tenuto._features.maps.headers import Items
+from tenuto._features.maps.items import (
     BATCH,
     MAP_PART,
     OUTCOMES,
@@ -21,8 +23,6 @@ from tenuto._definitions.maps import (
     is_finished,
     name_in_a_batch,
 )
-from tenuto._features.jobs import names
-from tenuto._features.maps.headers import Items
 from tenuto._payloads.decoding import decoded, read_headers
 from tenuto._payloads.packing import Item, unpack_items, unpacked
 from tenuto._transport.rpc_errors import unless_gone

@@ -11,9 +11,9 @@ from temporalio.common import RawValue
 
 from tenuto._base.generics import Hint
 from tenuto._client.waiting import until_a_worker_answers
-from tenuto._definitions.maps import value_of
 from tenuto._features.jobs import names
 from tenuto._features.jobs.ids import is_cancelled
+from tenuto._features.maps.items import value_of
 from tenuto._payloads.packing import unpacked
 from tenuto._transport.rpc_errors import unless_gone
 

@@ -19,10 +19,10 @@ from tenuto._client.calls import Call, check_id
 from tenuto._definitions import options as opt
 from tenuto._definitions.activities import BaseActivity
 from tenuto._definitions.arguments import Arguments
-from tenuto._definitions.maps import rows_of
 from tenuto._features.jobs import names
 from tenuto._features.jobs.plan import JobPlan
 from tenuto._features.maps.headers import StoredOptions
+from tenuto._features.maps.items import rows_of
 from tenuto._payloads.fit import why_not
 from tenuto._payloads.packing import PART_BYTES, Item, in_parts, pack_items, packed
 

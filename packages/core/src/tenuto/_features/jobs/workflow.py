@@ -15,15 +15,15 @@ from temporalio.exceptions import ApplicationError, FailureError
 from tenuto._base.generics import Options
 from tenuto._context.values import fixed_context, from_headers
 from tenuto._definitions.arguments import Arguments
-from tenuto._definitions.maps import OWN_MAP, is_failure, value_of
 from tenuto._definitions.options import sdk_options
 from tenuto._definitions.records import ActivityRecord
 from tenuto._definitions.registry import Registry
 from tenuto._features.jobs import names
 from tenuto._features.jobs.plan import JobPlan
 from tenuto._features.maps.headers import Items, Many, StoredOptions
+from tenuto._features.maps.items import OWN_MAP, is_failure, value_of
+from tenuto._features.maps.workflow import MapPart, run_items
 from tenuto._flow.lines import Line
-from tenuto._flow.maps import MapPart, run_items
 from tenuto._flow.semaphores import Semaphore
 from tenuto._payloads.packing import PART_BYTES, Item, in_parts, pack_items, unpack_items
 from tenuto._sdk.declarations import redeclare_workflow

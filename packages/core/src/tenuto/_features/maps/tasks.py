@@ -16,7 +16,9 @@ from temporalio.exceptions import ActivityError, CancelledError
 from tenuto._base.generics import Options
 from tenuto._definitions.arguments import Arguments
 from tenuto._definitions.live import Audience
-from tenuto._definitions.maps import (
+from tenuto._definitions.options import AUTO_HEARTBEAT_TIMEOUT
+from tenuto._features.maps.headers import Items
+from tenuto._features.maps.items import (
     BATCH,
     MAP_PART,
     OWN_MAP,
@@ -26,8 +28,6 @@ from tenuto._definitions.maps import (
     is_failure,
     is_finished,
 )
-from tenuto._definitions.options import AUTO_HEARTBEAT_TIMEOUT
-from tenuto._features.maps.headers import Items
 from tenuto._payloads.packing import Item, in_parts, pack_items, unpacked
 from tenuto._sdk.workflows import is_being_evicted
 from tenuto._workflow.blocks import wait_despite_cancellation

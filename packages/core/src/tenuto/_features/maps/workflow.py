@@ -21,9 +21,9 @@ from tenuto._base.side_queues import jobs_queue
 from tenuto._definitions.activities import BaseActivity
 from tenuto._definitions.arguments import Arguments
 from tenuto._definitions.live import Progress
-from tenuto._definitions.maps import MAP_PART, OUTCOMES, is_failure, rows_of, value_of
 from tenuto._features.maps.headers import Items, StoredOptions
-from tenuto._flow.tasks import Take, run_tasks
+from tenuto._features.maps.items import MAP_PART, OUTCOMES, is_failure, rows_of, value_of
+from tenuto._features.maps.tasks import Take, run_tasks
 from tenuto._payloads.fit import why_unreadable
 from tenuto._payloads.packing import (
     PART_BYTES,

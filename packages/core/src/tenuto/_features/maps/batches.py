@@ -20,8 +20,8 @@ from temporalio.service import RPCError
 
 from tenuto._base.generics import Function
 from tenuto._definitions.headers import CallRules
-from tenuto._definitions.maps import BATCH, carried_key, failed, is_failure, name_in_a_batch
 from tenuto._features.maps.headers import Items
+from tenuto._features.maps.items import BATCH, carried_key, failed, is_failure, name_in_a_batch
 from tenuto._payloads.packing import Item, packed, unpack_items, unpacked
 from tenuto._transport.rpc_errors import is_gone
 from tenuto._worker.attempt import backoff, current_attempt
