@@ -16,8 +16,8 @@ from benchmarks.app import jobs
 from benchmarks.measuring import atimed, interleave, new_id, show, show_ratio, timed
 from benchmarks.starts import sdk_start
 from scripts.processes import Process, wait_until
+from tenuto._features.limits.lines import ASK
 from tenuto._features.limits.names import line_id
-from tenuto._flow.lines import ASK
 from tenuto_django import temporal
 
 

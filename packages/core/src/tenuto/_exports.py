@@ -25,7 +25,7 @@ from tenuto._definitions.live import Event, Progress
 from tenuto._definitions.queues import on_queue
 from tenuto._definitions.schedules import schedule
 from tenuto._definitions.signatures import INJECTED
-from tenuto._flow.semaphores import Semaphore
+from tenuto._features.limits.semaphores import Semaphore
 from tenuto._injection.protocol import Injector
 from tenuto._outbox.async_outbox import AsyncOutbox, AsyncOutboxHandle, AsyncOutboxScheduleHandle
 from tenuto._outbox.outbox import Outbox, OutboxHandle, OutboxScheduleHandle

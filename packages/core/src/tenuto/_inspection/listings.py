@@ -16,7 +16,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from tenuto._base.errors import TenutoError
 from tenuto._client.diagnosis import Diagnosis
 from tenuto._features.jobs.names import job_type
-from tenuto._flow.lines import LINE
+from tenuto._features.limits.lines import LINE
 from tenuto._inspection import standalone
 from tenuto._inspection.reports import Summary
 from tenuto._transport.rpc_errors import unless_gone

@@ -17,7 +17,7 @@ from tenuto._client.async_client import AsyncClient
 from tenuto._client.client import Client
 from tenuto._client.handles import WorkflowHandle
 from tenuto._features.jobs.names import activity_of
-from tenuto._flow.lines import LINE
+from tenuto._features.limits.lines import LINE
 from tenuto._inspection import standalone
 from tenuto._payloads.fit import TypedByHand
 from tenuto._payloads.writing import write_json

@@ -17,8 +17,8 @@ from tenuto._base.side_queues import jobs_queue
 from tenuto._definitions.headers import CallRules
 from tenuto._definitions.records import ActivityRecord
 from tenuto._features.jobs.workflow import own_workflows
+from tenuto._features.limits.lines import line_activities
 from tenuto._features.maps.batches import batch_activity
-from tenuto._flow.lines import line_activities
 from tenuto._injection.lifetime import Lifetime
 from tenuto._injection.wiring import Needs
 from tenuto._payloads.decoding import read_headers

@@ -17,6 +17,7 @@ from tenuto._base.problems import refuse_errors
 from tenuto._base.side_queues import apps_queue
 from tenuto._checks import check
 from tenuto._checks.default_queue import check_default_queue
+from tenuto._features.limits.rate_queues import RateQueues
 from tenuto._injection.lifetime import Lifetime
 from tenuto._outbox.background import relaying
 from tenuto._transport.rpc_errors import translated
@@ -26,7 +27,6 @@ from tenuto._worker.local_server import create_search_attributes, dev_server
 from tenuto._worker.overdue import STALLED_SECONDS
 from tenuto._worker.preparation import prepare_the_process
 from tenuto._worker.processes.child import fork_server_for
-from tenuto._worker.rate_queues import RateQueues
 from tenuto._worker.watchdog import watching
 
 logger = logging.getLogger("tenuto.worker")

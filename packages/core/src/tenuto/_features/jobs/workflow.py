@@ -20,11 +20,11 @@ from tenuto._definitions.records import ActivityRecord
 from tenuto._definitions.registry import Registry
 from tenuto._features.jobs import names
 from tenuto._features.jobs.plan import JobPlan
+from tenuto._features.limits.lines import Line
+from tenuto._features.limits.semaphores import Semaphore
 from tenuto._features.maps.headers import Items, Many, StoredOptions
 from tenuto._features.maps.items import OWN_MAP, is_failure, value_of
 from tenuto._features.maps.workflow import MapPart, run_items
-from tenuto._flow.lines import Line
-from tenuto._flow.semaphores import Semaphore
 from tenuto._payloads.packing import PART_BYTES, Item, in_parts, pack_items, unpack_items
 from tenuto._sdk.declarations import redeclare_workflow
 from tenuto._workflow.outbound import signal_headers

@@ -16,8 +16,8 @@ from temporalio.exceptions import ApplicationError, FailureError
 
 from tenuto._base.errors import TenutoError
 from tenuto._base.side_queues import jobs_queue
+from tenuto._features.limits.lines import ANSWER, ASK, LEAVE, TELL, Ticket
 from tenuto._features.limits.names import line_id
-from tenuto._flow.lines import ANSWER, ASK, LEAVE, TELL, Ticket
 from tenuto._sdk.workflows import is_being_evicted, notes_of_this_run
 from tenuto._workflow.blocks import (
     ActivityInput,
