@@ -14,8 +14,8 @@ from temporalio.exceptions import ApplicationError
 import tenuto
 from scripts.processes import wait_until
 from tenuto import Progress, ext
-from tenuto._client.following import Follower
-from tenuto._worker import publisher
+from tenuto._features.events import publisher
+from tenuto._features.events.following import Follower
 from tests.helpers import Blocking, command
 
 KEYS = {"one": base64.b64encode(bytes(32)).decode()}

@@ -21,16 +21,16 @@ from tenuto._client.with_start import WithStartWorkflowOperation
 from tenuto._context.values import bind_context, current_context
 from tenuto._database.open_writes import send_now
 from tenuto._definitions.keys import idempotency_key
-from tenuto._definitions.live import Event, Progress
 from tenuto._definitions.queues import on_queue
 from tenuto._definitions.schedules import schedule
 from tenuto._definitions.signatures import INJECTED
+from tenuto._features.events.messages import Event, Progress
+from tenuto._features.events.publishing import publish, set_progress
 from tenuto._features.limits.semaphores import Semaphore
 from tenuto._injection.protocol import Injector
 from tenuto._outbox.async_outbox import AsyncOutbox, AsyncOutboxHandle, AsyncOutboxScheduleHandle
 from tenuto._outbox.outbox import Outbox, OutboxHandle, OutboxScheduleHandle
 from tenuto._temporal.activity import Activity, activity
-from tenuto._temporal.publishing import publish, set_progress
 from tenuto._temporal.temporal import Temporal
 from tenuto._worker.embedded import Worker
 from tenuto._workflow.pinning import WorkerLostError, same_worker

@@ -28,7 +28,6 @@ from tenuto._base.options import for_the_sdk
 from tenuto._base.refusals import Refusal, WorkflowRefusedError
 from tenuto._client.calls import handler_call
 from tenuto._client.diagnosis import ACTIVITIES, Diagnosis
-from tenuto._client.following import Follower
 from tenuto._client.options import QueryOptions, RpcOptions, UpdateOptions
 from tenuto._client.waiting import (
     DEFAULT_WAIT,
@@ -38,12 +37,13 @@ from tenuto._client.waiting import (
     why_stuck,
 )
 from tenuto._database.open_writes import refuse_amid_writes
-from tenuto._definitions.live import STATE, Event, Progress
 from tenuto._definitions.records import WorkflowRecord
 from tenuto._definitions.signatures import Signature
+from tenuto._features.events.following import Follower
+from tenuto._features.events.live import State
+from tenuto._features.events.messages import STATE, Event, Progress
 from tenuto._features.jobs.handles import NOT_SENT, Unsent, results_of_many
 from tenuto._transport.rpc_errors import translated
-from tenuto._workflow.live import State
 from tenuto._workflow.saga import MEMO_KEY
 
 

@@ -15,7 +15,7 @@ from tenuto._client.options import QueryOptions, RpcOptions, UpdateOptions
 from tenuto._client.waiting import (
     DEFAULT_WAIT,
 )
-from tenuto._definitions.live import Event, Progress
+from tenuto._features.events.messages import Event, Progress
 
 
 class UpdateHandle(Generic[T]):

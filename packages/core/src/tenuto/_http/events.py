@@ -14,8 +14,8 @@ from temporalio.client import WorkflowQueryFailedError
 from tenuto._app.application import Application
 from tenuto._base.errors import UnavailableError, WorkflowNotFoundError
 from tenuto._client.bridge import iterate
-from tenuto._client.following import Follower
-from tenuto._definitions.live import Event, Progress
+from tenuto._features.events.following import Follower
+from tenuto._features.events.messages import Event, Progress
 from tenuto._http.errors import reply_to
 from tenuto._http.replies import Reply
 from tenuto._http.starting import require_possible, standing

@@ -19,8 +19,8 @@ from tenuto._base.generics import T
 from tenuto._base.side_queues import apps_queue
 from tenuto._client.async_client import AsyncClient
 from tenuto._client.diagnosis import Diagnosis
-from tenuto._client.live_state import live_state
-from tenuto._definitions.live import Progress
+from tenuto._features.events.live_state import live_state
+from tenuto._features.events.messages import Progress
 from tenuto._features.jobs.names import activity_of
 from tenuto._features.jobs.sent import SentJob
 from tenuto._features.limits.holders import holders_of

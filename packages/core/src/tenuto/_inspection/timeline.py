@@ -11,7 +11,7 @@ from temporalio.api.failure.v1 import Failure
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.api.workflowservice.v1 import DescribeWorkflowExecutionResponse
 
-from tenuto._definitions.live import NEWS
+from tenuto._features.events.messages import NEWS
 
 # By the name of an event's attributes: the field that points to the opening event, and the end.
 _ENDINGS = {

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from temporalio.client import Client
 
-from tenuto._client.live_state import _NO_ANSWER, _PATIENCE_SECONDS
+from tenuto._features.events.live_state import _NO_ANSWER, _PATIENCE_SECONDS
 from tenuto._features.limits.names import HOLDERS, line_id
 
 

@@ -16,6 +16,7 @@ from temporalio.exceptions import ApplicationError, FailureError
 
 from tenuto._base.errors import TenutoError
 from tenuto._base.side_queues import jobs_queue
+from tenuto._features.events.live import Live
 from tenuto._features.limits.lines import ANSWER, ASK, LEAVE, TELL, Ticket
 from tenuto._features.limits.names import line_id
 from tenuto._sdk.workflows import is_being_evicted, notes_of_this_run
@@ -26,7 +27,6 @@ from tenuto._workflow.blocks import (
     no_blocks,
     wait_despite_cancellation,
 )
-from tenuto._workflow.live import Live
 
 _LONGEST_KEY_BYTES = 900
 _FIRST_REMINDER, _LAST_REMINDER = timedelta(minutes=5), timedelta(days=1)

@@ -15,8 +15,8 @@ from temporalio.exceptions import ActivityError, CancelledError
 
 from tenuto._base.generics import Options
 from tenuto._definitions.arguments import Arguments
-from tenuto._definitions.live import Audience
 from tenuto._definitions.options import AUTO_HEARTBEAT_TIMEOUT
+from tenuto._features.events.messages import Audience
 from tenuto._features.maps.headers import Items
 from tenuto._features.maps.items import (
     BATCH,

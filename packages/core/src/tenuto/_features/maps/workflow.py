@@ -20,7 +20,8 @@ from tenuto._base.generics import Options
 from tenuto._base.side_queues import jobs_queue
 from tenuto._definitions.activities import BaseActivity
 from tenuto._definitions.arguments import Arguments
-from tenuto._definitions.live import Progress
+from tenuto._features.events.live import Live
+from tenuto._features.events.messages import Progress
 from tenuto._features.maps.headers import Items, StoredOptions
 from tenuto._features.maps.items import MAP_PART, OUTCOMES, is_failure, rows_of, value_of
 from tenuto._features.maps.tasks import Take, run_tasks
@@ -36,7 +37,6 @@ from tenuto._payloads.packing import (
 )
 from tenuto._sdk.workflows import fail_task, is_being_evicted, notes_of_this_run
 from tenuto._workflow.blocks import open_blocks, wait_despite_cancellation
-from tenuto._workflow.live import Live
 from tenuto._workflow.pinning import is_pinned
 
 _MOST_OWN_TASKS = 500

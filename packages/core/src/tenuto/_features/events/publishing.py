@@ -5,10 +5,10 @@ from temporalio import activity, workflow
 from tenuto._app.application import current_app
 from tenuto._base.errors import PayloadTooLargeError, TenutoError
 from tenuto._definitions.activities import is_a_plain_call
-from tenuto._definitions.live import MOST_EVENT_BYTES, checked_progress
+from tenuto._features.events.live import Live
+from tenuto._features.events.messages import MOST_EVENT_BYTES, checked_progress
+from tenuto._features.events.publisher import current_publisher
 from tenuto._payloads.standard_types import drop_types
-from tenuto._worker.publisher import current_publisher
-from tenuto._workflow.live import Live
 
 
 def set_progress(done: float, total: float | None = None, message: str = "") -> None:

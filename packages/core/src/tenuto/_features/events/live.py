@@ -15,7 +15,7 @@ from temporalio.api.common.v1 import Payload
 from temporalio.bridge.proto.workflow_activation import QueryWorkflow, WorkflowActivation
 from temporalio.bridge.proto.workflow_commands import WorkflowCommand
 
-from tenuto._definitions.live import EVENTS, NEWS, STATE, Handover, News, Page, Progress
+from tenuto._features.events.messages import EVENTS, NEWS, STATE, Handover, News, Page, Progress
 from tenuto._payloads.packing import PART_BYTES, in_parts
 from tenuto._sdk.workflows import notes_of_this_run
 

@@ -13,9 +13,9 @@ from temporalio.common import RawValue
 from temporalio.service import RPCError, RPCStatusCode
 
 from tenuto._base.durations import Duration
-from tenuto._client.shared_calls import shared
 from tenuto._client.waiting import until_a_worker_answers, wait_for
-from tenuto._definitions.live import EVENTS, Event, Page, Progress
+from tenuto._features.events.messages import EVENTS, Event, Page, Progress
+from tenuto._features.events.shared_calls import shared
 from tenuto._transport.connection import Connection
 from tenuto._transport.rpc_errors import unless_gone
 

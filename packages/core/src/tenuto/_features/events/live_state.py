@@ -7,8 +7,8 @@ from temporalio.client import Client, WorkflowExecutionDescription, WorkflowQuer
 from temporalio.service import RPCError
 
 from tenuto._client.diagnosis import Diagnosis
-from tenuto._definitions.live import STATE
-from tenuto._workflow.live import State
+from tenuto._features.events.live import State
+from tenuto._features.events.messages import STATE
 
 _PATIENCE_SECONDS = 3
 # A worker of another service doesn't know the question.
