@@ -9,8 +9,8 @@ from cronsim import CronSim
 from temporalio.api.workflowservice import v1 as api
 
 from scripts.processes import wait_until
+from tenuto._features.schedules.replacing import set_mark
 from tenuto._testing.schedules import times_after
-from tenuto._transport.schedules import set_mark
 from tests.helpers import command
 from tests.site.flows import Inbox
 

@@ -20,7 +20,7 @@ from tenuto._app.application import Application
 from tenuto._base.problems import Problem
 from tenuto._base.side_queues import MARK, jobs_queue
 from tenuto._definitions.records import ActivityRecord, WorkflowRecord
-from tenuto._transport.schedules import OWNER_KEY
+from tenuto._features.schedules.replacing import OWNER_KEY
 
 _QUEUE = "default"
 _SIDE_QUEUE = f"{_QUEUE}{MARK}owner"

@@ -50,18 +50,18 @@ from tenuto._client.options import (
     UpdateOptions,
 )
 from tenuto._client.proxy import Proxy
-from tenuto._client.schedule_building import build_at_run_time
 from tenuto._client.waiting import take_timeout, wait_for
 from tenuto._client.with_start import StartOperation, WithStartWorkflowOperation
 from tenuto._database.open_writes import refuse_amid_writes
 from tenuto._definitions.activities import BaseActivity
-from tenuto._definitions.schedules import ScheduleOptions
 from tenuto._features.jobs.ids import gives_way
 from tenuto._features.jobs.names import MORE_ITEMS
 from tenuto._features.jobs.starts import AnyActivity, job_start, many_start
+from tenuto._features.schedules.building import build_at_run_time
+from tenuto._features.schedules.declaring import ScheduleOptions
+from tenuto._features.schedules.replacing import set_mark
 from tenuto._sdk.service import adopt_start_operation
 from tenuto._transport.rpc_errors import translated
-from tenuto._transport.schedules import set_mark
 
 
 class AsyncClient:

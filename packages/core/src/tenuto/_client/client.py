@@ -44,7 +44,7 @@ from tenuto._client.proxy import Proxy
 from tenuto._client.schedules import ScheduleHandle
 from tenuto._client.with_start import StartOperation
 from tenuto._definitions.activities import BaseActivity
-from tenuto._definitions.schedules import ScheduleOptions
+from tenuto._features.schedules.declaring import ScheduleOptions
 
 
 class Client(ClientExtras):

@@ -7,8 +7,8 @@ from tenuto._base.loops import run_blocking
 from tenuto._base.problems import refuse_errors
 from tenuto._checks.default_queue import check_default_queue
 from tenuto._commands.console import Console, printable
-from tenuto._schedules import planning
-from tenuto._schedules.checking import check_schedules
+from tenuto._features.schedules import planning
+from tenuto._features.schedules.checking import check_schedules
 from tenuto._transport.rpc_errors import translated
 
 

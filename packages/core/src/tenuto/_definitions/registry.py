@@ -7,10 +7,11 @@ from temporalio.common import SearchAttributeKey
 
 from tenuto._base.generics import Options
 from tenuto._base.side_queues import rate_queue
-from tenuto._definitions import discovery, schedules
+from tenuto._definitions import discovery
 from tenuto._definitions.activities import BaseActivity
 from tenuto._definitions.records import ActivityRecord, WorkflowRecord
 from tenuto._definitions.services import ServiceRecord
+from tenuto._features.schedules import declaring
 
 
 class Registry:
@@ -42,10 +43,10 @@ class Registry:
             if record.declaration
         }
         """The activities that can be enqueued, by name."""
-        self.schedules: list[schedules.Declared] = [
+        self.schedules: list[declaring.Declared] = [
             declared
             for module in self.modules
-            for declared in vars(module).get(schedules.ATTRIBUTE, ())
+            for declared in vars(module).get(declaring.ATTRIBUTE, ())
         ]
         self.search_attributes: list[SearchAttributeKey[Any]] = [
             value

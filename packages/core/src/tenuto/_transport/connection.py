@@ -18,6 +18,7 @@ from temporalio.service import ConnectConfig, RPCError, RPCStatusCode, ServiceCl
 from tenuto._base.errors import ConfigurationError
 from tenuto._features.jobs.ids import gives_way
 from tenuto._features.jobs.names import activity_of
+from tenuto._features.schedules.replacing import OWNER_KEY, SET_KEY, create_or_replace
 from tenuto._payloads.data_converter import last_plugins
 from tenuto._payloads.limits import DEFAULT_LIMIT, check_size
 from tenuto._sdk.service import Rpc, Service, has_default_runtime
@@ -30,7 +31,6 @@ from tenuto._transport.runtimes import (
     process_runtime,
     using_the_runtime,
 )
-from tenuto._transport.schedules import OWNER_KEY, SET_KEY, create_or_replace
 
 _CLIENT_OPTIONS = ("default_workflow_query_reject_condition", "header_codec_behavior")
 # The server holds these until a worker answers. Their caller sets the deadline.

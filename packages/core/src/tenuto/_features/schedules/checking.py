@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from tenuto._app.application import Application
 from tenuto._base.errors import TenutoError
 from tenuto._base.problems import Problem
-from tenuto._client.schedule_building import build
+from tenuto._features.schedules.building import build
 
 
 def check_schedules(app: Application) -> Iterator[Problem]:

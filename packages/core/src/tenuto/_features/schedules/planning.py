@@ -12,14 +12,14 @@ from temporalio.common import RawValue
 from tenuto._app.application import Application
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.side_queues import apps_queue
-from tenuto._client.clock_changes import ONCE
-from tenuto._client.schedule_building import build
 from tenuto._definitions.headers import Parameters
 from tenuto._features.jobs.plan import JobPlan
+from tenuto._features.schedules import renewing
+from tenuto._features.schedules.building import build
+from tenuto._features.schedules.clock_changes import ONCE
+from tenuto._features.schedules.replacing import OWNER_KEY, SET_KEY
 from tenuto._payloads.writing import write_json
-from tenuto._schedules import renewing
 from tenuto._transport.rpc_errors import unless_gone
-from tenuto._transport.schedules import OWNER_KEY, SET_KEY
 
 _CLOCK_CHANGES = "clock changes"
 

@@ -8,10 +8,10 @@ from temporalio.api.schedule.v1 import Schedule
 from temporalio.api.workflowservice import v1 as api
 
 from tenuto._app.application import Application
-from tenuto._client.clock_changes import EPOCH, ONCE
-from tenuto._client.schedule_building import cron_spec
+from tenuto._features.schedules.building import cron_spec
+from tenuto._features.schedules.clock_changes import EPOCH, ONCE
+from tenuto._features.schedules.replacing import revise
 from tenuto._sdk.service import spec_as_proto
-from tenuto._transport.schedules import revise
 
 _MUST_REACH = timedelta(days=3650)
 
