@@ -20,9 +20,9 @@ from benchmarks.measuring import interleave, new_id, show, show_ratio, timed
 from benchmarks.workers import each
 from scripts.processes import Process
 from scripts.servers import FAST, TemporalServer
+from tenuto._features.outbox import recording
+from tenuto._features.outbox.relay import Relay
 from tenuto._inspection.outbox import open_tables
-from tenuto._outbox import recording
-from tenuto._outbox.relay import Relay
 from tenuto.testing import TemporalEnv
 from tenuto_django import temporal
 

@@ -14,7 +14,7 @@ from benchmarks import sdk_worker
 from benchmarks.app.flows import Steps
 from benchmarks.app.injected import step
 from benchmarks.measuring import atimed, interleave, new_id, show_ratio, timed
-from tenuto._outbox.delivery import Delivery
+from tenuto._features.outbox.delivery import Delivery
 from tenuto_django import temporal
 
 

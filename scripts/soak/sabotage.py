@@ -9,14 +9,14 @@ def _module(name):
 
 
 def _pinned_signal():
-    _module("_outbox.delivery").replaces_a_run = lambda _: True
+    _module("_features.outbox.delivery").replaces_a_run = lambda _: True
 
 
 def _earlier_runs():
     async def never(*_):
         return False
 
-    _module("_outbox.earlier_runs").Search.finds_it = never
+    _module("_features.outbox.earlier_runs").Search.finds_it = never
 
 
 def _local_keys():
@@ -33,7 +33,7 @@ def _late_commit():
 
 
 def _database_clock():
-    table = _module("_database.outbox_table").OutboxTable
+    table = _module("_features.outbox.table").OutboxTable
     run = table._run
 
     def by_this_clock(self, sql, **parameters):
@@ -45,7 +45,7 @@ def _database_clock():
 
 
 def _exact_ids():
-    table = _module("_database.outbox_table")
+    table = _module("_features.outbox.table")
     first = table._first_in_line
     table._first_in_line = lambda id: first(f"lower({id})").replace(
         "line.workflow_id", "lower(line.workflow_id)"

@@ -12,7 +12,7 @@ from django.test import Client
 from temporalio import client as sdk
 
 from scripts.processes import free_port, wait_until
-from tenuto._outbox.background import finish_sending
+from tenuto._features.outbox.background import finish_sending
 from tenuto_django._admin.wording import detail_url
 from tests.site.flows import Inbox
 from tests.site.store.models import Order

@@ -93,13 +93,13 @@ def store(request, make_store):
 @pytest.fixture
 def no_quick_send(monkeypatch):
     """As if the process died right after each commit."""
-    monkeypatch.setattr("tenuto._outbox.recording.send_soon", lambda *_: None)
+    monkeypatch.setattr("tenuto._features.outbox.recording.send_soon", lambda *_: None)
 
 
 @pytest.fixture
 def no_relay(no_quick_send, monkeypatch):
     """So that the test decides when rows move."""
-    monkeypatch.setattr("tenuto._outbox.background.start_relays", lambda *_: [])
+    monkeypatch.setattr("tenuto._features.outbox.background.start_relays", lambda *_: [])
 
 
 @pytest.fixture

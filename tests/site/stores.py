@@ -16,9 +16,9 @@ from sqlalchemy.orm import sessionmaker
 import tenuto
 import tenuto_django
 import tenuto_flask
-from tenuto._database.outbox_table import OutboxTable
 from tenuto._database.stores import dialect_for
-from tenuto._outbox.background import finish_sending
+from tenuto._features.outbox.background import finish_sending
+from tenuto._features.outbox.table import OutboxTable
 from tenuto.sqlalchemy import current_session, metadata
 
 # An ORM, a database and, for MySQL and MariaDB, an isolation level.

@@ -7,8 +7,8 @@ import pytest
 
 import tenuto
 from scripts.processes import wait_until
-from tenuto._database.outbox_table import OutboxTable
-from tenuto._outbox.relay import OutageError, Relay
+from tenuto._features.outbox.relay import OutageError, Relay
+from tenuto._features.outbox.table import OutboxTable
 from tests import helpers
 from tests.site.flows import Inbox
 from tests.site.stores import EACH_DATABASE

@@ -18,7 +18,7 @@ import tenuto
 import tenuto_django
 from scripts.processes import wait_until
 from scripts.servers import TemporalServer
-from tenuto._outbox.background import finish_sending, start_relays
+from tenuto._features.outbox.background import finish_sending, start_relays
 from tenuto.sqlalchemy import metadata
 from tests.core.outbox.outboxes import (
     command,

@@ -19,7 +19,7 @@ import tenuto
 from scripts.processes import wait_until
 from scripts.proxy import DroppedError
 from scripts.servers import TemporalServer
-from tenuto._outbox.background import start_relays
+from tenuto._features.outbox.background import start_relays
 from tests.core.outbox.outboxes import (
     command,
     drain,
@@ -102,7 +102,7 @@ def test_a_signal_with_start_from_a_relay_frozen_past_its_lease_arrives_once(
 
 @on_sqlite
 def test_a_relay_that_wakes_past_its_lease_sends_nothing(store, no_relay, id, monkeypatch):
-    monkeypatch.setattr("tenuto._outbox.relay.LEASE_SECONDS", 0)
+    monkeypatch.setattr("tenuto._features.outbox.relay.LEASE_SECONDS", 0)
     with store.transaction() as outbox:
         outbox.start_workflow(Inbox.run, [], id=id)
     sweep(store)
@@ -207,7 +207,7 @@ def test_the_last_signal_that_a_run_takes_counts_and_the_next_fails(make_store, 
 def test_a_bug_in_the_relay_fails_its_row_with_a_traceback(
     store, no_relay, id, monkeypatch, caplog
 ):
-    monkeypatch.setattr("tenuto._outbox.delivery.read_request", lambda _: {}["oops"])
+    monkeypatch.setattr("tenuto._features.outbox.delivery.read_request", lambda _: {}["oops"])
     signal_with_start(store, id)
     sweep(store)
     assert logged(caplog, "oops").exc_info

@@ -9,11 +9,11 @@ from tenuto._app.application import Application
 from tenuto._base.durations import in_words
 from tenuto._base.errors import TenutoError, UnavailableError, suggest
 from tenuto._commands.console import Console, counted, printable, show_logs
-from tenuto._database.outbox_table import Entry, OutboxTable
+from tenuto._features.outbox.background import start_relays
+from tenuto._features.outbox.relay import OutageError, Relay
+from tenuto._features.outbox.table import Entry, OutboxTable
 from tenuto._inspection import outbox as inspection
 from tenuto._inspection.outbox import label, open_tables, total
-from tenuto._outbox.background import start_relays
-from tenuto._outbox.relay import OutageError, Relay
 
 _MOST_SHOWN = 1000
 

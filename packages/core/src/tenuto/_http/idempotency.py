@@ -12,7 +12,7 @@ from tenuto._app.application import Application
 from tenuto._base.errors import UnavailableError, WorkflowNotFoundError
 from tenuto._client.async_client import AsyncClient
 from tenuto._client.options import RpcOptions
-from tenuto._outbox.webhooks import KeyReusedError
+from tenuto._features.outbox.terms import KeyReusedError
 
 MEMO_KEY = "tenuto-request-v1"
 _MAY_DIFFER = {"request_id", "user_id", "language", "time_zone"}

@@ -21,10 +21,10 @@ from tenuto._context.values import read_context
 from tenuto._definitions.activities import BaseActivity
 from tenuto._features.events.live_state import live_state
 from tenuto._features.jobs.starts import AnyActivity, job_start
+from tenuto._features.outbox.terms import Terms
 from tenuto._http import idempotency
 from tenuto._http.replies import Reply
 from tenuto._outbox.joining import outbox_amid_writes
-from tenuto._outbox.webhooks import Terms
 
 KEY_HEADER = "Idempotency-Key"
 MAX_KEY_LENGTH = 255

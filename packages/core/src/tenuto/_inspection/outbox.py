@@ -10,10 +10,10 @@ from temporalio.api.common.v1 import Payload
 from tenuto._app.application import Application
 from tenuto._base.errors import TenutoError
 from tenuto._database.deadlines import connect_with_deadline
-from tenuto._database.outbox_table import Counts, Entry, OutboxTable
 from tenuto._database.stores import MissingTablesError
-from tenuto._outbox.background import table_of
-from tenuto._outbox.requests import read_request
+from tenuto._features.outbox.background import table_of
+from tenuto._features.outbox.requests import read_request
+from tenuto._features.outbox.table import Counts, Entry, OutboxTable
 
 _PAGE = 500
 _MOST_OF_ONE_ID = 20

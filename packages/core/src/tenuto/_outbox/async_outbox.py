@@ -25,8 +25,8 @@ from tenuto._client.async_schedules import AsyncScheduleHandle
 from tenuto._client.options import HandleOptions, JobOptions, StartOptions
 from tenuto._definitions.activities import BaseActivity
 from tenuto._features.maps.items import MapOptions, Takes, columns_of
+from tenuto._features.outbox.terms import SignalOptions, Terms
 from tenuto._features.schedules.declaring import ScheduleOptions
-from tenuto._outbox.webhooks import SignalOptions, Terms
 from tenuto._outbox.writers import AsyncJobHandle, AsyncWriter
 
 

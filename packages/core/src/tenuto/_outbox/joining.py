@@ -9,8 +9,8 @@ from tenuto._client.bridge import afterwards
 from tenuto._client.calls import Call
 from tenuto._database.open_writes import refuse_amid_writes, uncommitted_writes
 from tenuto._database.stores import Transaction
+from tenuto._features.outbox.terms import Terms
 from tenuto._outbox.async_outbox import AsyncOutbox
-from tenuto._outbox.webhooks import Terms
 
 
 class JoinedOutbox(AsyncOutbox):

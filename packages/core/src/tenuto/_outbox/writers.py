@@ -12,8 +12,8 @@ from tenuto._client.bridge import block_with_context
 from tenuto._client.handles import WorkflowHandle
 from tenuto._database.stores import Transaction
 from tenuto._features.jobs.handles import Unsent
-from tenuto._outbox.recording import Recorded, RecordingClient, record
-from tenuto._outbox.webhooks import Terms
+from tenuto._features.outbox.recording import Recorded, RecordingClient, record
+from tenuto._features.outbox.terms import Terms
 
 AsyncJobHandle: TypeAlias = AsyncWorkflowHandle[Any, T]
 JobHandle: TypeAlias = WorkflowHandle[Any, T]

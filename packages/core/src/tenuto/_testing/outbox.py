@@ -4,8 +4,8 @@ import threading
 
 from tenuto._app.framework import Framework
 from tenuto._database.stores import Store
-from tenuto._outbox.background import table_of
-from tenuto._outbox.relay import Relay
+from tenuto._features.outbox.background import table_of
+from tenuto._features.outbox.relay import Relay
 from tenuto._testing.state import KitState
 from tenuto._transport.connection import Connection
 

@@ -21,9 +21,9 @@ from temporalio.api.workflowservice import v1 as api
 from temporalio.client import Client
 
 from tenuto._app.application import Application
+from tenuto._features.outbox.recording import RecordingClient, record
 from tenuto._features.schedules.building import build
 from tenuto._features.schedules.planning import values_in
-from tenuto._outbox.recording import RecordingClient, record
 from tenuto._sdk.service import Rpc
 from tenuto._transport.rpc_errors import unless_gone
 

@@ -18,8 +18,8 @@ from tenuto._base.side_queues import apps_queue
 from tenuto._checks import check
 from tenuto._checks.default_queue import check_default_queue
 from tenuto._features.limits.rate_queues import RateQueues
+from tenuto._features.outbox.background import relaying
 from tenuto._injection.lifetime import Lifetime
-from tenuto._outbox.background import relaying
 from tenuto._transport.rpc_errors import translated
 from tenuto._transport.runtimes import keep_the_runtime
 from tenuto._worker.factory import WorkerFactory

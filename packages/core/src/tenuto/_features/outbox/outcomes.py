@@ -7,7 +7,7 @@ from temporalio.service import RPCError
 from temporalio.service import RPCStatusCode as Status
 
 from tenuto._base.errors import ConfigurationError, PayloadTooLargeError
-from tenuto._database.outbox_table import FAILED, MISSED, WAITING, Row
+from tenuto._features.outbox.table import FAILED, MISSED, WAITING, Row
 from tenuto._transport.rpc_errors import (
     is_gone,
     is_of_the_namespace,

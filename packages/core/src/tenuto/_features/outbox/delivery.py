@@ -12,10 +12,9 @@ from typing import Any
 from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionStatus
 from temporalio.service import RPCError
 
-from tenuto._database.outbox_table import EARLY_SIGNAL, FAILED, MISSED, WAITING, Row
 from tenuto._features.jobs.ids import is_cancelled, stands_for
-from tenuto._outbox.earlier_runs import ListLagsError, Search
-from tenuto._outbox.outcomes import (
+from tenuto._features.outbox.earlier_runs import ListLagsError, Search
+from tenuto._features.outbox.outcomes import (
     DELIVERED,
     GIVES_WAY,
     LEASE_RAN_OUT,
@@ -23,7 +22,8 @@ from tenuto._outbox.outcomes import (
     NOT_STARTED,
     Outcome,
 )
-from tenuto._outbox.requests import KINDS, read_request, replaces_a_run, signal_of
+from tenuto._features.outbox.requests import KINDS, read_request, replaces_a_run, signal_of
+from tenuto._features.outbox.table import EARLY_SIGNAL, FAILED, MISSED, WAITING, Row
 from tenuto._transport.connection import Connection
 from tenuto._transport.rpc_errors import is_gone, unless_gone
 

@@ -8,7 +8,7 @@ from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import WorkflowIdConflictPolicy, WorkflowIdReusePolicy
 from temporalio.api.workflowservice import v1 as api
 
-from tenuto._database.outbox_table import EARLY_SIGNAL, FORMAT, Row
+from tenuto._features.outbox.table import EARLY_SIGNAL, FORMAT, Row
 
 
 class Kind(NamedTuple):

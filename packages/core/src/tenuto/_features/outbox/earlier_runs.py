@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from temporalio.client import Client, WorkflowExecutionDescription
 
-from tenuto._database.outbox_table import Row
+from tenuto._features.outbox.table import Row
 from tenuto._transport.rpc_errors import unless_gone
 from tenuto._transport.visibility import by_id
 
