@@ -20,7 +20,7 @@ def _earlier_runs():
 
 
 def _local_keys():
-    note = _module("_workflow.call_notes").CallNote
+    note = _module("_features.transactions.call_notes").CallNote
     note.read = classmethod(lambda cls, _: cls())
 
 
@@ -28,7 +28,7 @@ def _late_commit():
     async def agree(*_):
         pass
 
-    transactional = _module("_worker.transactional")
+    transactional = _module("_features.transactions.attempts")
     transactional.confirm_wanted, transactional.pass_the_fence = agree, lambda *_: None
 
 

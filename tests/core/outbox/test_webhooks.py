@@ -5,9 +5,9 @@ from contextlib import suppress
 import pytest
 
 from scripts.processes import wait_until
-from tenuto._database.result_table import ResultTable
 from tenuto._database.stores import dialect_for
-from tenuto._outbox.pruning import prune_page
+from tenuto._features.transactions.pruning import prune_page
+from tenuto._features.transactions.table import ResultTable
 from tests.core.outbox.outboxes import drain, heard, on_each_database, rows, sweep
 from tests.site.flows import Inbox
 

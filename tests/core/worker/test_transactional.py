@@ -10,9 +10,9 @@ from temporalio.client import WorkflowFailureError
 
 import tenuto
 from scripts.processes import wait_until
-from tenuto._database.result_table import ResultTable
 from tenuto._database.stores import dialect_for
-from tenuto._outbox import pruning
+from tenuto._features.transactions import pruning
+from tenuto._features.transactions.table import ResultTable
 from tenuto.sqlalchemy import current_session
 from tests.site.flows import Inbox
 from tests.site.stores import KINDS, alias_of

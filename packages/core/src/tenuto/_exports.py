@@ -20,13 +20,13 @@ from tenuto._client.schedules import ScheduleHandle
 from tenuto._client.with_start import WithStartWorkflowOperation
 from tenuto._context.values import bind_context, current_context
 from tenuto._database.open_writes import send_now
-from tenuto._definitions.keys import idempotency_key
 from tenuto._definitions.queues import on_queue
 from tenuto._definitions.signatures import INJECTED
 from tenuto._features.events.messages import Event, Progress
 from tenuto._features.events.publishing import publish, set_progress
 from tenuto._features.limits.semaphores import Semaphore
 from tenuto._features.schedules.declaring import schedule
+from tenuto._features.transactions.keys import idempotency_key
 from tenuto._injection.protocol import Injector
 from tenuto._outbox.async_outbox import AsyncOutbox, AsyncOutboxHandle, AsyncOutboxScheduleHandle
 from tenuto._outbox.outbox import Outbox, OutboxHandle, OutboxScheduleHandle

@@ -15,10 +15,10 @@ from tenuto._base.observers import Ids
 from tenuto._definitions.arguments import Arguments
 from tenuto._definitions.binding import Binding
 from tenuto._definitions.records import ActivityRecord
+from tenuto._features.transactions.call_notes import CallNote
 from tenuto._injection.dependencies import Dependency
 from tenuto._injection.lifetime import Lifetime
 from tenuto._payloads.fit import change_on_the_way
-from tenuto._workflow.call_notes import CallNote
 
 
 class Attempt:

@@ -16,6 +16,8 @@ from tenuto._context.values import adopt_context
 from tenuto._definitions.binding import bind
 from tenuto._definitions.headers import CallRules
 from tenuto._definitions.records import ActivityRecord
+from tenuto._features.transactions.attempts import run_once
+from tenuto._features.transactions.late_commits import put_up_fences
 from tenuto._injection.lifetime import Lifetime
 from tenuto._injection.wiring import Needs
 from tenuto._payloads import storage
@@ -24,8 +26,6 @@ from tenuto._worker.attempt import Attempt, current_attempt
 from tenuto._worker.executors import Executor, OnLoop, OnThread, Proceed
 from tenuto._worker.failures import stand_in, would_harm_the_worker
 from tenuto._worker.heartbeats import beating
-from tenuto._worker.late_commits import put_up_fences
-from tenuto._worker.transactional import run_once
 from tenuto._worker.verdicts import is_final
 from tenuto._worker.watchdog import name_task
 

@@ -14,6 +14,7 @@ from temporalio.exceptions import ApplicationError, CancelledError
 from tenuto._base.errors import PayloadTooLargeError
 from tenuto._base.observers import observers
 from tenuto._features.events.publisher import Publisher, current_publisher
+from tenuto._features.transactions.call_notes import HEADER
 from tenuto._injection.lifetime import attempt_lifetime
 from tenuto._payloads.converter import is_new_input
 from tenuto._payloads.reading import describe
@@ -24,7 +25,6 @@ from tenuto._worker.failures import RETRY_LIMIT, sendable, stand_in, would_harm_
 from tenuto._worker.lateness import CancelRequestedError, TimedOutError
 from tenuto._worker.reporting import is_retried
 from tenuto._worker.tracebacks import trim_traceback
-from tenuto._workflow.call_notes import HEADER
 
 
 class Supervisor:

@@ -32,6 +32,8 @@ from tenuto._base.observers import observers
 from tenuto._base.server_limits import USUAL_LIMIT, limit_passed
 from tenuto._context.values import fixed_context, from_headers
 from tenuto._features.events.live import NOTE, Live
+from tenuto._features.transactions.call_notes import Calls
+from tenuto._features.transactions.open_activities import OpenActivities, Scheduled
 from tenuto._payloads.converter import is_new_input, reading_run
 from tenuto._payloads.limits import check_size
 from tenuto._payloads.reading import describe
@@ -39,9 +41,7 @@ from tenuto._payloads.storage import drop_large_payloads
 from tenuto._sdk.logs import mute_failure_warnings
 from tenuto._sdk.workflows import SdkInstance, notes_of
 from tenuto._workflow.blocks import no_blocks, track
-from tenuto._workflow.call_notes import Calls
 from tenuto._workflow.helper_guard import helpers
-from tenuto._workflow.open_activities import OpenActivities, Scheduled
 from tenuto._workflow.orm_guard import refuse_database_query
 from tenuto._workflow.received_arguments import RECORDS, arrange_arguments
 

@@ -21,9 +21,9 @@ from tenuto._definitions.headers import CallRules
 from tenuto._definitions.registry import Registry
 from tenuto._features.events.live import Live
 from tenuto._features.maps.items import BATCH
+from tenuto._features.transactions.call_notes import Calls, Fence
 from tenuto._sdk.workflows import fail_task, notes_of_this_run
 from tenuto._workflow.blocks import ActivityInput, StepHandle, open_blocks, track
-from tenuto._workflow.call_notes import Calls, Fence
 from tenuto._workflow.received_arguments import RECORDS
 from tenuto._workflow.sent_values import SentValues
 

@@ -9,10 +9,10 @@ from temporalio import workflow
 
 from tenuto._base.failure_chains import failure_chain
 from tenuto._definitions.activities import BaseActivity
+from tenuto._features.transactions.call_notes import compensating
 from tenuto._sdk.declarations import declared_activity
 from tenuto._sdk.workflows import is_being_evicted
 from tenuto._workflow.blocks import ActivityInput, Block, ends_the_workflow, no_blocks
-from tenuto._workflow.call_notes import compensating
 
 P = ParamSpec("P")
 

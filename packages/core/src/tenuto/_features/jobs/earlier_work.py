@@ -9,7 +9,6 @@ from temporalio.api.history.v1 import HistoryEvent
 from temporalio.client import Client
 from temporalio.common import RawValue
 
-from tenuto._definitions.keys import key_of
 from tenuto._features.jobs import names
 from tenuto._features.maps.headers import Items
 from tenuto._features.maps.items import (
@@ -23,6 +22,7 @@ from tenuto._features.maps.items import (
     is_finished,
     name_in_a_batch,
 )
+from tenuto._features.transactions.keys import key_of
 from tenuto._payloads.decoding import decoded, read_headers
 from tenuto._payloads.packing import Item, unpack_items, unpacked
 from tenuto._transport.rpc_errors import unless_gone

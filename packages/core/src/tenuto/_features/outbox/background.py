@@ -12,11 +12,11 @@ from contextlib import asynccontextmanager
 from tenuto._app.application import Application
 from tenuto._database.deadlines import DatabaseStalledError, connect_with_deadline
 from tenuto._database.dialects import Execute
-from tenuto._database.result_table import ResultTable
 from tenuto._database.stores import MissingTablesError, Store, dialect_for
 from tenuto._features.outbox.relay import BATCH, OutageError, Relay
 from tenuto._features.outbox.table import OutboxTable
-from tenuto._outbox.pruning import prune_page
+from tenuto._features.transactions.pruning import prune_page
+from tenuto._features.transactions.table import ResultTable
 from tenuto._transport.connection import Connection
 
 logger = logging.getLogger("tenuto.outbox")

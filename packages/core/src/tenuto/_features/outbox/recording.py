@@ -17,12 +17,12 @@ from tenuto._base.errors import PayloadTooLargeError
 from tenuto._client.async_client import AsyncClient
 from tenuto._database.hazards import OutboxCall
 from tenuto._database.open_writes import send_now
-from tenuto._database.result_table import ResultTable
 from tenuto._database.stores import Transaction, dialect_for
 from tenuto._features.outbox.background import send_soon, table_of
 from tenuto._features.outbox.requests import KINDS, target_of
 from tenuto._features.outbox.table import EARLY_SIGNAL
 from tenuto._features.outbox.terms import KeyReusedError, Terms
+from tenuto._features.transactions.table import ResultTable
 from tenuto._payloads.limits import DEFAULT_LIMIT, REQUEST_LIMIT, check_size
 from tenuto._sdk.service import Rpc, Service
 from tenuto._transport.connection import Connection

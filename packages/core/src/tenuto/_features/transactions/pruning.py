@@ -8,9 +8,9 @@ from temporalio.client import WorkflowExecutionStatus as Status
 from temporalio.service import RPCError
 
 from tenuto._base.loops import run_blocking
-from tenuto._database.result_table import ResultTable, Run
 from tenuto._features.jobs import names
 from tenuto._features.maps.items import MAP_PART
+from tenuto._features.transactions.table import ResultTable, Run
 from tenuto._transport.connection import Connection
 from tenuto._transport.rpc_errors import is_gone, unless_gone
 

@@ -11,13 +11,13 @@ from temporalio.exceptions import CancelledError
 
 from tenuto._app.application import Application
 from tenuto._database.hazards import WriteGuard
-from tenuto._database.result_table import ResultTable, Stored
 from tenuto._database.stores import Transaction, dialect_for
-from tenuto._definitions.keys import call_key
 from tenuto._definitions.records import ActivityRecord
+from tenuto._features.transactions.keys import call_key
+from tenuto._features.transactions.late_commits import confirm_wanted, pass_the_fence
+from tenuto._features.transactions.table import ResultTable, Stored
 from tenuto._worker.attempt import Attempt
 from tenuto._worker.executors import Executor, Proceed
-from tenuto._worker.late_commits import confirm_wanted, pass_the_fence
 from tenuto._worker.lateness import TimedOutError
 
 logger = logging.getLogger("tenuto.activity")

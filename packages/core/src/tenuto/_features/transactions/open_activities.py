@@ -7,7 +7,7 @@ from temporalio.api.common.v1 import Payload
 from temporalio.bridge.proto.workflow_activation import ResolveActivity
 from temporalio.bridge.proto.workflow_commands import WorkflowCommand
 
-from tenuto._workflow.call_notes import HEADER, CallNote, Calls
+from tenuto._features.transactions.call_notes import HEADER, CallNote, Calls
 
 
 class Scheduled(NamedTuple):

@@ -8,8 +8,8 @@ from temporalio import activity
 
 from tenuto._base.errors import TenutoError
 from tenuto._definitions.headers import CallRules
+from tenuto._features.transactions.call_notes import CallNote
 from tenuto._worker.attempt import current_attempt
-from tenuto._workflow.call_notes import CallNote
 
 
 def key_of(namespace: str, run_id: str | None, *parts: str | None) -> str:
