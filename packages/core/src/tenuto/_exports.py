@@ -25,6 +25,8 @@ from tenuto._definitions.signatures import INJECTED
 from tenuto._features.events.messages import Event, Progress
 from tenuto._features.events.publishing import publish, set_progress
 from tenuto._features.limits.semaphores import Semaphore
+from tenuto._features.patterns.pinning import WorkerLostError, same_worker
+from tenuto._features.patterns.saga import Saga
 from tenuto._features.schedules.declaring import schedule
 from tenuto._features.transactions.keys import idempotency_key
 from tenuto._injection.protocol import Injector
@@ -33,8 +35,6 @@ from tenuto._outbox.outbox import Outbox, OutboxHandle, OutboxScheduleHandle
 from tenuto._temporal.activity import Activity, activity
 from tenuto._temporal.temporal import Temporal
 from tenuto._worker.embedded import Worker
-from tenuto._workflow.pinning import WorkerLostError, same_worker
-from tenuto._workflow.saga import Saga
 
 __all__ = [
     "INJECTED",

@@ -43,8 +43,8 @@ from tenuto._features.events.following import Follower
 from tenuto._features.events.live import State
 from tenuto._features.events.messages import STATE, Event, Progress
 from tenuto._features.jobs.handles import NOT_SENT, Unsent, results_of_many
+from tenuto._features.patterns.saga import MEMO_KEY
 from tenuto._transport.rpc_errors import translated
-from tenuto._workflow.saga import MEMO_KEY
 
 
 class AsyncUpdateHandle(Generic[T]):

@@ -24,10 +24,10 @@ from tenuto._features.events.messages import Progress
 from tenuto._features.jobs.names import activity_of
 from tenuto._features.jobs.sent import SentJob
 from tenuto._features.limits.holders import holders_of
+from tenuto._features.patterns.saga import MEMO_KEY
 from tenuto._inspection.timeline import Span, spans_of
 from tenuto._payloads.storage import stored_payloads_explained
 from tenuto._payloads.writing import write_json
-from tenuto._workflow.saga import MEMO_KEY
 
 _THE_SERVERS_OWN = ("Temporal", "BuildIds", "BinaryChecksums")
 

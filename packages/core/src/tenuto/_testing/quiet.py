@@ -7,9 +7,9 @@ from collections.abc import Callable
 from temporalio.client import ActivityExecutionStatus, Client, WorkflowExecutionStatus
 
 from tenuto._base.errors import WaitTimeoutError
+from tenuto._features.patterns.pinning import HOLD
 from tenuto._testing.state import KitState
 from tenuto._transport.rpc_errors import unless_gone
-from tenuto._workflow.pinning import HOLD
 
 
 async def wait_for_quiet(

@@ -19,6 +19,8 @@ from tenuto._definitions.records import ActivityRecord
 from tenuto._features.jobs.workflow import own_workflows
 from tenuto._features.limits.lines import line_activities
 from tenuto._features.maps.batches import batch_activity
+from tenuto._features.patterns.pinning import hold_queue
+from tenuto._features.patterns.private_queues import Holds, finder
 from tenuto._injection.lifetime import Lifetime
 from tenuto._injection.wiring import Needs
 from tenuto._payloads.decoding import read_headers
@@ -30,14 +32,12 @@ from tenuto._worker.detached import Detached
 from tenuto._worker.interceptor import ActivityInterceptor, WorkflowInterceptor
 from tenuto._worker.nexus import NexusInterceptor
 from tenuto._worker.overdue import Slots
-from tenuto._worker.private_queues import Holds, finder
 from tenuto._worker.processes.pool import Children, ProcessRunner
 from tenuto._worker.reporting import report_failure
 from tenuto._worker.runner import ActivityRunner
 from tenuto._worker.supervision import Supervisor
 from tenuto._worker.threads import thread_pool
 from tenuto._workflow.instance import PAYLOAD_LIMIT, Runner
-from tenuto._workflow.pinning import hold_queue
 
 # Local activities have slots and threads of their own, so long activities can't starve them.
 _LOCAL_SLOTS = 4

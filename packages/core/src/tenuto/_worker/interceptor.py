@@ -6,12 +6,12 @@ from temporalio import activity, worker
 
 from tenuto._app.application import Application
 from tenuto._context.values import adopt_context
+from tenuto._features.patterns.pinning import FIND
 from tenuto._worker.attempt import current_attempt
 from tenuto._worker.heartbeats import NotingHeartbeats
 from tenuto._worker.nexus import nexus_context
 from tenuto._worker.runner import ActivityRunner
 from tenuto._workflow.outbound import Inbound, Routes
-from tenuto._workflow.pinning import FIND
 from tenuto._workflow.sent_values import SentValues
 
 

@@ -25,6 +25,7 @@ from tenuto._features.events.messages import Progress
 from tenuto._features.maps.headers import Items, StoredOptions
 from tenuto._features.maps.items import MAP_PART, OUTCOMES, is_failure, rows_of, value_of
 from tenuto._features.maps.tasks import Take, run_tasks
+from tenuto._features.patterns.pinning import is_pinned
 from tenuto._payloads.fit import why_unreadable
 from tenuto._payloads.packing import (
     PART_BYTES,
@@ -37,7 +38,6 @@ from tenuto._payloads.packing import (
 )
 from tenuto._sdk.workflows import fail_task, is_being_evicted, notes_of_this_run
 from tenuto._workflow.blocks import open_blocks, wait_despite_cancellation
-from tenuto._workflow.pinning import is_pinned
 
 _MOST_OWN_TASKS = 500
 _MOST_OWN_BYTES = 4_000_000

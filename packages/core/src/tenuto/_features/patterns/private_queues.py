@@ -12,7 +12,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from tenuto._base.generics import Function
 from tenuto._base.side_queues import MARK
-from tenuto._workflow.pinning import FIND, HOLD, RELEASE
+from tenuto._features.patterns.pinning import FIND, HOLD, RELEASE
 
 
 def finder(queue: str, open_queue: Callable[[str], Awaitable[None]]) -> Function:

@@ -1,4 +1,4 @@
-"""`tenuto.same_worker`. The worker's half is in _worker/private_queues.py."""
+"""`tenuto.same_worker`. The worker's half is in _features/patterns/private_queues.py."""
 
 import asyncio
 from contextlib import AbstractAsyncContextManager, suppress
