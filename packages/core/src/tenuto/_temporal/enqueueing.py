@@ -16,8 +16,8 @@ from tenuto._client.client import Client
 from tenuto._client.handles import WorkflowHandle
 from tenuto._database.open_writes import is_sending_now
 from tenuto._definitions.activities import BaseActivity
+from tenuto._features.in_tests.record import of_this_test
 from tenuto._features.maps.items import columns_of
-from tenuto._offline.record import of_this_test
 from tenuto._outbox.async_outbox import AsyncOutbox
 from tenuto._outbox.outbox import Outbox
 

@@ -7,7 +7,7 @@ from tenuto._app.application import Application, Health
 from tenuto._app.framework import Framework
 from tenuto._client.async_client import AsyncClient
 from tenuto._client.client import Client
-from tenuto._offline.connection import OfflineConnection
+from tenuto._features.in_tests.connection import OfflineConnection
 from tenuto._outbox.async_outbox import AsyncOutbox
 from tenuto._outbox.joining import outbox_amid_writes
 from tenuto._outbox.outbox import Outbox

@@ -11,8 +11,8 @@ from tenuto._app.configuration import Configuration
 from tenuto._app.environment import Environment
 from tenuto._app.framework import Framework
 from tenuto._database.stores import Store
+from tenuto._features.in_tests.hurrying import hurry
 from tenuto._features.limits.lines import LINE
-from tenuto._offline.hurrying import hurry
 from tenuto._sdk.service import Rpc
 from tenuto._settings.endpoint import Endpoint
 from tenuto._testing.outbox import KitRelay

@@ -17,9 +17,9 @@ from temporalio.worker import WorkflowInstance, WorkflowInstanceDetails
 
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.side_queues import apps_queue
+from tenuto._features.in_tests.hurrying import hurry
 from tenuto._features.limits.lines import LINE
 from tenuto._features.maps.items import BATCH
-from tenuto._offline.hurrying import hurry
 from tenuto._testing.state import ActivityTimeout, KitState, Run
 from tenuto._transport.rpc_errors import is_gone
 from tenuto._workflow import instance

@@ -5,9 +5,9 @@ from typing import Any
 
 from tenuto._app.application import Application
 from tenuto._base.loops import apart
+from tenuto._features.in_tests.record import of_this_test
 from tenuto._features.jobs.names import activity_of
 from tenuto._features.jobs.sent import SentJob
-from tenuto._offline.record import of_this_test
 
 
 @dataclass(frozen=True)

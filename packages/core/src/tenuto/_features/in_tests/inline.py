@@ -14,10 +14,10 @@ from tenuto._base.loops import apart
 from tenuto._base.problems import refuse_errors
 from tenuto._definitions.options import sdk_options
 from tenuto._definitions.records import ActivityRecord
+from tenuto._features.in_tests.hurrying import hurry
 from tenuto._features.jobs.sent import SentJob
 from tenuto._features.maps.items import failed, is_failure
 from tenuto._injection.lifetime import Lifetime
-from tenuto._offline.hurrying import hurry
 from tenuto._payloads.limits import DEFAULT_LIMIT
 from tenuto._payloads.packing import Item
 from tenuto._worker.detached import Call, Detached

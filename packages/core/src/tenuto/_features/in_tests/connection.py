@@ -15,13 +15,13 @@ from tenuto._app.application import Application
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.loops import apart
 from tenuto._client.bridge import afterwards
+from tenuto._features.in_tests.hurrying import MOST_ATTEMPTS
+from tenuto._features.in_tests.inline import run_inline
+from tenuto._features.in_tests.record import Entry, of_this_test
 from tenuto._features.jobs import names
 from tenuto._features.jobs.sent import SentJob
 from tenuto._features.maps.items import is_failure
 from tenuto._features.outbox.requests import KINDS, target_of
-from tenuto._offline.hurrying import MOST_ATTEMPTS
-from tenuto._offline.inline import run_inline
-from tenuto._offline.record import Entry, of_this_test
 from tenuto._payloads.limits import DEFAULT_LIMIT, check_size
 from tenuto._payloads.packing import packed
 from tenuto._sdk.service import Rpc
