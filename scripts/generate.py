@@ -8,13 +8,13 @@ from pathlib import Path
 from scripts import overloads, twins
 
 CORE = Path(__file__).parents[1] / "packages/core/src/tenuto"
-ONLY_OVERLOADS = ("_client/with_start.py", "_temporal/activity.py")
+ONLY_OVERLOADS = ("_api/with_start.py", "_api/activity.py")
 DELEGATING = {
-    "_client/async_client.py": "_client/client.py",
-    "_client/async_schedules.py": "_client/schedules.py",
-    "_client/async_handles.py": "_client/handles.py",
+    "_api/async_client.py": "_api/client.py",
+    "_api/async_schedules.py": "_api/schedules.py",
+    "_api/async_handles.py": "_api/handles.py",
 }
-TRANSLATED = {"_outbox/async_outbox.py": "_outbox/outbox.py"}
+TRANSLATED = {"_api/async_outbox.py": "_api/outbox.py"}
 
 
 def generated():

@@ -10,7 +10,7 @@ from temporalio.common import RawValue
 from temporalio.converter import DataConverter
 from temporalio.plugin import SimplePlugin
 
-from tenuto._replay.replayer import replaying
+from tenuto._inspection.replayer import replaying
 
 TIMEOUT = {"start_to_close_timeout": timedelta(seconds=10)}
 

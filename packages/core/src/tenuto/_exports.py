@@ -1,5 +1,16 @@
 """The public names of the package."""
 
+from tenuto._api.activity import Activity, activity
+from tenuto._api.async_client import AsyncClient
+from tenuto._api.async_handles import AsyncActivityHandle, AsyncUpdateHandle, AsyncWorkflowHandle
+from tenuto._api.async_outbox import AsyncOutbox, AsyncOutboxHandle, AsyncOutboxScheduleHandle
+from tenuto._api.async_schedules import AsyncScheduleHandle
+from tenuto._api.client import Client
+from tenuto._api.handles import ActivityHandle, UpdateHandle, WorkflowHandle
+from tenuto._api.outbox import Outbox, OutboxHandle, OutboxScheduleHandle
+from tenuto._api.schedules import ScheduleHandle
+from tenuto._api.temporal import Temporal
+from tenuto._api.with_start import WithStartWorkflowOperation
 from tenuto._app.application import Health
 from tenuto._base.errors import (
     ConfigurationError,
@@ -11,13 +22,6 @@ from tenuto._base.errors import (
     WorkflowNotFoundError,
 )
 from tenuto._base.refusals import Refusal
-from tenuto._client.async_client import AsyncClient
-from tenuto._client.async_handles import AsyncActivityHandle, AsyncUpdateHandle, AsyncWorkflowHandle
-from tenuto._client.async_schedules import AsyncScheduleHandle
-from tenuto._client.client import Client
-from tenuto._client.handles import ActivityHandle, UpdateHandle, WorkflowHandle
-from tenuto._client.schedules import ScheduleHandle
-from tenuto._client.with_start import WithStartWorkflowOperation
 from tenuto._context.values import bind_context, current_context
 from tenuto._database.open_writes import send_now
 from tenuto._definitions.queues import on_queue
@@ -30,10 +34,6 @@ from tenuto._features.patterns.saga import Saga
 from tenuto._features.schedules.declaring import schedule
 from tenuto._features.transactions.keys import idempotency_key
 from tenuto._injection.protocol import Injector
-from tenuto._outbox.async_outbox import AsyncOutbox, AsyncOutboxHandle, AsyncOutboxScheduleHandle
-from tenuto._outbox.outbox import Outbox, OutboxHandle, OutboxScheduleHandle
-from tenuto._temporal.activity import Activity, activity
-from tenuto._temporal.temporal import Temporal
 from tenuto._worker.embedded import Worker
 
 __all__ = [

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 from unittest import TestCase
 
-from tenuto._temporal.temporal import Temporal
+from tenuto._api.temporal import Temporal
 from tenuto._testing.environment import TemporalEnv
 from tenuto._testing.started import Started, started
 from tenuto._testing.state import ActivityTimeout

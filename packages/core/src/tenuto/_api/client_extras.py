@@ -2,8 +2,8 @@
 
 from collections.abc import Coroutine
 
+from tenuto._api.async_client import AsyncClient
 from tenuto._base.generics import T
-from tenuto._client.async_client import AsyncClient
 from tenuto._client.bridge import block_with_context
 
 

@@ -4,11 +4,11 @@ import sys
 from argparse import ArgumentParser
 from pathlib import Path
 
+from tenuto._api.temporal import Temporal
 from tenuto._base.errors import ConfigurationError
 from tenuto._commands.console import Console
 from tenuto._commands.parser import add_commands, run_command
 from tenuto._definitions.discovery import import_named
-from tenuto._temporal.temporal import Temporal
 
 
 def main() -> int:

@@ -17,8 +17,8 @@ from tenuto._base.errors import TenutoError
 from tenuto._base.problems import refuse_errors
 from tenuto._checks import check
 from tenuto._commands.console import Console, counted, printable
-from tenuto._replay import histories
-from tenuto._replay.replayer import replaying
+from tenuto._inspection import histories
+from tenuto._inspection.replayer import replaying
 from tenuto._transport.rpc_errors import translated
 
 

@@ -8,9 +8,9 @@ from typing import Unpack
 
 from temporalio.api.common.v1 import Payload
 
+from tenuto._api.async_client import AsyncClient
 from tenuto._app.application import Application
 from tenuto._base.errors import UnavailableError, WorkflowNotFoundError
-from tenuto._client.async_client import AsyncClient
 from tenuto._client.options import RpcOptions
 from tenuto._features.outbox.terms import KeyReusedError
 

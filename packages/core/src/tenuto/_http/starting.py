@@ -9,12 +9,13 @@ from temporalio.client import WorkflowExecutionStatus, WorkflowFailureError
 from temporalio.common import WorkflowIDConflictPolicy, WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
+from tenuto._api.async_client import AsyncClient
+from tenuto._api.outbox_joining import outbox_amid_writes
 from tenuto._app.application import Application
 from tenuto._base.durations import Duration, as_timedelta
 from tenuto._base.errors import UnavailableError, WaitTimeoutError, WorkflowNotFoundError
 from tenuto._base.generics import AnyMethod, Options
 from tenuto._base.refusals import Refusal
-from tenuto._client.async_client import AsyncClient
 from tenuto._client.calls import MAX_ID_BYTES, Call, record_of, start_call
 from tenuto._client.options import StartOptions
 from tenuto._context.values import read_context
@@ -24,7 +25,6 @@ from tenuto._features.jobs.starts import AnyActivity, job_start
 from tenuto._features.outbox.terms import Terms
 from tenuto._http import idempotency
 from tenuto._http.replies import Reply
-from tenuto._outbox.joining import outbox_amid_writes
 
 KEY_HEADER = "Idempotency-Key"
 MAX_KEY_LENGTH = 255

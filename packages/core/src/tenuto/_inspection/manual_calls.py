@@ -8,14 +8,14 @@ from typing import Any
 
 from temporalio import client, exceptions
 
+from tenuto._api.async_client import AsyncClient
+from tenuto._api.client import Client
+from tenuto._api.handles import WorkflowHandle
 from tenuto._app.application import Application
 from tenuto._base.errors import TenutoError, UnknownNameError, WorkflowNotFoundError, suggest
 from tenuto._base.failure_chains import failure_chain
 from tenuto._base.loops import run_blocking
 from tenuto._base.refusals import Refusal
-from tenuto._client.async_client import AsyncClient
-from tenuto._client.client import Client
-from tenuto._client.handles import WorkflowHandle
 from tenuto._features.jobs.names import activity_of
 from tenuto._features.limits.lines import LINE
 from tenuto._inspection import standalone

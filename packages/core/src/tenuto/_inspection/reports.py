@@ -12,12 +12,12 @@ from temporalio.api.failure.v1 import Failure
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.client import WorkflowExecution
 
+from tenuto._api.async_client import AsyncClient
 from tenuto._app.application import Application
 from tenuto._base.durations import in_words
 from tenuto._base.failure_chains import failure_chain
 from tenuto._base.generics import T
 from tenuto._base.side_queues import apps_queue
-from tenuto._client.async_client import AsyncClient
 from tenuto._client.diagnosis import Diagnosis
 from tenuto._features.events.live_state import live_state
 from tenuto._features.events.messages import Progress

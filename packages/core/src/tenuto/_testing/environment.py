@@ -6,13 +6,13 @@ from datetime import UTC, datetime, timedelta
 from typing import Self
 from unittest.mock import MagicMock
 
+from tenuto._api.async_client import AsyncClient
+from tenuto._api.client import Client
+from tenuto._api.temporal import Temporal
 from tenuto._app.environment import environments
 from tenuto._base.durations import Duration, as_timedelta
 from tenuto._base.errors import ConfigurationError, WaitTimeoutError
 from tenuto._base.loops import apart
-from tenuto._client.async_client import AsyncClient
-from tenuto._client.client import Client
-from tenuto._temporal.temporal import Temporal
 from tenuto._testing import server
 from tenuto._testing.connections import KitEnvironment, NotingConnection
 from tenuto._testing.mocks import mock_of

@@ -3,9 +3,9 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
+from tenuto._api.temporal import Temporal
 from tenuto._commands import parser as commands
 from tenuto._commands.console import Console, Stream
-from tenuto._temporal.temporal import Temporal
 
 
 def add_commands(

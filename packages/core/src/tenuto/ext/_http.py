@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import ClassVar, Unpack
 
+from tenuto._api.temporal import Temporal
 from tenuto._base.loops import run_blocking
 from tenuto._client.bridge import block, block_with_context
 from tenuto._features.outbox.terms import KeyReusedError
 from tenuto._http import codec, errors, starting
 from tenuto._http.events import LAST_ID_HEADER, EventStream, events_reply
 from tenuto._http.replies import Reply
-from tenuto._temporal.temporal import Temporal
 
 
 class Replies:

@@ -8,11 +8,12 @@ from typing import Literal
 from temporalio.api.common.v1 import Payload
 from temporalio.client import ScheduleDescription
 
+from tenuto._api.handles import WorkflowHandle
+from tenuto._api.temporal import Temporal
 from tenuto._base.errors import TenutoError
 from tenuto._base.problems import Problem
 from tenuto._checks import check
 from tenuto._client.diagnosis import Diagnosis
-from tenuto._client.handles import WorkflowHandle
 from tenuto._features.jobs.names import activity_of, job_type
 from tenuto._inspection import listings, manual_calls, outbox, retrying
 from tenuto._inspection.listings import PATIENCE, Filters
@@ -21,7 +22,6 @@ from tenuto._inspection.overview import Overview, overview
 from tenuto._inspection.reports import Report, Summary, report
 from tenuto._inspection.triggering import run_now
 from tenuto._payloads.writing import write_json
-from tenuto._temporal.temporal import Temporal
 from tenuto._transport.rpc_errors import translated
 
 

@@ -12,9 +12,9 @@ from weakref import WeakKeyDictionary
 
 from temporalio import client
 
+from tenuto._api.async_client import AsyncClient
 from tenuto._app.application import Application
 from tenuto._base.errors import PayloadTooLargeError
-from tenuto._client.async_client import AsyncClient
 from tenuto._database.hazards import OutboxCall
 from tenuto._database.open_writes import send_now
 from tenuto._database.stores import Transaction, dialect_for

@@ -8,6 +8,10 @@ from temporalio import client
 from temporalio.common import RawValue, WorkflowIDConflictPolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
+from tenuto._api.async_handles import AsyncActivityHandle, AsyncWorkflowHandle
+from tenuto._api.async_schedules import AsyncScheduleHandle
+from tenuto._api.proxy import Proxy
+from tenuto._api.with_start import StartOperation, WithStartWorkflowOperation
 from tenuto._app.application import Application, InNamespace
 from tenuto._base.generics import (
     A,
@@ -29,8 +33,6 @@ from tenuto._base.generics import (
 )
 from tenuto._base.loops import refuse_in_workflow
 from tenuto._base.options import for_the_sdk
-from tenuto._client.async_handles import AsyncActivityHandle, AsyncWorkflowHandle
-from tenuto._client.async_schedules import AsyncScheduleHandle
 from tenuto._client.calls import (
     Call,
     check_id,
@@ -49,9 +51,7 @@ from tenuto._client.options import (
     StartOptions,
     UpdateOptions,
 )
-from tenuto._client.proxy import Proxy
 from tenuto._client.waiting import take_timeout, wait_for
-from tenuto._client.with_start import StartOperation, WithStartWorkflowOperation
 from tenuto._database.open_writes import refuse_amid_writes
 from tenuto._definitions.activities import BaseActivity
 from tenuto._features.jobs.ids import gives_way

@@ -6,7 +6,12 @@ from typing import Any, Unpack, overload
 
 from temporalio import client
 
+from tenuto._api.async_client import AsyncClient
 from tenuto._api.client_extras import ClientExtras
+from tenuto._api.handles import ActivityHandle, WorkflowHandle
+from tenuto._api.proxy import Proxy
+from tenuto._api.schedules import ScheduleHandle
+from tenuto._api.with_start import StartOperation
 from tenuto._base.generics import (
     A,
     AnyMethod,
@@ -24,12 +29,10 @@ from tenuto._base.generics import (
     UncheckedList,
     W,
 )
-from tenuto._client.async_client import AsyncClient
 from tenuto._client.bridge import block, block_with_context, iterate
 from tenuto._client.calls import (
     record_of,
 )
-from tenuto._client.handles import ActivityHandle, WorkflowHandle
 from tenuto._client.options import (
     ExecuteJobOptions,
     ExecuteOptions,
@@ -40,9 +43,6 @@ from tenuto._client.options import (
     StartOptions,
     UpdateOptions,
 )
-from tenuto._client.proxy import Proxy
-from tenuto._client.schedules import ScheduleHandle
-from tenuto._client.with_start import StartOperation
 from tenuto._definitions.activities import BaseActivity
 from tenuto._features.schedules.declaring import ScheduleOptions
 

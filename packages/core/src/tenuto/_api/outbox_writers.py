@@ -4,12 +4,12 @@ import functools
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeAlias
 
+from tenuto._api.async_handles import AsyncWorkflowHandle
+from tenuto._api.handles import WorkflowHandle
 from tenuto._app.application import Application
 from tenuto._base.callers import call_site
 from tenuto._base.generics import T
-from tenuto._client.async_handles import AsyncWorkflowHandle
 from tenuto._client.bridge import block_with_context
-from tenuto._client.handles import WorkflowHandle
 from tenuto._database.stores import Transaction
 from tenuto._features.jobs.handles import Unsent
 from tenuto._features.outbox.recording import Recorded, RecordingClient, record

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import ClassVar, Unpack
 
+from tenuto._api.async_client import AsyncClient
+from tenuto._api.async_outbox import AsyncOutbox
+from tenuto._api.client import Client
+from tenuto._api.outbox import Outbox
+from tenuto._api.outbox_joining import outbox_amid_writes
 from tenuto._app.application import Application, Health
 from tenuto._app.framework import Framework
-from tenuto._client.async_client import AsyncClient
-from tenuto._client.client import Client
 from tenuto._features.in_tests.connection import OfflineConnection
-from tenuto._outbox.async_outbox import AsyncOutbox
-from tenuto._outbox.joining import outbox_amid_writes
-from tenuto._outbox.outbox import Outbox
 from tenuto._settings.model import Settings, SettingsArguments
 from tenuto._settings.sources import load_settings
 from tenuto._worker.embedded import Worker

@@ -3,7 +3,7 @@
 # mypy: disable-error-code="no-any-return"
 from temporalio import client
 
-from tenuto._client.async_schedules import AsyncScheduleHandle
+from tenuto._api.async_schedules import AsyncScheduleHandle
 from tenuto._client.bridge import block
 
 

@@ -7,9 +7,9 @@ from typing import Any, Generic, Unpack, overload
 from temporalio import client
 from temporalio.client import WorkflowUpdateStage
 
+from tenuto._api.async_handles import AsyncActivityHandle, AsyncUpdateHandle, AsyncWorkflowHandle
 from tenuto._base.durations import Duration
 from tenuto._base.generics import A, AnyMethod, Method, NotUnaryMethod, R, T, Ts, UncheckedList, W
-from tenuto._client.async_handles import AsyncActivityHandle, AsyncUpdateHandle, AsyncWorkflowHandle
 from tenuto._client.bridge import block, iterate
 from tenuto._client.options import QueryOptions, RpcOptions, UpdateOptions
 from tenuto._client.waiting import (

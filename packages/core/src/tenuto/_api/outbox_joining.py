@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from tenuto._api.async_outbox import AsyncOutbox
 from tenuto._app.application import Application, InNamespace
 from tenuto._base.errors import TenutoError
 from tenuto._client.bridge import afterwards
@@ -10,7 +11,6 @@ from tenuto._client.calls import Call
 from tenuto._database.open_writes import refuse_amid_writes, uncommitted_writes
 from tenuto._database.stores import Transaction
 from tenuto._features.outbox.terms import Terms
-from tenuto._outbox.async_outbox import AsyncOutbox
 
 
 class JoinedOutbox(AsyncOutbox):

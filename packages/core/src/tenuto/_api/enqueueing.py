@@ -4,22 +4,22 @@ import gc
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
+from tenuto._api.async_client import AsyncClient
+from tenuto._api.async_handles import AsyncWorkflowHandle
+from tenuto._api.async_outbox import AsyncOutbox
+from tenuto._api.client import Client
+from tenuto._api.handles import WorkflowHandle
+from tenuto._api.outbox import Outbox
 from tenuto._app.application import Application, current_app
 from tenuto._app.environment import environments
 from tenuto._base.errors import ConfigurationError, UnknownNameError
 from tenuto._base.generics import Options
 from tenuto._base.loops import refuse_in_workflow, refuse_on_loop
-from tenuto._client.async_client import AsyncClient
-from tenuto._client.async_handles import AsyncWorkflowHandle
 from tenuto._client.bridge import block_with_context
-from tenuto._client.client import Client
-from tenuto._client.handles import WorkflowHandle
 from tenuto._database.open_writes import is_sending_now
 from tenuto._definitions.activities import BaseActivity
 from tenuto._features.in_tests.record import of_this_test
 from tenuto._features.maps.items import columns_of
-from tenuto._outbox.async_outbox import AsyncOutbox
-from tenuto._outbox.outbox import Outbox
 
 _Activity: TypeAlias = BaseActivity[..., Any, Any]
 

@@ -17,6 +17,10 @@ from typing import (
     overload,
 )
 
+from tenuto._api import enqueueing
+from tenuto._api.async_handles import AsyncWorkflowHandle
+from tenuto._api.enqueueing import asender_for, sender_for
+from tenuto._api.handles import WorkflowHandle
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.generics import (
     A,
@@ -24,16 +28,12 @@ from tenuto._base.generics import (
     Function,
     P,
 )
-from tenuto._client.async_handles import AsyncWorkflowHandle
-from tenuto._client.handles import WorkflowHandle
 from tenuto._definitions import options as opt
 from tenuto._definitions.activities import DECLARED_NAMES, BaseActivity, Behaviour
 from tenuto._definitions.inject_warning import mute_inject_warning
 from tenuto._features.maps.items import MapOptions, Takes
 from tenuto._features.maps.workflow import run_map
 from tenuto._sdk.declarations import DeclaredActivity, declared_activity
-from tenuto._temporal import enqueueing
-from tenuto._temporal.enqueueing import asender_for, sender_for
 
 Rest = ParamSpec("Rest")
 Called = TypeVar("Called")
