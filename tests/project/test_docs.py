@@ -14,7 +14,7 @@ import django
 import pytest
 
 from scripts.processes import free_port, wait_until
-from tenuto._settings.model import Settings
+from tenuto._base.settings.model import Settings
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

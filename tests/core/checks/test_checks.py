@@ -3,7 +3,7 @@ from django.test import override_settings
 
 import tenuto
 import tenuto_django
-from tenuto._checks import check
+from tenuto._worker.checks.offline import check
 from tests.helpers import command
 
 HEAD = """

@@ -16,7 +16,7 @@ from temporalio.common import RetryPolicy
 
 import tenuto
 from scripts.processes import wait_until
-from tenuto._checks import check
+from tenuto._worker.checks.offline import check
 
 ONCE = {"start_to_close_timeout": 20, "retry_policy": RetryPolicy(maximum_attempts=1)}
 events = []

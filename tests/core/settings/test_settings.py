@@ -6,7 +6,7 @@ import pytest
 from temporalio.service import TLSConfig
 
 import tenuto
-from tenuto._settings.model import Settings, SettingsArguments
+from tenuto._base.settings.model import Settings, SettingsArguments
 
 KEY = base64.b64encode(b"k" * 32).decode()
 

@@ -22,7 +22,6 @@ from tenuto._base.errors import (
     WorkflowNotFoundError,
 )
 from tenuto._base.refusals import Refusal
-from tenuto._context.values import bind_context, current_context
 from tenuto._database.open_writes import send_now
 from tenuto._definitions.queues import on_queue
 from tenuto._definitions.signatures import INJECTED
@@ -34,6 +33,7 @@ from tenuto._features.patterns.saga import Saga
 from tenuto._features.schedules.declaring import schedule
 from tenuto._features.transactions.keys import idempotency_key
 from tenuto._injection.protocol import Injector
+from tenuto._payloads.context.values import bind_context, current_context
 from tenuto._worker.embedded import Worker
 
 __all__ = [

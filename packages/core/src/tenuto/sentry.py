@@ -18,7 +18,7 @@ from sentry_sdk.types import Event, Hint
 from tenuto._app.application import Application, current_app
 from tenuto._app.environment import environments
 from tenuto._base.observers import Ids, observers
-from tenuto._context.values import passed_on_context
+from tenuto._payloads.context.values import passed_on_context
 
 __all__ = ["TenutoIntegration"]
 

@@ -13,6 +13,7 @@ from tenuto._api.async_schedules import AsyncScheduleHandle
 from tenuto._api.proxy import Proxy
 from tenuto._api.with_start import StartOperation, WithStartWorkflowOperation
 from tenuto._app.application import Application, InNamespace
+from tenuto._app.rpc_errors import translated
 from tenuto._base.generics import (
     A,
     AnyMethod,
@@ -61,7 +62,6 @@ from tenuto._features.schedules.building import build_at_run_time
 from tenuto._features.schedules.declaring import ScheduleOptions
 from tenuto._features.schedules.replacing import set_mark
 from tenuto._sdk.service import adopt_start_operation
-from tenuto._transport.rpc_errors import translated
 
 
 class AsyncClient:

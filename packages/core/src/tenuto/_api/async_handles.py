@@ -9,6 +9,7 @@ from temporalio.client import WorkflowUpdateStage
 from temporalio.service import RPCError
 
 from tenuto._app.application import Application
+from tenuto._app.rpc_errors import translated
 from tenuto._base.durations import Duration
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.failure_chains import failure_chain
@@ -44,7 +45,6 @@ from tenuto._features.events.live import State
 from tenuto._features.events.messages import STATE, Event, Progress
 from tenuto._features.jobs.handles import NOT_SENT, Unsent, results_of_many
 from tenuto._features.patterns.saga import MEMO_KEY
-from tenuto._transport.rpc_errors import translated
 
 
 class AsyncUpdateHandle(Generic[T]):

@@ -5,8 +5,8 @@ from contextlib import AbstractContextManager
 from temporalio import client
 
 from tenuto._app.application import Application
+from tenuto._app.rpc_errors import translated, unless_gone
 from tenuto._database.open_writes import refuse_amid_writes
-from tenuto._transport.rpc_errors import translated, unless_gone
 
 
 class AsyncScheduleHandle:

@@ -10,9 +10,9 @@ from tenuto._api.outbox import Outbox
 from tenuto._api.outbox_joining import outbox_amid_writes
 from tenuto._app.application import Application, Health
 from tenuto._app.framework import Framework
+from tenuto._base.settings.model import Settings, SettingsArguments
+from tenuto._base.settings.sources import load_settings
 from tenuto._features.in_tests.connection import OfflineConnection
-from tenuto._settings.model import Settings, SettingsArguments
-from tenuto._settings.sources import load_settings
 from tenuto._worker.embedded import Worker
 
 

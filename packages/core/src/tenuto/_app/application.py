@@ -8,10 +8,13 @@ from temporalio.converter import DataConverter
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from tenuto._app.configuration import Configuration
+from tenuto._app.connection import Connection
 from tenuto._app.environment import Environment, environments
 from tenuto._app.framework import Framework
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.lazy import lazy
+from tenuto._base.settings.endpoint import Endpoint
+from tenuto._base.settings.model import Settings
 from tenuto._database.open_writes import watch_sqlalchemy
 from tenuto._database.stores import Databases
 from tenuto._definitions.defaults import read_defaults
@@ -20,9 +23,6 @@ from tenuto._definitions.references import workflow_modules
 from tenuto._definitions.registry import Registry
 from tenuto._injection.providers import ProviderSource
 from tenuto._injection.wiring import Wiring
-from tenuto._settings.endpoint import Endpoint
-from tenuto._settings.model import Settings
-from tenuto._transport.connection import Connection
 from tenuto._workflow.sandbox import build_runner
 
 

@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 from temporalio.converter import DataConverter
 
+from tenuto._app.connection import Connection
 from tenuto._app.framework import Framework
 from tenuto._base.lazy import lazy
+from tenuto._base.settings.endpoint import Endpoint, resolve_endpoint
+from tenuto._base.settings.model import Settings
 from tenuto._payloads.data_converter import build_converter
-from tenuto._settings.endpoint import Endpoint, resolve_endpoint
-from tenuto._settings.model import Settings
-from tenuto._transport.connection import Connection
 
 
 class Configuration:

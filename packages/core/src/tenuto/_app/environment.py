@@ -6,10 +6,10 @@ from typing import Protocol
 from weakref import WeakSet
 
 from tenuto._app.configuration import Configuration
+from tenuto._app.connection import Connection
 from tenuto._app.framework import Framework
 from tenuto._base.errors import ConfigurationError
 from tenuto._database.stores import Store
-from tenuto._transport.connection import Connection
 
 
 class Environment:

@@ -7,7 +7,7 @@ from typing import TypeAlias
 from tenuto._app.application import Application
 from tenuto._base.generics import T
 from tenuto._base.loops import refuse_on_loop, run_blocking
-from tenuto._context.values import current_context, fixed_context
+from tenuto._payloads.context.values import current_context, fixed_context
 
 AsyncCall: TypeAlias = Callable[..., Coroutine[object, object, T]]
 

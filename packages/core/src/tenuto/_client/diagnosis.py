@@ -16,10 +16,10 @@ from temporalio.api.workflowservice.v1 import (
 )
 from temporalio.client import Client, WorkflowExecutionDescription
 
+from tenuto._app.rpc_errors import unless_gone
 from tenuto._base import side_queues
 from tenuto._base.failure_chains import failure_chain
 from tenuto._base.server_limits import limit_passed
-from tenuto._transport.rpc_errors import unless_gone
 
 WORKFLOWS = TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW
 ACTIVITIES = TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY

@@ -8,11 +8,11 @@ from typing import TypeVar
 from temporalio.client import Client, WorkflowUpdateRPCTimeoutOrCancelledError
 from temporalio.service import RPCError, RPCStatusCode
 
+from tenuto._app.connection import Connection
+from tenuto._app.rpc_errors import translated
 from tenuto._base.durations import Duration, as_timedelta
 from tenuto._base.errors import WaitTimeoutError
 from tenuto._client.diagnosis import Diagnosis
-from tenuto._transport.connection import Connection
-from tenuto._transport.rpc_errors import translated
 
 T = TypeVar("T")
 

@@ -4,10 +4,10 @@ from argparse import Namespace
 
 from tenuto._app.application import Application
 from tenuto._base.loops import run_blocking
-from tenuto._checks import check
-from tenuto._checks.server import check_server
 from tenuto._commands.console import Console, counted
 from tenuto._features.outbox.checking import check_tables
+from tenuto._worker.checks.offline import check
+from tenuto._worker.checks.server import check_server
 
 
 def run(app: Application, arguments: Namespace, console: Console) -> int:

@@ -16,8 +16,8 @@ from temporalio.runtime import PrometheusConfig, Runtime, TelemetryConfig
 
 from tenuto._app.application import Application, Health
 from tenuto._base.errors import ConfigurationError
+from tenuto._base.settings.fields import Address, parse_address
 from tenuto._inspection.outbox import open_tables, total
-from tenuto._settings.fields import Address, parse_address
 
 logger = logging.getLogger("tenuto.worker")
 

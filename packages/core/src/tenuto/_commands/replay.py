@@ -13,13 +13,13 @@ from temporalio.client import WorkflowHistory
 from tqdm import tqdm
 
 from tenuto._app.application import Application
+from tenuto._app.rpc_errors import translated
 from tenuto._base.errors import TenutoError
 from tenuto._base.problems import refuse_errors
-from tenuto._checks import check
 from tenuto._commands.console import Console, counted, printable
 from tenuto._inspection import histories
 from tenuto._inspection.replayer import replaying
-from tenuto._transport.rpc_errors import translated
+from tenuto._worker.checks.offline import check
 
 
 def export(app: Application, arguments: Namespace, console: Console) -> None:

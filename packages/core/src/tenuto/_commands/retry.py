@@ -9,12 +9,12 @@ from temporalio.service import RPCError
 from tqdm import tqdm
 
 from tenuto._app.application import Application
+from tenuto._app.rpc_errors import translated
 from tenuto._base.errors import TenutoError
 from tenuto._base.loops import run_blocking
 from tenuto._commands.console import Console, counted, printable
 from tenuto._inspection import listings, retrying
 from tenuto._inspection.manual_calls import explained
-from tenuto._transport.rpc_errors import translated
 
 _AT_ONCE = 10
 

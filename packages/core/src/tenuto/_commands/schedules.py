@@ -3,13 +3,13 @@
 from argparse import Namespace
 
 from tenuto._app.application import Application
+from tenuto._app.rpc_errors import translated
 from tenuto._base.loops import run_blocking
 from tenuto._base.problems import refuse_errors
-from tenuto._checks.default_queue import check_default_queue
 from tenuto._commands.console import Console, printable
 from tenuto._features.schedules import planning
 from tenuto._features.schedules.checking import check_schedules
-from tenuto._transport.rpc_errors import translated
+from tenuto._worker.checks.default_queue import check_default_queue
 
 
 def plan(app: Application, arguments: Namespace, console: Console) -> None:

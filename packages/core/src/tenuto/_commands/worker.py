@@ -18,7 +18,8 @@ from tenuto._app.application import Application
 from tenuto._base.generics import Options
 from tenuto._base.loops import run_despite_exits
 from tenuto._base.problems import refuse_errors
-from tenuto._checks import check
+from tenuto._base.settings.fields import Address
+from tenuto._base.settings.model import QueueSettings
 from tenuto._commands import probes, reloading
 from tenuto._commands.console import Console, show_logs
 from tenuto._commands.init_process import run_as_init
@@ -26,9 +27,8 @@ from tenuto._commands.members import Member
 from tenuto._commands.signals import hearing_signals
 from tenuto._commands.supervisor import Supervisor
 from tenuto._sdk.logs import mute_the_grace_period
-from tenuto._settings.fields import Address
-from tenuto._settings.model import QueueSettings
 from tenuto._worker.banner import banner
+from tenuto._worker.checks.offline import check
 from tenuto._worker.factory import WorkerFactory
 from tenuto._worker.group import WorkerGroup
 from tenuto._worker.local_server import dev_server

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from tenuto._app.application import Application
+from tenuto._app.rpc_errors import translated
 from tenuto._base.errors import WorkflowNotFoundError
 from tenuto._base.loops import run_blocking
 from tenuto._client.bridge import iterate
@@ -21,7 +22,6 @@ from tenuto._inspection.manual_calls import (
 )
 from tenuto._inspection.reports import Report, Step, Summary, report
 from tenuto._payloads.writing import write_json
-from tenuto._transport.rpc_errors import translated
 
 _BAR_WIDTH = 24
 _MOST_CHARACTERS = 10_000

@@ -16,9 +16,9 @@ from sqlalchemy.orm import Session, SessionTransaction
 from sqlalchemy.pool import ConnectionPoolEntry
 
 from tenuto._base.errors import TenutoError
-from tenuto._context.requests import running_request
 from tenuto._database import hazards
 from tenuto._database.alchemy_writes import ConnectionWrites, SessionWrites, is_within
+from tenuto._payloads.context.requests import running_request
 
 activity_session: ContextVar[Session | AsyncSession | None] = ContextVar(
     "tenuto_session", default=None

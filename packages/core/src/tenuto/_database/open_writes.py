@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from tenuto._base.after_import import after_import
 from tenuto._base.errors import TenutoError
 from tenuto._base.loops import is_on_loop
-from tenuto._context.requests import RequestValues, running_request
+from tenuto._payloads.context.requests import RequestValues, running_request
 
 
 class Writes(ABC):

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from tenuto._base.extras import require
+from tenuto._base.settings.fields import import_setting
 from tenuto._database.stores import Databases
-from tenuto._settings.fields import import_setting
 
 
 def sqlalchemy_databases(

@@ -8,8 +8,8 @@ from temporalio.common import RetryPolicy
 
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.generics import Options
+from tenuto._base.settings.fields import import_setting
 from tenuto._definitions.options import ActivityOptions, validated
-from tenuto._settings.fields import import_setting
 
 _BUILT_IN = vars(builtins)
 _FOR_ONE_ACTIVITY = {"task_queue", "activity_id", "summary", "semaphore"}

@@ -12,6 +12,7 @@ from typing import ClassVar
 from temporalio.client import WorkflowQueryFailedError
 
 from tenuto._app.application import Application
+from tenuto._app.rpc_errors import translated
 from tenuto._base.errors import UnavailableError, WorkflowNotFoundError
 from tenuto._client.bridge import iterate
 from tenuto._features.events.following import Follower
@@ -20,7 +21,6 @@ from tenuto._http.errors import reply_to
 from tenuto._http.replies import Reply
 from tenuto._http.starting import require_possible, standing
 from tenuto._payloads.writing import write_json
-from tenuto._transport.rpc_errors import translated
 
 logger = logging.getLogger("tenuto.http")
 

@@ -18,13 +18,13 @@ from tenuto._base.generics import AnyMethod, Options
 from tenuto._base.refusals import Refusal
 from tenuto._client.calls import MAX_ID_BYTES, Call, record_of, start_call
 from tenuto._client.options import StartOptions
-from tenuto._context.values import read_context
 from tenuto._definitions.activities import BaseActivity
 from tenuto._features.events.live_state import live_state
 from tenuto._features.jobs.starts import AnyActivity, job_start
 from tenuto._features.outbox.terms import Terms
 from tenuto._http import idempotency
 from tenuto._http.replies import Reply
+from tenuto._payloads.context.values import read_context
 
 KEY_HEADER = "Idempotency-Key"
 MAX_KEY_LENGTH = 255

@@ -6,11 +6,11 @@ from inspect import Parameter
 
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.problems import Problem
+from tenuto._base.settings.fields import import_setting
 from tenuto._definitions.records import ActivityRecord
 from tenuto._definitions.signatures import INJECTED, Signature, marker_of
 from tenuto._injection.dependencies import Dependency, Resolver, Source
 from tenuto._injection.protocol import Injector, InjectorSource
-from tenuto._settings.fields import import_setting
 
 
 @dataclass

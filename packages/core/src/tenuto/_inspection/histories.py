@@ -7,9 +7,9 @@ from pathlib import Path
 from temporalio.client import WorkflowExecution, WorkflowHistory
 
 from tenuto._app.application import Application
+from tenuto._app.visibility import quoted
 from tenuto._base import private_files
 from tenuto._base.side_queues import jobs_queue
-from tenuto._transport.visibility import quoted
 
 
 def query_for(app: Application, query: str | None) -> str:

@@ -13,14 +13,14 @@ from temporalio.client import Client, ScheduleDescription, WorkflowExecution
 from temporalio.common import SearchAttributeKey
 from temporalio.service import RPCError, RPCStatusCode
 
+from tenuto._app.rpc_errors import unless_gone
+from tenuto._app.visibility import by_id, quoted
 from tenuto._base.errors import TenutoError
 from tenuto._client.diagnosis import Diagnosis
 from tenuto._features.jobs.names import job_type
 from tenuto._features.limits.lines import LINE
 from tenuto._inspection import standalone
 from tenuto._inspection.reports import Summary
-from tenuto._transport.rpc_errors import unless_gone
-from tenuto._transport.visibility import by_id, quoted
 
 PAGE_SIZE = 50
 STUCK = "Stuck"

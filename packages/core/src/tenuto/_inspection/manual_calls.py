@@ -12,6 +12,8 @@ from tenuto._api.async_client import AsyncClient
 from tenuto._api.client import Client
 from tenuto._api.handles import WorkflowHandle
 from tenuto._app.application import Application
+from tenuto._app.connection import request_id
+from tenuto._app.rpc_errors import unless_gone
 from tenuto._base.errors import TenutoError, UnknownNameError, WorkflowNotFoundError, suggest
 from tenuto._base.failure_chains import failure_chain
 from tenuto._base.loops import run_blocking
@@ -21,8 +23,6 @@ from tenuto._features.limits.lines import LINE
 from tenuto._inspection import standalone
 from tenuto._payloads.fit import TypedByHand
 from tenuto._payloads.writing import write_json
-from tenuto._transport.connection import request_id
-from tenuto._transport.rpc_errors import unless_gone
 
 _KEEPS_A_LIMIT = "{!r} keeps a semaphore's limit. Stop the holder that you mean."
 

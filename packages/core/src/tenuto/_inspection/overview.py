@@ -8,12 +8,12 @@ from datetime import UTC, datetime, timedelta
 from temporalio.client import Client, ScheduleDescription
 
 from tenuto._app.application import Application
+from tenuto._app.rpc_errors import unless_gone
+from tenuto._app.visibility import quoted
 from tenuto._base.side_queues import jobs_queue
 from tenuto._client.diagnosis import ACTIVITIES, WORKFLOWS, describe_queue, workers_of
 from tenuto._inspection import listings
 from tenuto._inspection.reports import Summary
-from tenuto._transport.rpc_errors import unless_gone
-from tenuto._transport.visibility import quoted
 
 _FAILURES_SINCE = timedelta(days=7)
 _MOST_FAILED = 50

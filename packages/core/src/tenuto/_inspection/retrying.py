@@ -13,8 +13,8 @@ from temporalio.api.workflowservice.v1 import (
 from temporalio.client import ActivityExecutionStatus, Client, WorkflowExecutionDescription
 from temporalio.common import Priority, RawValue, WorkflowIDReusePolicy
 
+from tenuto._app.rpc_errors import unless_gone
 from tenuto._base.errors import TenutoError
-from tenuto._context.values import fixed_context, from_headers
 from tenuto._definitions.arguments import Arguments
 from tenuto._features.jobs import names
 from tenuto._features.jobs.earlier_work import EarlierItems, key_of_its_call
@@ -22,7 +22,7 @@ from tenuto._features.jobs.sent import SentJob
 from tenuto._features.jobs.starts import packed_parts
 from tenuto._inspection import standalone
 from tenuto._inspection.reports import status_in_words
-from tenuto._transport.rpc_errors import unless_gone
+from tenuto._payloads.context.values import fixed_context, from_headers
 
 FAILED = ("failed", "timed out")
 FAILED_OR_STOPPED = (*FAILED, "terminated", "canceled")

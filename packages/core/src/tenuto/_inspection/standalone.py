@@ -11,9 +11,9 @@ from temporalio.client import ActivityExecutionStatus, Client
 from temporalio.service import RPCError, RPCStatusCode
 
 from tenuto._app.application import Application
+from tenuto._app.rpc_errors import is_gone
 from tenuto._client.diagnosis import ACTIVITIES, Diagnosis
 from tenuto._inspection.reports import Reader, Report, Step, Summary, status_in_words
-from tenuto._transport.rpc_errors import is_gone
 
 _NOT_FOR_IT = (RPCStatusCode.UNIMPLEMENTED, RPCStatusCode.PERMISSION_DENIED)
 

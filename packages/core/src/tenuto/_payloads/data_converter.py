@@ -14,9 +14,9 @@ from temporalio.converter import (
 )
 from temporalio.plugin import SimplePlugin
 
+from tenuto._base.settings.model import Settings
 from tenuto._payloads.converter import Converter
 from tenuto._payloads.storage import Files, external_storage
-from tenuto._settings.model import Settings
 
 _ENCODED = "Encoded failure"
 

@@ -8,16 +8,16 @@ from typing import Any
 from temporalio import activity
 
 from tenuto._app.configuration import Configuration
+from tenuto._app.connection import Connection
 from tenuto._app.environment import Environment
 from tenuto._app.framework import Framework
+from tenuto._base.settings.endpoint import Endpoint
 from tenuto._database.stores import Store
 from tenuto._features.in_tests.hurrying import hurry
 from tenuto._features.limits.lines import LINE
 from tenuto._sdk.service import Rpc
-from tenuto._settings.endpoint import Endpoint
 from tenuto._testing.outbox import KitRelay
 from tenuto._testing.state import KitState
-from tenuto._transport.connection import Connection
 
 
 class NotingConnection(Connection):

@@ -2,12 +2,12 @@
 
 import threading
 
+from tenuto._app.connection import Connection
 from tenuto._app.framework import Framework
 from tenuto._database.stores import Store
 from tenuto._features.outbox.background import table_of
 from tenuto._features.outbox.relay import Relay
 from tenuto._testing.state import KitState
-from tenuto._transport.connection import Connection
 
 _POLL_SECONDS = 0.05
 

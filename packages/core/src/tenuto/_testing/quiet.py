@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 from temporalio.client import ActivityExecutionStatus, Client, WorkflowExecutionStatus
 
+from tenuto._app.rpc_errors import unless_gone
 from tenuto._base.errors import WaitTimeoutError
 from tenuto._features.patterns.pinning import HOLD
 from tenuto._testing.state import KitState
-from tenuto._transport.rpc_errors import unless_gone
 
 
 async def wait_for_quiet(

@@ -21,11 +21,11 @@ from temporalio.api.workflowservice import v1 as api
 from temporalio.client import Client
 
 from tenuto._app.application import Application
+from tenuto._app.rpc_errors import unless_gone
 from tenuto._features.outbox.recording import RecordingClient, record
 from tenuto._features.schedules.building import build
 from tenuto._features.schedules.planning import values_in
 from tenuto._sdk.service import Rpc
-from tenuto._transport.rpc_errors import unless_gone
 
 logger = logging.getLogger("tenuto.testing")
 

@@ -12,9 +12,9 @@ from pathlib import Path
 from google.protobuf.duration_pb2 import Duration
 from temporalio.api.workflowservice.v1 import RegisterNamespaceRequest
 
-from tenuto._settings.endpoint import Endpoint
-from tenuto._settings.fields import Address
-from tenuto._transport.connection import Connection
+from tenuto._app.connection import Connection
+from tenuto._base.settings.endpoint import Endpoint
+from tenuto._base.settings.fields import Address
 from tenuto._worker.local_server import as_flags, local_server
 
 _QUICK = {

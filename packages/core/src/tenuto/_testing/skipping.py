@@ -15,13 +15,13 @@ from temporalio.client import Client
 from temporalio.service import RPCError
 from temporalio.worker import WorkflowInstance, WorkflowInstanceDetails
 
+from tenuto._app.rpc_errors import is_gone
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.side_queues import apps_queue
 from tenuto._features.in_tests.hurrying import hurry
 from tenuto._features.limits.lines import LINE
 from tenuto._features.maps.items import BATCH
 from tenuto._testing.state import ActivityTimeout, KitState, Run
-from tenuto._transport.rpc_errors import is_gone
 from tenuto._workflow import instance
 
 STATE = "tenuto_kit_state"

@@ -10,11 +10,11 @@ from temporalio.worker import Interceptor
 from tenuto._app.application import Application
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.generics import Function, Options
+from tenuto._base.settings.model import QueueSettings
 from tenuto._definitions.records import ActivityRecord
 from tenuto._features.in_tests.hurrying import hurry
 from tenuto._features.maps.items import BATCH
 from tenuto._injection.wiring import Needs
-from tenuto._settings.model import QueueSettings
 from tenuto._testing.other_services import MockedWorkflow, OtherServices, is_a_mocks, mock_caller
 from tenuto._testing.skipping import STATE, Runner
 from tenuto._testing.state import KitState

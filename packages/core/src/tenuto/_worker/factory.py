@@ -13,6 +13,7 @@ from temporalio.exceptions import ApplicationError
 
 from tenuto._app.application import Application
 from tenuto._base.generics import Function, Hint, Options
+from tenuto._base.settings.model import QueueSettings
 from tenuto._base.side_queues import jobs_queue
 from tenuto._definitions.headers import CallRules
 from tenuto._definitions.records import ActivityRecord
@@ -26,7 +27,6 @@ from tenuto._injection.wiring import Needs
 from tenuto._payloads.decoding import read_headers
 from tenuto._sdk.activities import Attempts
 from tenuto._sdk.workflows import Activations
-from tenuto._settings.model import QueueSettings
 from tenuto._worker.attempt import Attempt
 from tenuto._worker.detached import Detached
 from tenuto._worker.interceptor import ActivityInterceptor, WorkflowInterceptor

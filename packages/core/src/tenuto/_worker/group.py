@@ -11,17 +11,17 @@ from temporalio import worker
 from temporalio.service import RPCError
 
 from tenuto._app.application import Application, Health
+from tenuto._app.rpc_errors import translated
+from tenuto._app.runtimes import keep_the_runtime
 from tenuto._base.errors import ConfigurationError, UnavailableError, UnknownNameError
 from tenuto._base.loops import is_patched_by_gevent
 from tenuto._base.problems import refuse_errors
 from tenuto._base.side_queues import apps_queue
-from tenuto._checks import check
-from tenuto._checks.default_queue import check_default_queue
 from tenuto._features.limits.rate_queues import RateQueues
 from tenuto._features.outbox.background import relaying
 from tenuto._injection.lifetime import Lifetime
-from tenuto._transport.rpc_errors import translated
-from tenuto._transport.runtimes import keep_the_runtime
+from tenuto._worker.checks.default_queue import check_default_queue
+from tenuto._worker.checks.offline import check
 from tenuto._worker.factory import WorkerFactory
 from tenuto._worker.local_server import create_search_attributes, dev_server
 from tenuto._worker.overdue import STALLED_SECONDS

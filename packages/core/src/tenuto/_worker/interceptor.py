@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from temporalio import activity, worker
 
 from tenuto._app.application import Application
-from tenuto._context.values import adopt_context
 from tenuto._features.patterns.pinning import FIND
+from tenuto._payloads.context.values import adopt_context
 from tenuto._worker.attempt import current_attempt
 from tenuto._worker.heartbeats import NotingHeartbeats
 from tenuto._worker.nexus import nexus_context

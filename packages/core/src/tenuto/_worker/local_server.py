@@ -15,12 +15,12 @@ from temporalio.client import Client
 from temporalio.testing import WorkflowEnvironment
 
 from tenuto._app.application import Application
+from tenuto._app.runtimes import process_runtime, using_the_runtime
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.loops import run_blocking
-from tenuto._checks.server import FAIRNESS_FLAGS, missing_search_attributes
-from tenuto._settings.endpoint import Endpoint
-from tenuto._settings.fields import Address
-from tenuto._transport.runtimes import process_runtime, using_the_runtime
+from tenuto._base.settings.endpoint import Endpoint
+from tenuto._base.settings.fields import Address
+from tenuto._worker.checks.server import FAIRNESS_FLAGS, missing_search_attributes
 
 STATE_DIRECTORY = Path(".temporal")
 _START_SECONDS = 60

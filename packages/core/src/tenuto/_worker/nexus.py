@@ -6,8 +6,8 @@ from nexusrpc import HandlerError, HandlerErrorType
 from temporalio import worker
 
 from tenuto._app.application import Application, current_app
-from tenuto._context.nexus import NexusContext
-from tenuto._context.values import fixed_context
+from tenuto._payloads.context.nexus import NexusContext
+from tenuto._payloads.context.values import fixed_context
 
 
 def nexus_context(app: Application) -> NexusContext:

@@ -2,7 +2,7 @@
 
 import sys
 
-from tenuto._context.logs import add_context_to_records
+from tenuto._payloads.context.logs import add_context_to_records
 from tenuto._workflow.orm_guard import guard_sqlalchemy
 
 

@@ -12,7 +12,6 @@ from temporalio.api.common.v1 import Payload
 
 from tenuto._app.application import Application, current_app
 from tenuto._base.generics import Function, Hint
-from tenuto._context.values import adopt_context
 from tenuto._definitions.binding import bind
 from tenuto._definitions.headers import CallRules
 from tenuto._definitions.records import ActivityRecord
@@ -21,6 +20,7 @@ from tenuto._features.transactions.late_commits import put_up_fences
 from tenuto._injection.lifetime import Lifetime
 from tenuto._injection.wiring import Needs
 from tenuto._payloads import storage
+from tenuto._payloads.context.values import adopt_context
 from tenuto._sdk.declarations import DeclaredActivity, declare_activity
 from tenuto._worker.attempt import Attempt, current_attempt
 from tenuto._worker.executors import Executor, OnLoop, OnThread, Proceed

@@ -30,10 +30,10 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 from tenuto._base.errors import ConfigurationError, PayloadTooLargeError, TenutoError
 from tenuto._base.observers import observers
 from tenuto._base.server_limits import USUAL_LIMIT, limit_passed
-from tenuto._context.values import fixed_context, from_headers
 from tenuto._features.events.live import NOTE, Live
 from tenuto._features.transactions.call_notes import Calls
 from tenuto._features.transactions.open_activities import OpenActivities, Scheduled
+from tenuto._payloads.context.values import fixed_context, from_headers
 from tenuto._payloads.converter import is_new_input, reading_run
 from tenuto._payloads.limits import check_size
 from tenuto._payloads.reading import describe

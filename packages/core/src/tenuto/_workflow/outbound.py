@@ -11,9 +11,6 @@ from temporalio.common import Priority, RawValue
 
 from tenuto._base.generics import T
 from tenuto._base.options import as_retry_policy
-from tenuto._context.fairness import with_fairness
-from tenuto._context.nexus import NexusContext
-from tenuto._context.values import passed_on_context, with_context
 from tenuto._definitions.activities import DEFAULTS
 from tenuto._definitions.arguments import Arguments
 from tenuto._definitions.binding import parameters_of
@@ -22,6 +19,9 @@ from tenuto._definitions.registry import Registry
 from tenuto._features.events.live import Live
 from tenuto._features.maps.items import BATCH
 from tenuto._features.transactions.call_notes import Calls, Fence
+from tenuto._payloads.context.fairness import with_fairness
+from tenuto._payloads.context.nexus import NexusContext
+from tenuto._payloads.context.values import passed_on_context, with_context
 from tenuto._sdk.workflows import fail_task, notes_of_this_run
 from tenuto._workflow.blocks import ActivityInput, StepHandle, open_blocks, track
 from tenuto._workflow.received_arguments import RECORDS

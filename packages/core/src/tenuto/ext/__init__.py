@@ -8,8 +8,7 @@ from tenuto._base.durations import as_timedelta
 from tenuto._base.extras import require
 from tenuto._base.generics import Run
 from tenuto._base.problems import Problem
-from tenuto._context.requests import RequestValues
-from tenuto._context.values import request_context
+from tenuto._base.settings.model import SettingsArguments
 from tenuto._database.dialects import Execute
 from tenuto._database.hazards import OutboxCall, WriteGuard
 from tenuto._database.open_writes import Writes
@@ -22,9 +21,10 @@ from tenuto._injection.providers import Need, Provider
 from tenuto._inspection.outbox import OutboxOverview, OutboxRequest
 from tenuto._inspection.overview import Overview, Queue
 from tenuto._inspection.reports import Report, Step, Summary
+from tenuto._payloads.context.requests import RequestValues
+from tenuto._payloads.context.values import request_context
 from tenuto._payloads.storage import Directory, Files
 from tenuto._payloads.writing import plain_form
-from tenuto._settings.model import SettingsArguments
 from tenuto.ext._commands import add_commands, run_command
 from tenuto.ext._extension import Chooser, Extension, reload_settings, worker_in_app
 from tenuto.ext._http import CodecEndpoint, Replies

@@ -7,7 +7,7 @@ from tenuto._api.temporal import Temporal, make_application
 from tenuto._app.application import Application
 from tenuto._app.framework import Framework
 from tenuto._base.errors import ConfigurationError
-from tenuto._settings.sources import load_settings
+from tenuto._base.settings.sources import load_settings
 from tenuto._worker.embedded import Worker
 
 

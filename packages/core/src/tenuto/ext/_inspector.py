@@ -10,9 +10,9 @@ from temporalio.client import ScheduleDescription
 
 from tenuto._api.handles import WorkflowHandle
 from tenuto._api.temporal import Temporal
+from tenuto._app.rpc_errors import translated
 from tenuto._base.errors import TenutoError
 from tenuto._base.problems import Problem
-from tenuto._checks import check
 from tenuto._client.diagnosis import Diagnosis
 from tenuto._features.jobs.names import activity_of, job_type
 from tenuto._inspection import listings, manual_calls, outbox, retrying
@@ -22,7 +22,7 @@ from tenuto._inspection.overview import Overview, overview
 from tenuto._inspection.reports import Report, Summary, report
 from tenuto._inspection.triggering import run_now
 from tenuto._payloads.writing import write_json
-from tenuto._transport.rpc_errors import translated
+from tenuto._worker.checks.offline import check
 
 
 class Inspector:

@@ -12,12 +12,12 @@ from temporalio import client
 from temporalio.common import RawValue
 from temporalio.service import RPCError, RPCStatusCode
 
+from tenuto._app.connection import Connection
+from tenuto._app.rpc_errors import unless_gone
 from tenuto._base.durations import Duration
 from tenuto._client.waiting import until_a_worker_answers, wait_for
 from tenuto._features.events.messages import EVENTS, Event, Page, Progress
 from tenuto._features.events.shared_calls import shared
-from tenuto._transport.connection import Connection
-from tenuto._transport.rpc_errors import unless_gone
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.1, 0.4
 _Status = client.WorkflowExecutionStatus

@@ -18,10 +18,10 @@ from temporalio.client import Client, WorkflowHandle
 from temporalio.common import RawValue
 from temporalio.service import RPCError, RPCStatusCode
 
+from tenuto._app.rpc_errors import is_gone
 from tenuto._base.errors import PayloadTooLargeError, TenutoError
 from tenuto._features.events.messages import NEWS, Audience, News, Progress
 from tenuto._payloads.packing import PART_BYTES, in_parts
-from tenuto._transport.rpc_errors import is_gone
 from tenuto._worker.attempt import Attempt
 
 logger = logging.getLogger("tenuto.activity")

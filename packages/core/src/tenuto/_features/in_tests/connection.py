@@ -12,6 +12,7 @@ from temporalio.api.workflowservice import v1 as api
 from temporalio.common import RawValue
 
 from tenuto._app.application import Application
+from tenuto._app.offline import Offline
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.loops import apart
 from tenuto._client.bridge import afterwards
@@ -25,7 +26,6 @@ from tenuto._features.outbox.requests import KINDS, target_of
 from tenuto._payloads.limits import DEFAULT_LIMIT, check_size
 from tenuto._payloads.packing import packed
 from tenuto._sdk.service import Rpc
-from tenuto._transport.offline import Offline
 
 _TAKEN = {kind.rpc for kind in KINDS.values()} | {"terminate_workflow_execution"}
 

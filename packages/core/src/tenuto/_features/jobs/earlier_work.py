@@ -9,6 +9,7 @@ from temporalio.api.history.v1 import HistoryEvent
 from temporalio.client import Client
 from temporalio.common import RawValue
 
+from tenuto._app.rpc_errors import unless_gone
 from tenuto._features.jobs import names
 from tenuto._features.maps.headers import Items
 from tenuto._features.maps.items import (
@@ -25,7 +26,6 @@ from tenuto._features.maps.items import (
 from tenuto._features.transactions.keys import key_of
 from tenuto._payloads.decoding import decoded, read_headers
 from tenuto._payloads.packing import Item, unpack_items, unpacked
-from tenuto._transport.rpc_errors import unless_gone
 
 
 def key_of_its_call(

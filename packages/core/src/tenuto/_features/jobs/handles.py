@@ -9,13 +9,13 @@ from typing import Any
 from temporalio import client
 from temporalio.common import RawValue
 
+from tenuto._app.rpc_errors import unless_gone
 from tenuto._base.generics import Hint
 from tenuto._client.waiting import until_a_worker_answers
 from tenuto._features.jobs import names
 from tenuto._features.jobs.ids import is_cancelled
 from tenuto._features.maps.items import value_of
 from tenuto._payloads.packing import unpacked
-from tenuto._transport.rpc_errors import unless_gone
 
 NOT_SENT = "It is still in the outbox: its transaction is open, was rolled back, or has no relay."
 

@@ -6,8 +6,8 @@ from contextlib import suppress
 from temporalio import client
 from temporalio.service import RPCError, RPCStatusCode
 
+from tenuto._app.rpc_errors import unless_gone
 from tenuto._features.jobs.names import activity_of
-from tenuto._transport.rpc_errors import unless_gone
 
 _SECONDS_TO_CLOSE = 1
 

@@ -13,7 +13,6 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, FailureError
 
 from tenuto._base.generics import Options
-from tenuto._context.values import fixed_context, from_headers
 from tenuto._definitions.arguments import Arguments
 from tenuto._definitions.options import sdk_options
 from tenuto._definitions.records import ActivityRecord
@@ -25,6 +24,7 @@ from tenuto._features.limits.semaphores import Semaphore
 from tenuto._features.maps.headers import Items, Many, StoredOptions
 from tenuto._features.maps.items import OWN_MAP, is_failure, value_of
 from tenuto._features.maps.workflow import MapPart, run_items
+from tenuto._payloads.context.values import fixed_context, from_headers
 from tenuto._payloads.packing import PART_BYTES, Item, in_parts, pack_items, unpack_items
 from tenuto._sdk.declarations import redeclare_workflow
 from tenuto._workflow.outbound import signal_headers

@@ -11,10 +11,10 @@ from temporalio import activity, workflow
 from temporalio.client import Client
 from temporalio.exceptions import FailureError
 
+from tenuto._app.rpc_errors import unless_gone
 from tenuto._base.generics import Function
-from tenuto._context.values import fixed_context
 from tenuto._features.limits.names import HOLDERS, line_id
-from tenuto._transport.rpc_errors import unless_gone
+from tenuto._payloads.context.values import fixed_context
 
 LINE = "tenuto.semaphore.v1"
 ASK = "tenuto.semaphore.ask.v1"

@@ -18,13 +18,13 @@ from temporalio.client import AsyncActivityCancelledError, Client
 from temporalio.common import RawValue
 from temporalio.service import RPCError
 
+from tenuto._app.rpc_errors import is_gone
 from tenuto._base.generics import Function
 from tenuto._definitions.headers import CallRules
 from tenuto._features.maps.headers import Items
 from tenuto._features.maps.items import BATCH, carried_key, failed, is_failure, name_in_a_batch
 from tenuto._features.transactions.call_notes import HEADER, CallNote
 from tenuto._payloads.packing import Item, packed, unpack_items, unpacked
-from tenuto._transport.rpc_errors import is_gone
 from tenuto._worker.attempt import backoff, current_attempt
 from tenuto._worker.detached import Call, Detached
 from tenuto._worker.lateness import CancelRequestedError, TimedOutError, handle_of_this_attempt

@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from tenuto._app.application import Application
+from tenuto._app.connection import Connection
 from tenuto._database.deadlines import DatabaseStalledError, connect_with_deadline
 from tenuto._database.dialects import Execute
 from tenuto._database.stores import MissingTablesError, Store, dialect_for
@@ -17,7 +18,6 @@ from tenuto._features.outbox.relay import BATCH, OutageError, Relay
 from tenuto._features.outbox.table import OutboxTable
 from tenuto._features.transactions.pruning import prune_page
 from tenuto._features.transactions.table import ResultTable
-from tenuto._transport.connection import Connection
 
 logger = logging.getLogger("tenuto.outbox")
 

@@ -12,6 +12,8 @@ from typing import Any
 from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionStatus
 from temporalio.service import RPCError
 
+from tenuto._app.connection import Connection
+from tenuto._app.rpc_errors import is_gone, unless_gone
 from tenuto._features.jobs.ids import is_cancelled, stands_for
 from tenuto._features.outbox.earlier_runs import ListLagsError, Search
 from tenuto._features.outbox.outcomes import (
@@ -24,8 +26,6 @@ from tenuto._features.outbox.outcomes import (
 )
 from tenuto._features.outbox.requests import KINDS, read_request, replaces_a_run, signal_of
 from tenuto._features.outbox.table import EARLY_SIGNAL, FAILED, MISSED, WAITING, Row
-from tenuto._transport.connection import Connection
-from tenuto._transport.rpc_errors import is_gone, unless_gone
 
 _NO_RUN = "none"
 """The pin of a signal-with-start that was sent when its id had no run."""

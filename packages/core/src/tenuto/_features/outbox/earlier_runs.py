@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 
 from temporalio.client import Client, WorkflowExecutionDescription
 
+from tenuto._app.rpc_errors import unless_gone
+from tenuto._app.visibility import by_id
 from tenuto._features.outbox.table import Row
-from tenuto._transport.rpc_errors import unless_gone
-from tenuto._transport.visibility import by_id
 
 # The database's and the server's clocks differ by less than this.
 _CLOCK_MARGIN = timedelta(hours=1)

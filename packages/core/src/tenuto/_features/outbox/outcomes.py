@@ -6,14 +6,9 @@ from dataclasses import dataclass
 from temporalio.service import RPCError
 from temporalio.service import RPCStatusCode as Status
 
+from tenuto._app.rpc_errors import is_gone, is_of_the_namespace, is_too_large, lacks_single_jobs
 from tenuto._base.errors import ConfigurationError, PayloadTooLargeError
 from tenuto._features.outbox.table import FAILED, MISSED, WAITING, Row
-from tenuto._transport.rpc_errors import (
-    is_gone,
-    is_of_the_namespace,
-    is_too_large,
-    lacks_single_jobs,
-)
 
 logger = logging.getLogger("tenuto.outbox")
 

@@ -14,6 +14,8 @@ from temporalio import client
 
 from tenuto._api.async_client import AsyncClient
 from tenuto._app.application import Application
+from tenuto._app.connection import Connection
+from tenuto._app.offline import Offline
 from tenuto._base.errors import PayloadTooLargeError
 from tenuto._database.hazards import OutboxCall
 from tenuto._database.open_writes import send_now
@@ -25,8 +27,6 @@ from tenuto._features.outbox.terms import KeyReusedError, Terms
 from tenuto._features.transactions.table import ResultTable
 from tenuto._payloads.limits import DEFAULT_LIMIT, REQUEST_LIMIT, check_size
 from tenuto._sdk.service import Rpc, Service
-from tenuto._transport.connection import Connection
-from tenuto._transport.offline import Offline
 
 T = TypeVar("T")
 

@@ -6,11 +6,11 @@ import time
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from typing import TypeVar
 
+from tenuto._app.connection import Connection
 from tenuto._base.loops import run_blocking
 from tenuto._features.outbox.delivery import Delivery
 from tenuto._features.outbox.outcomes import GIVES_WAY, MOVED_ON, NOT_STARTED, Outcome, outcome_of
 from tenuto._features.outbox.table import EARLY_SIGNAL, LEASE_SECONDS, WAITING, OutboxTable, Row
-from tenuto._transport.connection import Connection
 
 T = TypeVar("T")
 logger = logging.getLogger("tenuto.outbox")

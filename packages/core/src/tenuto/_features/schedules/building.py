@@ -12,14 +12,14 @@ from tenuto._base.durations import as_timedelta
 from tenuto._base.generics import Options
 from tenuto._base.options import for_the_sdk
 from tenuto._client.calls import Call, check_id, start_call
-from tenuto._context.fairness import with_fairness
-from tenuto._context.values import read_context, with_context
 from tenuto._definitions.activities import BaseActivity
 from tenuto._definitions.arguments import Arguments
 from tenuto._features.jobs.starts import job_start
 from tenuto._features.schedules.clock_changes import corrections
 from tenuto._features.schedules.declaring import Declared, refuse_unknown_options
 from tenuto._features.schedules.time_zones import is_like_utc, zone_named
+from tenuto._payloads.context.fairness import with_fairness
+from tenuto._payloads.context.values import read_context, with_context
 
 _OF_THE_WORKFLOW = ("task_queue", "execution_timeout", "run_timeout", "retry_policy")
 _LONGEST_CRON_LINE = 500

@@ -13,7 +13,7 @@ from temporalio.common import RetryPolicy
 from tenuto._base.durations import Duration
 from tenuto._base.errors import TenutoError, suggest
 from tenuto._base.generics import R, Run, Ts, W
-from tenuto._context.values import is_in_a_request
+from tenuto._payloads.context.values import is_in_a_request
 
 ATTRIBUTE = "__tenuto_schedules__"
 

@@ -10,6 +10,7 @@ from temporalio.api.common.v1 import Memo, Payload
 from temporalio.common import RawValue
 
 from tenuto._app.application import Application
+from tenuto._app.rpc_errors import unless_gone
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.side_queues import apps_queue
 from tenuto._definitions.headers import Parameters
@@ -19,7 +20,6 @@ from tenuto._features.schedules.building import build
 from tenuto._features.schedules.clock_changes import ONCE
 from tenuto._features.schedules.replacing import OWNER_KEY, SET_KEY
 from tenuto._payloads.writing import write_json
-from tenuto._transport.rpc_errors import unless_gone
 
 _CLOCK_CHANGES = "clock changes"
 

@@ -8,7 +8,7 @@ from temporalio.api.schedule.v1 import Schedule
 from temporalio.api.workflowservice import v1 as api
 from temporalio.service import RPCError, RPCStatusCode, WorkflowService
 
-from tenuto._transport.rpc_errors import unless_gone
+from tenuto._app.rpc_errors import unless_gone
 
 OWNER_KEY = "tenuto-owner-v1"
 """In the memo of a declared schedule."""

@@ -18,12 +18,12 @@ from temporalio.exceptions import ApplicationError, CancelledError
 from temporalio.service import RPCError
 
 from tenuto._app.application import Application
+from tenuto._app.rpc_errors import is_gone, translated
 from tenuto._database.deadlines import connect_with_deadline
 from tenuto._database.stores import MissingTablesError, dialect_for
 from tenuto._features.transactions.call_notes import Fence
 from tenuto._features.transactions.keys import key_in_run
 from tenuto._features.transactions.table import ResultTable
-from tenuto._transport.rpc_errors import is_gone, translated
 from tenuto._worker.attempt import Attempt
 from tenuto._worker.lateness import CancelRequestedError, TimedOutError, handle_of_this_attempt
 

@@ -7,12 +7,12 @@ from temporalio.client import WorkflowExecution
 from temporalio.client import WorkflowExecutionStatus as Status
 from temporalio.service import RPCError
 
+from tenuto._app.connection import Connection
+from tenuto._app.rpc_errors import is_gone, unless_gone
 from tenuto._base.loops import run_blocking
 from tenuto._features.jobs import names
 from tenuto._features.maps.items import MAP_PART
 from tenuto._features.transactions.table import ResultTable, Run
-from tenuto._transport.connection import Connection
-from tenuto._transport.rpc_errors import is_gone, unless_gone
 
 # An attempt that timed out may still be on its way to the database when its run closes.
 KEPT_AFTER_CLOSE_SECONDS = 3600

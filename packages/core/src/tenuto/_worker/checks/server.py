@@ -7,9 +7,9 @@ from temporalio.common import SearchAttributeKey
 from temporalio.service import RPCError, RPCStatusCode
 
 from tenuto._app.application import Application
+from tenuto._app.rpc_errors import translated
 from tenuto._base.problems import Problem
-from tenuto._checks.default_queue import check_default_queue
-from tenuto._transport.rpc_errors import translated
+from tenuto._worker.checks.default_queue import check_default_queue
 
 FAIRNESS_FLAGS = ("matching.enableFairness=true", "matching.useNewMatcher=true")
 

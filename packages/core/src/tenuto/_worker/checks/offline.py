@@ -7,9 +7,9 @@ from tenuto._app.application import Application
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.loops import is_on_loop, run_blocking
 from tenuto._base.problems import Problem
-from tenuto._checks.definitions import check_definitions
 from tenuto._features.schedules.checking import check_schedules
 from tenuto._sdk.declarations import load_in_runner
+from tenuto._worker.checks.definitions import check_definitions
 
 
 def check(app: Application) -> list[Problem]:

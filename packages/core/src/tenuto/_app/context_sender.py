@@ -2,9 +2,9 @@
 
 from temporalio import client
 
-from tenuto._context.fairness import with_fairness
-from tenuto._context.values import read_context, with_context
 from tenuto._definitions.arguments import Arguments
+from tenuto._payloads.context.fairness import with_fairness
+from tenuto._payloads.context.values import read_context, with_context
 
 _Start = (
     client.StartWorkflowInput | client.UpdateWithStartStartWorkflowInput | client.StartActivityInput

@@ -13,7 +13,7 @@ from temporalio import workflow
 from temporalio.api.common.v1 import Payload
 
 from tenuto._base.errors import PayloadTooLargeError
-from tenuto._context.requests import RequestValues, running_request
+from tenuto._payloads.context.requests import RequestValues, running_request
 from tenuto._payloads.converter import Converter, JsonConverter
 from tenuto._payloads.fit import change_on_the_way
 

@@ -3,7 +3,7 @@
 import functools
 import logging
 
-from tenuto._context.values import passed_on_context
+from tenuto._payloads.context.values import passed_on_context
 
 
 @functools.cache

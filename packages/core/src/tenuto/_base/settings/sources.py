@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from tenuto._base.errors import ConfigurationError, suggest
-from tenuto._settings.model import Settings
+from tenuto._base.settings.model import Settings
 
 # Objects don't fit in a variable.
 _ONLY_EXPLICIT = {

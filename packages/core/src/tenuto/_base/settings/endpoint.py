@@ -10,8 +10,8 @@ from temporalio.envconfig import ClientConfigProfile
 from temporalio.service import TLSConfig
 
 from tenuto._base.errors import ConfigurationError
-from tenuto._settings.fields import Address, parse_address
-from tenuto._settings.model import Settings
+from tenuto._base.settings.fields import Address, parse_address
+from tenuto._base.settings.model import Settings
 
 UI_PORT_OFFSET = 1000
 

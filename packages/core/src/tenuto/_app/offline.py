@@ -4,7 +4,7 @@ from abc import abstractmethod
 
 from google.protobuf.message import Message
 
-from tenuto._transport.connection import Connection
+from tenuto._app.connection import Connection
 
 
 class Offline(Connection):

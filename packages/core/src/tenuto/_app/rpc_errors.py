@@ -14,8 +14,8 @@ from tenuto._base.errors import (
     UnavailableError,
     WorkflowNotFoundError,
 )
+from tenuto._base.settings.endpoint import Endpoint
 from tenuto._payloads.storage import stored_payloads_explained
-from tenuto._settings.endpoint import Endpoint
 
 T = TypeVar("T")
 

@@ -7,7 +7,7 @@ from typing import Any
 from temporalio.api.common.v1 import Payload
 from temporalio.converter import DataConverter
 
-from tenuto._context.values import HEADER, from_headers, with_context
+from tenuto._payloads.context.values import HEADER, from_headers, with_context
 
 
 class NexusContext:

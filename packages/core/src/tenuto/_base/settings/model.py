@@ -25,7 +25,7 @@ from temporalio.service import TLSConfig
 
 from tenuto._base.durations import Duration
 from tenuto._base.errors import suggest
-from tenuto._settings.fields import (
+from tenuto._base.settings.fields import (
     Address,
     Keys,
     Modules,

@@ -15,22 +15,17 @@ from temporalio.common import HeaderCodecBehavior
 from temporalio.converter import DataConverter
 from temporalio.service import ConnectConfig, RPCError, RPCStatusCode, ServiceClient
 
+from tenuto._app.context_sender import ContextSender
+from tenuto._app.runtimes import after_a_call, keep_the_runtime, process_runtime, using_the_runtime
 from tenuto._base.errors import ConfigurationError
+from tenuto._base.settings.endpoint import Endpoint
+from tenuto._base.settings.model import Settings
 from tenuto._features.jobs.ids import gives_way
 from tenuto._features.jobs.names import activity_of
 from tenuto._features.schedules.replacing import OWNER_KEY, SET_KEY, create_or_replace
 from tenuto._payloads.data_converter import last_plugins
 from tenuto._payloads.limits import DEFAULT_LIMIT, check_size
 from tenuto._sdk.service import Rpc, Service, has_default_runtime
-from tenuto._settings.endpoint import Endpoint
-from tenuto._settings.model import Settings
-from tenuto._transport.context_sender import ContextSender
-from tenuto._transport.runtimes import (
-    after_a_call,
-    keep_the_runtime,
-    process_runtime,
-    using_the_runtime,
-)
 
 _CLIENT_OPTIONS = ("default_workflow_query_reject_condition", "header_codec_behavior")
 # The server holds these until a worker answers. Their caller sets the deadline.

@@ -1,1 +1,0 @@
-"""Flow control inside workflows: semaphores, and one activity over many items."""

@@ -1,1 +1,0 @@
-"""The workflow around one activity that makes it a job."""

@@ -1,1 +1,0 @@
-"""The setting `in_tests`: an app with no server."""

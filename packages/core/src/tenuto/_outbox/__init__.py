@@ -1,1 +1,0 @@
-"""What the database committed, happens. docs/guarantees.md states how far that goes."""

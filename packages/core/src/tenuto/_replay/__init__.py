@@ -1,1 +1,0 @@
-"""The replay gate: does this code still fit the workflows that are running?"""

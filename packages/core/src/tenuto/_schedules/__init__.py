@@ -1,1 +1,0 @@
-"""Declared schedules against the server's."""

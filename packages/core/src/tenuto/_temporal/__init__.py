@@ -1,1 +1,0 @@
-"""The object that an app holds."""

@@ -1,1 +1,0 @@
-"""The connection to the server, and what its answers mean."""

@@ -1,0 +1,1 @@
+"""What is wrong with an app, found before it runs."""
