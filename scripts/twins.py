@@ -23,7 +23,8 @@ def delegating(source, module):
     imports += [
         "from collections.abc import Iterator",
         f"from {module} import {', '.join(each.name for each in classes)}",
-        "from tenuto._client.bridge import ClientExtras, block, block_with_context, iterate",
+        "from tenuto._api.client_extras import ClientExtras",
+        "from tenuto._client.bridge import block, block_with_context, iterate",
     ]
     imports += [
         _blocking(line).replace("async_", "")

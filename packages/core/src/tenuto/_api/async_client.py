@@ -5,8 +5,7 @@ from contextlib import AbstractContextManager
 from typing import Any, Unpack, overload
 
 from temporalio import client
-from temporalio.common import RawValue, WorkflowIDConflictPolicy
-from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.common import RawValue
 
 from tenuto._api.async_handles import AsyncActivityHandle, AsyncWorkflowHandle
 from tenuto._api.async_schedules import AsyncScheduleHandle
@@ -55,9 +54,11 @@ from tenuto._client.options import (
 from tenuto._client.waiting import take_timeout, wait_for
 from tenuto._database.open_writes import refuse_amid_writes
 from tenuto._definitions.activities import BaseActivity
-from tenuto._features.jobs.ids import gives_way
-from tenuto._features.jobs.names import MORE_ITEMS
+from tenuto._features.jobs.ids import start_with_parts
 from tenuto._features.jobs.starts import AnyActivity, job_start, many_start
+from tenuto._features.outbox.joining import transaction_with_writes
+from tenuto._features.outbox.recording import recording_client, write_within
+from tenuto._features.outbox.terms import Terms
 from tenuto._features.schedules.building import build_at_run_time
 from tenuto._features.schedules.declaring import ScheduleOptions
 from tenuto._features.schedules.replacing import set_mark
@@ -79,7 +80,7 @@ class AsyncClient:
     @property
     def sdk(self) -> client.Client:
         """The SDK's client on the same connection, for all that this class leaves out."""
-        return self._app.connection.client
+        return self._app.connection.client if self._is_direct else recording_client(self._app)
 
     def for_namespace(self, name: str) -> "AsyncClient":
         """The same client for another namespace of the server, with the same keys and context."""
@@ -96,10 +97,8 @@ class AsyncClient:
         After uncommitted writes it is sent with their commit. `activity.with_options` takes its
         options.
         """
-        if outbox := self._app.outbox_amid_writes(self._app, "enqueue"):
-            joined: AsyncWorkflowHandle[Any, T] = await outbox.enqueue(activity, *args, **kwargs)
-            return joined
-        return await self._start(job_start(self._app, activity, args, kwargs))
+        call = job_start(self._app, activity, args, kwargs)
+        return await self._send_job("enqueue", lambda sender: sender._start(call))
 
     # overloads: start, StartOptions
     # fmt: off
@@ -418,7 +417,9 @@ class AsyncClient:
         """A workflow's handle by id. No call is made, so the workflow need not exist."""
         check_id(workflow_id)
         handle = self.sdk.get_workflow_handle(workflow_id, result_type=result_type, **options)
-        return AsyncWorkflowHandle(self._app, handle, None)
+        own: AsyncWorkflowHandle[Any, Any] = AsyncWorkflowHandle(self._app, handle, None)
+        own._returns = result_type
+        return own
 
     def get_workflow_handle_for(
         self, workflow: Run[W, *Ts, R], workflow_id: str, **options: Unpack[HandleOptions]
@@ -502,29 +503,30 @@ class AsyncClient:
     async def _enqueue_many(
         self, activity: AnyActivity, iterables: Sequence[Iterable[object]], options: Options
     ) -> AsyncWorkflowHandle[Any, Any]:
-        if outbox := self._app.outbox_amid_writes(self._app, "enqueue_many"):
-            many = outbox.enqueue_many(activity, *iterables, **options)
-            joined: AsyncWorkflowHandle[Any, Any] = await many
-            return joined
         call, parts = many_start(self._app, activity, iterables, options)
-        if parts and self._is_direct:  # They would only fill a running job's history.
-            call.options["id_conflict_policy"] = WorkflowIDConflictPolicy.FAIL
-        handle: AsyncWorkflowHandle[Any, Any] | None = None
-        while handle is None:
-            try:
-                handle = await self._start(call)
-            except WorkflowAlreadyStartedError as error:
-                id, run_id = error.workflow_id, error.run_id
-                with self._translated(id):
-                    if not await gives_way(self.sdk, call.name, id, run_id):
-                        found = self.sdk.get_workflow_handle(
-                            id, run_id=run_id, result_type=RawValue
-                        )
-                        handle, parts = AsyncWorkflowHandle(self._app, found, None), []
-        for part in parts:
-            await handle.signal(MORE_ITEMS, *part)
-        handle._items = activity._signature
-        return handle
+
+        async def send(sender: AsyncClient) -> AsyncWorkflowHandle[Any, Any]:
+            with self._translated(call.options["id"]):
+                started = await start_with_parts(sender.sdk, call, parts, may_ask=sender._is_direct)
+            handle: AsyncWorkflowHandle[Any, Any] = AsyncWorkflowHandle(self._app, started, None)
+            handle._returns, handle._items = RawValue, activity._signature
+            return handle
+
+        return await self._send_job("enqueue_many", send)
+
+    async def _send_job(
+        self, name: str, send: Callable[["AsyncClient"], Awaitable[AsyncWorkflowHandle[Any, T]]]
+    ) -> AsyncWorkflowHandle[Any, T]:
+        if not (within := transaction_with_writes(self._app, name)):
+            return await send(self)
+        handle, start = await write_within(self._app, within, Terms(), send(self._recording()))
+        return handle._once_sent(start)
+
+    def _recording(self) -> "AsyncClient":
+        """A client whose requests are kept for the outbox, and not sent."""
+        recording = AsyncClient(self._app)
+        recording._is_direct = False
+        return recording
 
     async def _start(self, call: Call) -> AsyncWorkflowHandle[W, R]:
         refuse_amid_writes(f"The start of {call.name}")

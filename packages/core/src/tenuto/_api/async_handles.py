@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractContextManager, suppress
-from typing import Any, Generic, Unpack, overload
+from typing import Any, Generic, Self, Unpack, overload
 
 from temporalio import client
 from temporalio.client import WorkflowUpdateStage
@@ -43,7 +43,9 @@ from tenuto._definitions.signatures import Signature
 from tenuto._features.events.following import Follower
 from tenuto._features.events.live import State
 from tenuto._features.events.messages import STATE, Event, Progress
+from tenuto._features.in_tests.connection import OfflineConnection
 from tenuto._features.jobs.handles import NOT_SENT, Unsent, results_of_many
+from tenuto._features.outbox.recording import Recorded
 from tenuto._features.patterns.saga import MEMO_KEY
 
 
@@ -101,6 +103,10 @@ class AsyncWorkflowHandle(Generic[W, R]):
         for_sdk = for_the_sdk(options)
 
         async def result() -> Any:
+            if isinstance(connection := self._app.connection, OfflineConnection):
+                return connection.result_of(
+                    self.id, self._items.returns if self._items else self._returns
+                )
             await self._find_its_run()
             value: Any = await self._handle.result(follow_runs=follow_runs, **for_sdk)
             if self._items is None:
@@ -336,6 +342,18 @@ class AsyncWorkflowHandle(Generic[W, R]):
 
     async def _why(self) -> str:
         return NOT_SENT if self._unsent else await why_stuck(self._app.connection.client, self.id)
+
+    def _once_sent(self, start: Recorded) -> Self:
+        """Turn the handle of a job that is in the outbox into one that waits for it to be sent."""
+        sdk = self._app.connection.client
+        self._handle, self.run_id = (
+            sdk.get_workflow_handle(self.id, result_type=self._returns),
+            None,
+        )
+        self._unsent = (
+            None if self._app.is_offline else Unsent(start.request.identity, self._returns)
+        )
+        return self
 
     async def _until_sent(self) -> None:
         if self._unsent:

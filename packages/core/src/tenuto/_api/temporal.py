@@ -6,8 +6,8 @@ from typing import ClassVar, Unpack
 from tenuto._api.async_client import AsyncClient
 from tenuto._api.async_outbox import AsyncOutbox
 from tenuto._api.client import Client
+from tenuto._api.features import FEATURES
 from tenuto._api.outbox import Outbox
-from tenuto._api.outbox_joining import outbox_amid_writes
 from tenuto._app.application import Application, Health
 from tenuto._app.framework import Framework
 from tenuto._base.settings.model import Settings, SettingsArguments
@@ -17,7 +17,7 @@ from tenuto._worker.embedded import Worker
 
 
 def make_application(load: Callable[[], Settings], framework: Framework) -> Application:
-    return Application(load, framework, OfflineConnection, outbox_amid_writes)
+    return Application(load, framework, OfflineConnection, FEATURES)
 
 
 class Temporal:

@@ -1,12 +1,13 @@
 """One app: its configuration, its framework, and what is discovered in its modules."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from temporalio.converter import DataConverter
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
+from tenuto._app.call_steps import CallStep
 from tenuto._app.configuration import Configuration
 from tenuto._app.connection import Connection
 from tenuto._app.environment import Environment, environments
@@ -42,14 +43,6 @@ class RunningWorker(Protocol):
     def takes_eagerly(self, start: Mapping[str, object]) -> bool: ...
 
 
-class Joined(Protocol):
-    """An outbox that has joined the caller's transaction."""
-
-    async def enqueue(self, activity: Any, /, *args: Any, **kwargs: Any) -> Any: ...
-
-    async def enqueue_many(self, activity: Any, /, *iterables: Any, **options: Any) -> Any: ...
-
-
 class Application:
     """Each part is made on first use."""
 
@@ -60,12 +53,12 @@ class Application:
         load_settings: Callable[[], Settings],
         framework: Framework,
         go_offline: Callable[["Application"], Connection],
-        outbox_amid_writes: Callable[["Application", str], Joined | None],
+        features: Sequence[CallStep],
     ) -> None:
-        self.outbox_amid_writes = outbox_amid_writes
+        self.features = features
         self._go_offline = go_offline
         self._load_settings = load_settings
-        self.configuration = Configuration(load_settings, framework)
+        self.configuration = Configuration(load_settings, framework, features)
         self.framework = framework
         self.latest_worker: RunningWorker | None = None
         self.is_worker_process = False
@@ -146,7 +139,7 @@ class Application:
 
     def reset(self) -> None:
         """Forget all that was made from the settings, and read them again on next use."""
-        self.configuration = Configuration(self._load_settings, self.framework)
+        self.configuration = Configuration(self._load_settings, self.framework, self.features)
         for name, attribute in vars(Application).items():
             if isinstance(attribute, lazy):
                 vars(self).pop(name, None)
@@ -155,7 +148,7 @@ class Application:
         """Change settings until the next `reset`."""
         settings = self.settings.model_copy(update=changes)
         self.reset()
-        self.configuration = Configuration(lambda: settings, self.framework)
+        self.configuration = Configuration(lambda: settings, self.framework, self.features)
 
 
 class InNamespace(Application):

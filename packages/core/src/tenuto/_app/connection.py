@@ -3,7 +3,7 @@
 import asyncio
 import functools
 import os
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any
 
@@ -15,14 +15,12 @@ from temporalio.common import HeaderCodecBehavior
 from temporalio.converter import DataConverter
 from temporalio.service import ConnectConfig, RPCError, RPCStatusCode, ServiceClient
 
+from tenuto._app.call_steps import CallStep
 from tenuto._app.context_sender import ContextSender
 from tenuto._app.runtimes import after_a_call, keep_the_runtime, process_runtime, using_the_runtime
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.settings.endpoint import Endpoint
 from tenuto._base.settings.model import Settings
-from tenuto._features.jobs.ids import gives_way
-from tenuto._features.jobs.names import activity_of
-from tenuto._features.schedules.replacing import OWNER_KEY, SET_KEY, create_or_replace
 from tenuto._payloads.data_converter import last_plugins
 from tenuto._payloads.limits import DEFAULT_LIMIT, check_size
 from tenuto._sdk.service import Rpc, Service, has_default_runtime
@@ -51,7 +49,14 @@ class Connection(Service):
     It sits below the SDK's client, so calls made straight to that get the deadline too.
     """
 
-    def __init__(self, settings: Settings, endpoint: Endpoint, converter: DataConverter) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        endpoint: Endpoint,
+        converter: DataConverter,
+        steps: Sequence[CallStep],
+    ) -> None:
+        self._steps = [each for each in steps if type(each).around_call is not CallStep.around_call]
         self.endpoint = endpoint
         self.rpc_timeout = settings.rpc_timeout
         self._settings = settings
@@ -112,12 +117,10 @@ class Connection(Service):
         live = await self.live()
         if hasattr(request, "request_id") and (own := request_id.get()):
             request.request_id = own
-        if rpc.name == "create_schedule" and {SET_KEY, OWNER_KEY} & {*request.memo.fields}:
-            return await create_or_replace(live.workflow_service, request, lambda: rpc.send(live))
-        response = await rpc.send(live)
-        while await self._has_met_a_cancelled_job(request, response):
-            response = await rpc.send(live)
-        return response
+        send: Callable[[], Awaitable[object]] = functools.partial(rpc.send, live)
+        for step in self._steps:
+            send = functools.partial(step.around_call, rpc, send, self.client, live)
+        return await send()
 
     async def prepare_for(self, request: Message) -> None:
         """Do now all that a call would wait for before it sends this request."""
@@ -151,14 +154,6 @@ class Connection(Service):
             can = (await self.namespace_info()).capabilities
             if not getattr(can, "standalone_activity_start_delay", False):
                 raise RPCError(_NO_DELAY, RPCStatusCode.INVALID_ARGUMENT, b"")
-
-    async def _has_met_a_cancelled_job(self, request: Any, response: Any) -> bool:
-        if getattr(response, "started", True) or not hasattr(request, "workflow_type"):
-            return False
-        name = request.workflow_type.name
-        return bool(activity_of(name)) and await gives_way(
-            self.client, name, request.workflow_id, response.run_id
-        )
 
     def _refresh_api_key(self) -> None:
         source = self.endpoint.api_key

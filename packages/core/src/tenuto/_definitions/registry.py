@@ -11,7 +11,6 @@ from tenuto._definitions import discovery
 from tenuto._definitions.activities import BaseActivity
 from tenuto._definitions.records import ActivityRecord, WorkflowRecord
 from tenuto._definitions.services import ServiceRecord
-from tenuto._features.schedules import declaring
 
 
 class Registry:
@@ -43,11 +42,6 @@ class Registry:
             if record.declaration
         }
         """The activities that can be enqueued, by name."""
-        self.schedules: list[declaring.Declared] = [
-            declared
-            for module in self.modules
-            for declared in vars(module).get(declaring.ATTRIBUTE, ())
-        ]
         self.search_attributes: list[SearchAttributeKey[Any]] = [
             value
             for value in discovery.members(self.modules)

@@ -10,7 +10,6 @@ from temporalio.common import WorkflowIDConflictPolicy, WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from tenuto._api.async_client import AsyncClient
-from tenuto._api.outbox_joining import outbox_amid_writes
 from tenuto._app.application import Application
 from tenuto._base.durations import Duration, as_timedelta
 from tenuto._base.errors import UnavailableError, WaitTimeoutError, WorkflowNotFoundError
@@ -21,6 +20,8 @@ from tenuto._client.options import StartOptions
 from tenuto._definitions.activities import BaseActivity
 from tenuto._features.events.live_state import live_state
 from tenuto._features.jobs.starts import AnyActivity, job_start
+from tenuto._features.outbox.joining import transaction_with_writes
+from tenuto._features.outbox.recording import write_within
 from tenuto._features.outbox.terms import Terms
 from tenuto._http import idempotency
 from tenuto._http.replies import Reply
@@ -91,15 +92,16 @@ async def start_reply(
 
 async def _start(app: Application, call: Call, fingerprint: str) -> bool:
     """Returns whether the workflow exists now. It doesn't if it waits for the caller's commit."""
-    id, outbox = call.options["id"], outbox_amid_writes(app, "start_response")
+    id, within = call.options["id"], transaction_with_writes(app, "start_response")
     if fingerprint and not call.options.get("start_signal"):
         call.options["id_conflict_policy"] = WorkflowIDConflictPolicy.FAIL
     # Neither the outbox nor a signal-with-start hears of a run that is there already.
-    must_look = fingerprint and (outbox or call.options.get("start_signal"))
+    must_look = fingerprint and (within or call.options.get("start_signal"))
     if must_look and await idempotency.has_started(app, id, fingerprint):
         return True
-    if outbox:
-        await outbox.start(call, Terms(KEY_HEADER if fingerprint else None, None, fingerprint))
+    if within:
+        terms = Terms(KEY_HEADER if fingerprint else None, None, fingerprint)
+        await write_within(app, within, terms, AsyncClient(app)._recording()._start(call))
         return False
     try:
         await AsyncClient(app)._start(call)

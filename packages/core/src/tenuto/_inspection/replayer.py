@@ -13,8 +13,8 @@ from temporalio.plugin import SimplePlugin
 from temporalio.runtime import Runtime, TelemetryConfig
 
 from tenuto._app.application import Application
-from tenuto._features.jobs.workflow import own_workflows
 from tenuto._payloads.data_converter import EncodedFailures
+from tenuto._worker.feature import own_workflows
 from tenuto._worker.interceptor import WorkflowInterceptor
 from tenuto._workflow.instance import Runner
 
@@ -36,7 +36,7 @@ async def replaying(
     replayer = worker.Replayer(
         workflows=[
             *(record.cls for record in app.registry.workflows),
-            *own_workflows(app.registry),
+            *own_workflows(app),
         ],
         namespace=config["namespace"],
         data_converter=data,

@@ -13,10 +13,10 @@ from typing import Protocol
 
 from temporalio import converter
 from temporalio.api.common.v1 import Payload
-from temporalio.bridge.proto.workflow_completion import WorkflowActivationCompletion
 
 from tenuto._base import private_files
 from tenuto._base.errors import ConfigurationError, PayloadTooLargeError
+from tenuto._sdk.bridge import WorkflowActivationCompletion
 
 THRESHOLD = 256 * 1024
 MOST_BYTES = 128 * 1024 * 1024

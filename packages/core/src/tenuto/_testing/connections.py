@@ -22,7 +22,9 @@ from tenuto._testing.state import KitState
 
 class NotingConnection(Connection):
     def __init__(self, configuration: Configuration, endpoint: Endpoint, state: KitState) -> None:
-        super().__init__(configuration.settings, endpoint, configuration.converter)
+        super().__init__(
+            configuration.settings, endpoint, configuration.converter, configuration.steps
+        )
         self._state = state
 
     async def call(self, rpc: Rpc) -> object:

@@ -22,8 +22,9 @@ from temporalio.client import Client
 
 from tenuto._app.application import Application
 from tenuto._app.rpc_errors import unless_gone
-from tenuto._features.outbox.recording import RecordingClient, record
+from tenuto._features.outbox.recording import record, recording_client
 from tenuto._features.schedules.building import build
+from tenuto._features.schedules.declaring import declared_in
 from tenuto._features.schedules.planning import values_in
 from tenuto._sdk.service import Rpc
 
@@ -87,8 +88,8 @@ class KitSchedules:
     async def prepare(self, app: Application, until: datetime, *, are_wanted: bool) -> None:
         """For an advance to that time."""
         if not self._has_the_declared:
-            self._has_the_declared, sdk = True, RecordingClient(app).sdk
-            for each in app.registry.schedules:
+            self._has_the_declared, sdk = True, recording_client(app)
+            for each in declared_in(app.registry):
                 _, [recorded] = await record(sdk.create_schedule(each.id, build(app, each)))
                 self._kept.setdefault(each.id, _Kept(recorded.request.schedule, self._began))
         self._left_out = set() if are_wanted else set(self._kept)

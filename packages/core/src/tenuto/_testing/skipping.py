@@ -9,8 +9,6 @@ import time
 from typing import Any
 
 from temporalio.api.enums.v1 import TimeoutType
-from temporalio.bridge.proto.workflow_activation import WorkflowActivation
-from temporalio.bridge.proto.workflow_completion import WorkflowActivationCompletion
 from temporalio.client import Client
 from temporalio.service import RPCError
 from temporalio.worker import WorkflowInstance, WorkflowInstanceDetails
@@ -21,6 +19,7 @@ from tenuto._base.side_queues import apps_queue
 from tenuto._features.in_tests.hurrying import hurry
 from tenuto._features.limits.lines import LINE
 from tenuto._features.maps.items import BATCH
+from tenuto._sdk.bridge import WorkflowActivation, WorkflowActivationCompletion
 from tenuto._testing.state import ActivityTimeout, KitState, Run
 from tenuto._workflow import instance
 

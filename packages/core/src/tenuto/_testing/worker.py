@@ -38,7 +38,7 @@ class _Runner(ActivityRunner):
         return ("activity", self.record.name) in self.state.mocks
 
     def outer_steps(self) -> Sequence[OuterStep]:
-        skipped = (self.fence_earlier_calls, self.open_async_dependencies) * self._is_mocked
+        skipped = (self.prepare_features, self.open_async_dependencies) * self._is_mocked
         return [step for step in super().outer_steps() if step not in skipped]
 
     def inner_steps(self) -> Sequence[InnerStep]:

@@ -8,17 +8,16 @@ from contextvars import ContextVar, copy_context
 
 from temporalio import activity
 from temporalio.api.common.v1 import Payload
-from temporalio.bridge.proto.activity_task import Start
 
 from tenuto._base.errors import PayloadTooLargeError
 from tenuto._base.observers import Ids
 from tenuto._definitions.arguments import Arguments
 from tenuto._definitions.binding import Binding
 from tenuto._definitions.records import ActivityRecord
-from tenuto._features.transactions.call_notes import CallNote
 from tenuto._injection.dependencies import Dependency
 from tenuto._injection.lifetime import Lifetime
 from tenuto._payloads.fit import change_on_the_way
+from tenuto._sdk.bridge import Start
 
 
 class Attempt:
@@ -57,10 +56,6 @@ class Attempt:
             "workflow_id": start.workflow_execution.workflow_id or None,
             "workflow_run_id": start.workflow_execution.run_id or None,
         }
-
-    @property
-    def note(self) -> CallNote:
-        return CallNote.read(self.start.header_fields)  # The SDK has decrypted them in place.
 
     @property
     def seconds_left(self) -> float:

@@ -2,13 +2,12 @@
 
 import math
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from typing import Any
 
 from temporalio import client, worker
 from temporalio.api.common.v1 import RetryPolicy
-from temporalio.bridge.proto.activity_task import Start
 from temporalio.exceptions import ApplicationError
 
 from tenuto._app.application import Application
@@ -17,18 +16,15 @@ from tenuto._base.settings.model import QueueSettings
 from tenuto._base.side_queues import jobs_queue
 from tenuto._definitions.headers import CallRules
 from tenuto._definitions.records import ActivityRecord
-from tenuto._features.jobs.workflow import own_workflows
-from tenuto._features.limits.lines import line_activities
-from tenuto._features.maps.batches import batch_activity
-from tenuto._features.patterns.pinning import hold_queue
-from tenuto._features.patterns.private_queues import Holds, finder
 from tenuto._injection.lifetime import Lifetime
 from tenuto._injection.wiring import Needs
 from tenuto._payloads.decoding import read_headers
 from tenuto._sdk.activities import Attempts
+from tenuto._sdk.bridge import Start
 from tenuto._sdk.workflows import Activations
 from tenuto._worker.attempt import Attempt
 from tenuto._worker.detached import Detached
+from tenuto._worker.feature import Host, Workers, features_of, own_workflows
 from tenuto._worker.interceptor import ActivityInterceptor, WorkflowInterceptor
 from tenuto._worker.nexus import NexusInterceptor
 from tenuto._worker.overdue import Slots
@@ -42,9 +38,6 @@ from tenuto._workflow.instance import PAYLOAD_LIMIT, Runner
 # Local activities have slots and threads of their own, so long activities can't starve them.
 _LOCAL_SLOTS = 4
 _SDKS_WORKFLOW_SLOTS = 100
-_MOST_OPEN_BLOCKS = 10_000
-# The server splits a rate among a queue's partitions, and each needs a poll that waits for it.
-_POLLS_OF_A_RATE_QUEUE = worker.PollerBehaviorSimpleMaximum(16)
 # The others are about the app's own definitions, such as their versions.
 _OPTIONS_FOR_JOBS = {
     "debug_mode",
@@ -92,7 +85,7 @@ class WorkerFactory:
         return self.app.registry.activities
 
     def own_workflows(self) -> list[type]:
-        return own_workflows(self.app.registry)
+        return own_workflows(self.app)
 
     def own_activities(self) -> list[Function]:
         return []
@@ -111,44 +104,31 @@ class WorkerFactory:
         for runner in self.runners.values():
             await runner.prepare(lifetime)
 
-    async def build(
-        self, queue: str, stack: AsyncExitStack, run: Callable[[worker.Worker], None]
-    ) -> worker.Worker:
-        """`run` is given the further workers that a `same_worker` block may call for."""
+    async def build(self, queue: str, workers: Workers, stack: AsyncExitStack) -> worker.Worker:
         registry, settings = self.app.registry, self.app.settings.for_queue(queue)
-
-        async def open_private(name: str) -> None:
-            run(await self._build(name, settings, stack))
-            holds = Holds()
-            run(
-                worker.Worker(
-                    self.app.connection.client,
-                    task_queue=hold_queue(name),
-                    activities=[holds.hold, holds.release],
-                    max_concurrent_activities=_MOST_OPEN_BLOCKS,
-                )
-            )
-
         takes_everything, services = self.takes_everything(queue), registry.services_on(queue)
         # An operation starts its workflow on its own queue, unless it names another.
         has_workflows = takes_everything or registry.workflows_on(queue) or services
         return await self._build(
             queue,
             settings,
+            workers,
             stack,
-            finder(queue, open_private),
             services=[each.cls() if each.instance is None else each.instance for each in services],
             workflows=[record.cls for record in registry.workflows] if has_workflows else [],
             no_remote_activities=not (takes_everything or registry.activities_on(queue)),
         )
 
-    async def build_for_jobs(self, queue: str, stack: AsyncExitStack) -> worker.Worker:
-        """It runs Tenuto's own workflows: jobs, the parts of maps and the lines of semaphores."""
+    async def build_for_features(
+        self, queue: str, workers: Workers, stack: AsyncExitStack
+    ) -> worker.Worker:
+        """The worker that runs the features' own workflows."""
         settings = self.app.settings.for_queue(queue)
         options = {k: v for k, v in settings.worker_options.items() if k in _OPTIONS_FOR_JOBS}
         return await self._build(
             jobs_queue(queue),
             settings.model_copy(update={"worker_options": options}),
+            workers,
             stack,
             *self.own_activities(),
             runs_the_app=False,
@@ -156,23 +136,17 @@ class WorkerFactory:
             activity_task_poller_behavior=worker.PollerBehaviorSimpleMaximum(1),
         )
 
-    async def build_for_a_rate(
-        self, queue: str, name: str, rate: float, stack: AsyncExitStack
+    async def build_beside(
+        self, queue: str, side_queue: str, options: Options, workers: Workers, stack: AsyncExitStack
     ) -> worker.Worker:
-        settings = self.app.settings.for_queue(queue)
-        options = settings.worker_options | {"max_task_queue_activities_per_second": rate}
-        options.pop("max_concurrent_activity_task_polls", None)
-        return await self._build(
-            name,
-            settings.model_copy(update={"worker_options": options}),
-            stack,
-            activity_task_poller_behavior=_POLLS_OF_A_RATE_QUEUE,
-        )
+        settings = self.app.settings.for_queue(queue).model_copy(update={"worker_options": options})
+        return await self._build(side_queue, settings, workers, stack)
 
     async def _build(
         self,
         queue: str,
         settings: QueueSettings,
+        workers: Workers,
         stack: AsyncExitStack,
         *built_in: Function,
         runs_the_app: bool = True,
@@ -210,7 +184,7 @@ class WorkerFactory:
         may_shrink = bool(getattr(codec, "inner", codec) or sdk.data_converter.external_storage)
         limit = {PAYLOAD_LIMIT: None if may_shrink else size_limit}
         supervisor, for_items = (
-            Supervisor(sdk.data_converter, size_limit, self.report_failure, may_shrink=may_shrink)
+            Supervisor(app, size_limit, self.report_failure, may_shrink=may_shrink)
             for _ in range(2)
         )
 
@@ -219,10 +193,10 @@ class WorkerFactory:
                 raise ApplicationError(f"This worker has no activity {name}.", type="NotFoundError")
             return Detached(self.runners[name], for_items, sdk, options["activity_executor"])
 
-        activities = [*built_in, *line_activities(sdk)]
+        host = Host(workers, queue, runs_the_app, detach, self.adjust_retries)
+        activities = [*built_in, *(a for each in features_of(app) for a in each.activities(host))]
         if runs_the_app:
             activities += [each.for_sdk() for each in self.runners.values()]
-            activities.append(batch_activity(detach, sdk, self.adjust_retries))
         built = worker.Worker(
             sdk,
             task_queue=queue,

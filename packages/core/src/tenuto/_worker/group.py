@@ -4,25 +4,24 @@ import asyncio
 import contextvars
 import logging
 import time
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack, suppress
 
 from temporalio import worker
-from temporalio.service import RPCError
 
 from tenuto._app.application import Application, Health
 from tenuto._app.rpc_errors import translated
 from tenuto._app.runtimes import keep_the_runtime
 from tenuto._base.errors import ConfigurationError, UnavailableError, UnknownNameError
+from tenuto._base.generics import Options
 from tenuto._base.loops import is_patched_by_gevent
 from tenuto._base.problems import refuse_errors
 from tenuto._base.side_queues import apps_queue
-from tenuto._features.limits.rate_queues import RateQueues
-from tenuto._features.outbox.background import relaying
 from tenuto._injection.lifetime import Lifetime
 from tenuto._worker.checks.default_queue import check_default_queue
 from tenuto._worker.checks.offline import check
 from tenuto._worker.factory import WorkerFactory
+from tenuto._worker.feature import features_of
 from tenuto._worker.local_server import create_search_attributes, dev_server
 from tenuto._worker.overdue import STALLED_SECONDS
 from tenuto._worker.preparation import prepare_the_process
@@ -34,7 +33,6 @@ logger = logging.getLogger("tenuto.worker")
 _RETRY_SECONDS = 1.0
 _REMINDER_SECONDS = 60
 _PROBE_SECONDS = 2
-_RATE_QUEUE_SECONDS = 30
 
 
 class WorkerGroup:
@@ -69,7 +67,8 @@ class WorkerGroup:
         self._is_reachable = True
         self._last_turn = time.monotonic()
         self._factory = factory(app)
-        self._rate_queues = {queue: RateQueues(app, queue) for queue in self.queues}
+        self._stack = AsyncExitStack()
+        self._unstarted: list[worker.Worker] = []
         self._workers: dict[worker.Worker, asyncio.Task[None]] = {}
 
     @property
@@ -94,7 +93,7 @@ class WorkerGroup:
         """Serve until `stopping` is set, or a worker fails."""
         self.app.latest_worker = self
         lifetime = Lifetime()
-        async with AsyncExitStack() as stack:
+        async with self._stack as stack:
             stack.callback(self._end)
             if self._factory.uses_processes:
                 forks = stack.enter_context(fork_server_for(self.app))
@@ -110,15 +109,22 @@ class WorkerGroup:
             await self._factory.open_resources(lifetime)
             self.prepared.set()
             if await self._connect():
-                built = []
                 for queue in self.queues:
-                    built.append(await self._factory.build(queue, stack, self._start))
-                    built.append(await self._factory.build_for_jobs(queue, stack))
-                with translated(self.app.connection.endpoint):
-                    built += [each async for each in self._new_rate_workers(stack)]
+                    self.start(await self._factory.build(queue, self, stack))
+                    self.start(await self._factory.build_for_features(queue, self, stack))
                 stack.enter_context(watching())
-                await stack.enter_async_context(relaying(self.app))
-                await self._serve(built, stack)
+                for feature in features_of(self.app):
+                    await stack.enter_async_context(feature.background(self))
+                await self._serve()
+
+    def start(self, worker: worker.Worker) -> None:
+        if not self._workers:  # None polls until all of the first ones have been built.
+            self._unstarted.append(worker)
+        elif not all(task.done() for task in self._workers.values()):
+            self._run(worker)
+
+    async def serve_beside(self, queue: str, side_queue: str, options: Options) -> None:
+        self.start(await self._factory.build_beside(queue, side_queue, options, self, self._stack))
 
     @property
     def attempts_begun(self) -> int:
@@ -156,23 +162,21 @@ class WorkerGroup:
             await self._pause()
         return False
 
-    def _start(self, built: worker.Worker) -> None:
+    def _run(self, built: worker.Worker) -> None:
         # In an empty context, since an activity may be the one that calls for it.
         self._workers[built] = task = asyncio.create_task(
             built.run(), context=contextvars.Context()
         )
         task.add_done_callback(lambda _: self.stopping.set())
 
-    async def _serve(self, built: Sequence[worker.Worker], stack: AsyncExitStack) -> None:
-        for each in built:
-            self._start(each)
+    async def _serve(self) -> None:
+        while self._unstarted:
+            self._run(self._unstarted.pop(0))
         self.polling.set()
         probing = asyncio.create_task(self._watch_the_server())
-        looking = asyncio.create_task(self._look_for_rate_queues(stack))
         try:
             await self.stopping.wait()
         finally:
-            looking.cancel()
             self.stopping.set()
             self.polling.clear()
             while running := {
@@ -184,19 +188,6 @@ class WorkerGroup:
                     task.cancel()
             probing.cancel()
         await asyncio.gather(*self._workers.values())
-
-    async def _new_rate_workers(self, stack: AsyncExitStack) -> AsyncIterator[worker.Worker]:
-        for queue, rate_queues in self._rate_queues.items():
-            async for name, rate in rate_queues.to_poll():
-                yield await self._factory.build_for_a_rate(queue, name, rate, stack)
-
-    async def _look_for_rate_queues(self, stack: AsyncExitStack) -> None:
-        """A release that was deployed after this worker started may have been rolled back."""
-        while True:
-            await asyncio.sleep(_RATE_QUEUE_SECONDS)
-            with suppress(RPCError):
-                async for each in self._new_rate_workers(stack):
-                    self._start(each)
 
     async def _watch_the_server(self) -> None:
         """Pollers retry in silence. Each of these calls also hands them a rotated API key."""

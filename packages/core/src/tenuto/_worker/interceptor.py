@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from temporalio import activity, worker
 
 from tenuto._app.application import Application
-from tenuto._features.patterns.pinning import FIND
 from tenuto._payloads.context.values import adopt_context
 from tenuto._worker.attempt import current_attempt
+from tenuto._worker.feature import features_of
 from tenuto._worker.heartbeats import NotingHeartbeats
 from tenuto._worker.nexus import nexus_context
 from tenuto._worker.runner import ActivityRunner
 from tenuto._workflow.outbound import Inbound, Routes
+from tenuto._workflow.run_state import RUN_STATES
 from tenuto._workflow.sent_values import SentValues
 
 
@@ -20,25 +21,22 @@ class WorkflowInterceptor(worker.Interceptor):
 
     def __init__(self, app: Application, given: Mapping[str, object] | None = None) -> None:
         """`given` is what workflow instances can ask for inside the sandbox, by name."""
-        self._given, registry = given or {}, app.registry
+        registry, features = app.registry, features_of(app)
+        run_states = [each.run_state for each in features if each.run_state]
+        self._given = {RUN_STATES: run_states, **(given or {})}
         own = {record.name: registry.queue_of(record) for record in registry.activities}
         remote = {
             record.name: record.queue for record in registry.remote_activities if record.queue
         }
-        queues = set(own.values())
-        usual = (
-            registry.default_queue if registry.default_queue in queues else min(queues, default="")
-        )
+        built_in: dict[str | None, str] = {
+            name: q for each in features for name, q in each.activity_queues(registry).items()
+        }
         self._routes = Routes(
             workflows={record.name: registry.queue_of(record) for record in registry.workflows},
-            activities={FIND: usual, **remote, **own},
-            own_activities=own,
+            activities={**built_in, **remote, **own},
+            own_activities={*own, *(name for f in features for name in f.wrapping_activities)},
             sent=SentValues(registry),
-            databases={
-                record.name: record.behaviour.using
-                for record in registry.activities
-                if record.behaviour.transactional
-            },
+            run_states=run_states,
             registry=registry,
             fairness_key=app.settings.fairness_key,
             nexus_context=nexus_context(app),

@@ -2,10 +2,10 @@
 
 import logging
 
-from temporalio.bridge.proto.activity_task import Start
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from tenuto._base.observers import observers
+from tenuto._sdk.bridge import Start
 from tenuto._worker.attempt import Attempt
 from tenuto._worker.failures import StandInError
 

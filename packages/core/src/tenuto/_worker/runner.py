@@ -15,8 +15,6 @@ from tenuto._base.generics import Function, Hint
 from tenuto._definitions.binding import bind
 from tenuto._definitions.headers import CallRules
 from tenuto._definitions.records import ActivityRecord
-from tenuto._features.transactions.attempts import run_once
-from tenuto._features.transactions.late_commits import put_up_fences
 from tenuto._injection.lifetime import Lifetime
 from tenuto._injection.wiring import Needs
 from tenuto._payloads import storage
@@ -25,6 +23,7 @@ from tenuto._sdk.declarations import DeclaredActivity, declare_activity
 from tenuto._worker.attempt import Attempt, current_attempt
 from tenuto._worker.executors import Executor, OnLoop, OnThread, Proceed
 from tenuto._worker.failures import stand_in, would_harm_the_worker
+from tenuto._worker.feature import Feature, features_of
 from tenuto._worker.heartbeats import beating
 from tenuto._worker.verdicts import is_final
 from tenuto._worker.watchdog import name_task
@@ -42,13 +41,13 @@ class ActivityRunner:
             self.adopt_context,
             self.heartbeat,
             self.end_retries_on_final_errors,
-            self.fence_earlier_calls,
+            self.prepare_features,
             self.open_async_dependencies,
         )
 
     def inner_steps(self) -> Sequence[InnerStep]:
         """In the executor, around the body."""
-        return self.open_scope, self.open_transaction, self.open_dependencies
+        return self.open_scope, self.enter_features, self.open_dependencies
 
     def __init__(
         self, app: Application, record: ActivityRecord, needs: Needs, instances: dict[type, object]
@@ -57,6 +56,8 @@ class ActivityRunner:
         self.needs = needs
         self._app = app
         self._framework = app.framework
+        self._preparing = features_of(app, Feature.before_scope)
+        self._surrounding = features_of(app, Feature.within_scope)
         self._function = record.function
         for dependency in needs.function.values():
             self._function = dependency.unwrap(self._function)
@@ -132,9 +133,9 @@ class ActivityRunner:
                 raise stand_in(error, is_final=True) from error.__cause__
             raise
 
-    async def fence_earlier_calls(self, attempt: Attempt, proceed: Proceed) -> object:
-        if attempt.note.fences and self._app.databases:
-            await asyncio.to_thread(put_up_fences, self._app, attempt)
+    async def prepare_features(self, attempt: Attempt, proceed: Proceed) -> object:
+        for feature in self._preparing:
+            await feature.before_scope(self._app, attempt)
         return await proceed()
 
     async def open_async_dependencies(self, attempt: Attempt, proceed: Proceed) -> object:
@@ -149,12 +150,14 @@ class ActivityRunner:
         async with executor.scope(self._framework):
             return await proceed()
 
-    async def open_transaction(
+    async def enter_features(
         self, attempt: Attempt, executor: Executor, proceed: Proceed
     ) -> object:
-        if not self.record.behaviour.transactional:
-            return await proceed()
-        return await run_once(self._app, self.record, attempt, executor, proceed)
+        for feature in reversed(self._surrounding):
+            proceed = functools.partial(
+                feature.within_scope, self._app, self.record, attempt, executor, proceed
+            )
+        return await proceed()
 
     async def open_dependencies(
         self, attempt: Attempt, executor: Executor, proceed: Proceed

@@ -1,27 +1,27 @@
 """The outermost layer of an attempt: its state, and what becomes of its result or its failure."""
 
 import asyncio
+import functools
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 
 from pydantic import ValidationError
 from temporalio import activity
-from temporalio.bridge.proto.activity_task import Start
 from temporalio.common import RawValue
-from temporalio.converter import DataConverter
 from temporalio.exceptions import ApplicationError, CancelledError
 
+from tenuto._app.application import Application
 from tenuto._base.errors import PayloadTooLargeError
 from tenuto._base.observers import observers
-from tenuto._features.events.publisher import Publisher, current_publisher
-from tenuto._features.transactions.call_notes import HEADER
 from tenuto._injection.lifetime import attempt_lifetime
 from tenuto._payloads.converter import is_new_input
 from tenuto._payloads.reading import describe
 from tenuto._sdk.activities import UNREADABLE_ARGUMENTS
+from tenuto._sdk.bridge import Start
 from tenuto._sdk.logs import mute_failure_warnings
 from tenuto._worker.attempt import Attempt, current_attempt
 from tenuto._worker.failures import RETRY_LIMIT, sendable, stand_in, would_harm_the_worker
+from tenuto._worker.feature import Feature, features_of
 from tenuto._worker.lateness import CancelRequestedError, TimedOutError
 from tenuto._worker.reporting import is_retried
 from tenuto._worker.tracebacks import trim_traceback
@@ -30,7 +30,7 @@ from tenuto._worker.tracebacks import trim_traceback
 class Supervisor:
     def __init__(
         self,
-        converter: DataConverter,
+        app: Application,
         size_limit: int,
         report: Callable[[Attempt, BaseException], None],
         *,
@@ -41,7 +41,8 @@ class Supervisor:
         self.begun = 0
         """How many attempts of the app's own activities have come."""
         self._report = report
-        self._converter = converter
+        self._converter = app.connection.client.data_converter
+        self._features = features_of(app, Feature.around_attempt)
         self._size_limit = size_limit
         self._may_shrink = may_shrink
 
@@ -60,8 +61,10 @@ class Supervisor:
             stack.callback(self.running.pop, token)
             for observer in observers:
                 stack.enter_context(observer.attempt(attempt.ids))
+            for feature in reversed(self._features):
+                run = functools.partial(feature.around_attempt, attempt, run)
             try:
-                return await self._finished(attempt, await _publishing(attempt, run))
+                return await self._finished(attempt, await run())
             except BaseException as error:
                 failure = await self._as_failure(attempt, error)
             raise failure
@@ -70,8 +73,6 @@ class Supervisor:
         payload = attempt.payload
         if payload is None or result is not attempt.result:
             return result  # An interceptor has replaced it.
-        if name := attempt.note.name:
-            payload.metadata[HEADER] = name.encode()
         if payload.ByteSize() >= self._size_limit / 2 and not self._converter.external_storage:
             try:
                 attempt.check_size(
@@ -111,19 +112,6 @@ class Supervisor:
             keeps_details = may_be_the_last and bool(getattr(error, "details", ()))
             error = await sendable(error, self._converter, RETRY_LIMIT, keeps_details=keeps_details)
         return error
-
-
-async def _publishing(attempt: Attempt, run: Callable[[], Awaitable[object]]) -> object:
-    if current_publisher.get():
-        return await run()
-    current_publisher.set(publisher := Publisher(attempt))
-    try:
-        result = await run()
-    except BaseException:
-        await publisher.give_up()
-        raise
-    await publisher.finish(attempt.payload if result is attempt.result else None)
-    return result
 
 
 def _about_arguments(start: Start, error: BaseException) -> TypeError | None:

@@ -12,12 +12,6 @@ from temporalio import workflow
 from temporalio.api.common.v1 import Payload
 from temporalio.api.enums.v1 import RetryState
 from temporalio.api.failure.v1 import Failure
-from temporalio.bridge.proto.workflow_activation import (
-    RemoveFromCache,
-    WorkflowActivation,
-    WorkflowActivationJob,
-)
-from temporalio.bridge.proto.workflow_completion import WorkflowActivationCompletion
 from temporalio.converter import default
 from temporalio.worker import (
     UnsandboxedWorkflowRunner,
@@ -30,26 +24,30 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 from tenuto._base.errors import ConfigurationError, PayloadTooLargeError, TenutoError
 from tenuto._base.observers import observers
 from tenuto._base.server_limits import USUAL_LIMIT, limit_passed
-from tenuto._features.events.live import NOTE, Live
-from tenuto._features.transactions.call_notes import Calls
-from tenuto._features.transactions.open_activities import OpenActivities, Scheduled
 from tenuto._payloads.context.values import fixed_context, from_headers
 from tenuto._payloads.converter import is_new_input, reading_run
 from tenuto._payloads.limits import check_size
 from tenuto._payloads.reading import describe
 from tenuto._payloads.storage import drop_large_payloads
+from tenuto._sdk.bridge import (
+    RemoveFromCache,
+    WorkflowActivation,
+    WorkflowActivationCompletion,
+    WorkflowActivationJob,
+)
 from tenuto._sdk.logs import mute_failure_warnings
 from tenuto._sdk.workflows import SdkInstance, notes_of
 from tenuto._workflow.blocks import no_blocks, track
 from tenuto._workflow.helper_guard import helpers
+from tenuto._workflow.open_activities import OpenActivities, Scheduled
 from tenuto._workflow.orm_guard import refuse_database_query
 from tenuto._workflow.received_arguments import RECORDS, arrange_arguments
+from tenuto._workflow.run_state import RUN_STATES, STABLE_VALUES, attach_states
 
 logger = logging.getLogger("tenuto.workflow")
 
 PAYLOAD_LIMIT = "tenuto_payload_limit"
 """The name under which the worker hands the server's limit into the sandbox."""
-_STABLE_VALUES = "tenuto-stable-values-v1"
 
 
 class Runner(UnsandboxedWorkflowRunner):
@@ -68,31 +66,39 @@ class Runner(UnsandboxedWorkflowRunner):
 
 class Instance(SdkInstance):
     def __init__(self, details: WorkflowInstanceDetails) -> None:
+        kinds = details.extern_functions.get(RUN_STATES, tuple)()
+        self._states = attach_states(self, kinds, details.info)
         super().__init__(details)
         self.payload_limit = details.extern_functions.get(PAYLOAD_LIMIT)
-        self.calls = Calls(takes_messages=bool(details.defn.signals or details.defn.updates))
         self._has_stable_values: bool | None = None
-        self._activities = OpenActivities(self.calls)
-        self._live = notes_of(self).setdefault(NOTE, Live(details.info))
+        self._activities = OpenActivities()
+        if details.defn.signals or details.defn.updates:
+            self._note_handler()
+
+    def _note_handler(self) -> None:
+        for state in self._states:
+            state.note_handler()
 
     def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
         if asyncio.current_task(self):  # The SDK makes its own from outside of any.
-            self.calls.may_diverge = True
+            for state in self._states:
+                state.note_branch()
         return track(super().create_task(coro, **options)).task
 
     def workflow_set_signal_handler(self, name: str | None, handler: Any) -> None:
-        self.calls.takes_messages = True
+        self._note_handler()
         with no_blocks():  # It runs the signals that were waiting, which are no steps.
             super().workflow_set_signal_handler(name, handler)
 
     def workflow_set_update_handler(self, *args: Any, **kwargs: Any) -> None:
-        self.calls.takes_messages = True
+        self._note_handler()
         super().workflow_set_update_handler(*args, **kwargs)
 
     def workflow_time_ns(self) -> int:
         now = super().workflow_time_ns()
         if not workflow.unsafe.is_read_only():
-            self.calls.note_clock(now)
+            for state in self._states:
+                state.note_clock(now)
         return now
 
     def explain(self, error: Exception) -> None:
@@ -126,7 +132,7 @@ class Instance(SdkInstance):
             return self._has_stable_values is not False
         if self._has_stable_values is None:
             # As deprecated, the marker doesn't trouble a worker that doesn't know it.
-            self._has_stable_values = self.workflow_patch(_STABLE_VALUES, deprecated=True)
+            self._has_stable_values = self.workflow_patch(STABLE_VALUES, deprecated=True)
         return self._has_stable_values
 
     def explain_unreadable(self, payload: Payload, error: BaseException) -> None:
@@ -140,7 +146,8 @@ class Instance(SdkInstance):
 
     def activate(self, act: WorkflowActivation) -> WorkflowActivationCompletion:
         mute_failure_warnings()
-        queries = self._live.take_from(act)
+        for state in self._states:
+            state.before(act)
         for job in act.jobs:
             self._note(job, is_replayed=act.is_replaying)
         token = reading_run.set(self._gets_stable_values)
@@ -148,11 +155,11 @@ class Instance(SdkInstance):
             completion = self._with_arguments_in_order(act) or super().activate(act)
         finally:
             reading_run.reset(token)
-        self._activities.note_commands(completion.successful.commands, is_replayed=act.is_replaying)
+        self._activities.note_commands(completion.successful.commands)
         if act.is_replaying:
             drop_large_payloads(completion)
-        if queries and not completion.HasField("failed"):
-            completion.successful.commands.extend(map(self._live.answer, queries))
+        for state in self._states:
+            state.after(act, completion)
         if completion.HasField("failed"):
             self.report(self.last_bug or RuntimeError(completion.failed.failure.message))
         elif act.jobs and (eviction := act.jobs[0].remove_from_cache).message:
@@ -192,11 +199,8 @@ class Instance(SdkInstance):
             scheduled = self._activities.resolve(job.resolve_activity)
             if observers and scheduled and not is_replayed:
                 self._report_timeout(scheduled, job.resolve_activity.result.failed.failure)
-        if job.notify_has_patch.patch_id == _STABLE_VALUES:
+        if job.notify_has_patch.patch_id == STABLE_VALUES:
             self._has_stable_values = True  # The SDK notes it only after reading the arguments.
-            return
-        self.calls.takes_messages |= kind == "cancel_workflow"
-        self.calls.events += kind != "query_workflow" and not job.resolve_activity.is_local
 
     def report(self, error: BaseException) -> None:
         info = self.workflow_info()

@@ -1,9 +1,10 @@
 """What a workflow starts goes to its definition's queue, and carries the context."""
 
-from collections.abc import Callable, Collection, Mapping
+import functools
+from collections.abc import Collection, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, ClassVar, NoReturn, TypeAlias, cast
+from typing import Any, ClassVar, NoReturn, cast
 
 from temporalio import worker, workflow
 from temporalio.api.common.v1 import Payload
@@ -16,18 +17,15 @@ from tenuto._definitions.arguments import Arguments
 from tenuto._definitions.binding import parameters_of
 from tenuto._definitions.headers import CallRules
 from tenuto._definitions.registry import Registry
-from tenuto._features.events.live import Live
-from tenuto._features.maps.items import BATCH
-from tenuto._features.transactions.call_notes import Calls, Fence
 from tenuto._payloads.context.fairness import with_fairness
 from tenuto._payloads.context.nexus import NexusContext
 from tenuto._payloads.context.values import passed_on_context, with_context
-from tenuto._sdk.workflows import fail_task, notes_of_this_run
+from tenuto._sdk.workflows import notes_of_this_run
 from tenuto._workflow.blocks import ActivityInput, StepHandle, open_blocks, track
 from tenuto._workflow.received_arguments import RECORDS
+from tenuto._workflow.run_state import RunState, StartActivity
 from tenuto._workflow.sent_values import SentValues
 
-_Start: TypeAlias = Callable[[Any], workflow.ActivityHandle[Any]]
 _QUEUES = "activity_queues"
 
 signal_headers: ContextVar[Mapping[str, Payload]] = ContextVar("tenuto_signal_headers")
@@ -42,8 +40,7 @@ class Routes:
     activities: Mapping[str | None, str]
     own_activities: Collection[str | None]
     """Those that this app's workers can run."""
-    databases: Mapping[str | None, str | None]
-    """The `using` of each transactional activity."""
+    run_states: Sequence[type[RunState]]
     sent: SentValues
     registry: Registry
     fairness_key: str | None
@@ -95,16 +92,24 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
         super().__init__(next)
         self._routes = routes
 
+    @property
+    def _states(self) -> list[RunState]:
+        return [kind.of_this_run() for kind in self._routes.run_states]
+
     def start_activity(self, input: worker.StartActivityInput) -> workflow.ActivityHandle[object]:
         input.task_queue = input.task_queue or _queue(self._routes.activities, input.activity)
         input.priority = self._fair(input.priority)
-        is_own = input.activity in self._routes.own_activities or input.activity == BATCH
-        return _start_step(self._noted(super().start_activity, is_own), input, is_own=is_own)
+        is_own = input.activity in self._routes.own_activities
+        return _start_step(
+            self._through_the_features(super().start_activity, is_own), input, is_own=is_own
+        )
 
     def start_local_activity(
         self, input: worker.StartLocalActivityInput
     ) -> workflow.ActivityHandle[object]:
-        return _start_step(self._noted(super().start_local_activity, True), input, is_own=True)
+        return _start_step(
+            self._through_the_features(super().start_local_activity, True), input, is_own=True
+        )
 
     async def start_child_workflow(
         self, input: worker.StartChildWorkflowInput
@@ -115,7 +120,8 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
         input.headers = {**self._names(input.workflow, input.task_queue), **input.headers}
         input.args = self._routes.sent.arguments(input.args, "workflow", input.workflow)
         input.retry_policy = as_retry_policy(input.retry_policy)
-        Calls.of_this_run().may_diverge = True
+        for state in self._states:
+            state.note_branch()
         child = await super().start_child_workflow(input)
         if input.parent_close_policy is not workflow.ParentClosePolicy.ABANDON:
             track(child)
@@ -132,7 +138,9 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
             input.task_queue = input.task_queue or _queue(self._routes.workflows, input.workflow)
         name = input.workflow or workflow.info().workflow_type
         input.args = Arguments.announced(name, input.args)
-        input.headers = {**_headers(input), **Live.of_this_run().handover().as_headers()}
+        input.headers = _headers(input)
+        for state in self._states:
+            input.headers = {**input.headers, **state.headers_for_the_next_run()}
         input.headers = {**self._names(name, input.task_queue), **input.headers}
         input.args = self._routes.sent.arguments(input.args, "workflow", name)
         super().continue_as_new(input)
@@ -166,39 +174,23 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
             if input.args and CallRules.KEY not in input.headers:
                 input.headers = {**input.headers, **rules.as_headers()}
 
-    def _keep_its_rate(self, input: ActivityInput) -> None:
-        try:
-            queue = self._routes.registry.route(input.activity, getattr(input, "task_queue", None))
-        except TypeError as error:
-            if not workflow.unsafe.is_replaying():  # The limit may be newer than the call.
-                fail_task(error)
-        else:
-            if isinstance(input, worker.StartActivityInput):
-                input.task_queue = queue
+    def _through_the_features(self, start: StartActivity, is_own: bool) -> StartActivity:
+        for state in reversed(self._states):
+            start = functools.partial(
+                state.start_activity, proceed=start, registry=self._routes.registry, is_own=is_own
+            )
 
-    def _noted(self, start: _Start, is_own: bool) -> _Start:
-        def start_with_note(input: ActivityInput) -> workflow.ActivityHandle[object]:
+        def start_checked(input: ActivityInput) -> workflow.ActivityHandle[object]:
             self._name_its_arguments(input)
-            self._keep_its_rate(input)
             input.args = self._routes.sent.arguments(input.args, "activity", input.activity)
             input.retry_policy = as_retry_policy(input.retry_policy)
-            calls, databases = Calls.of_this_run(), self._routes.databases
-            note = calls.describe(
-                input, is_own=is_own, is_transactional=input.activity in databases
-            )
-            input.headers = note.add_to(input.headers)
-            handle = start(input)
-            is_abandoned = input.cancellation_type is workflow.ActivityCancellationType.ABANDON
-            fence = Fence(note.token, databases[input.activity]) if note.token else None
-            is_exempt = is_abandoned and not open_blocks.get()
-            calls.follow(handle, note, None if is_exempt else fence, is_kept=is_abandoned)
-            return handle
+            return start(input)
 
-        return start_with_note
+        return start_checked
 
 
 def _start_step(
-    start: _Start, input: ActivityInput, *, is_own: bool
+    start: StartActivity, input: ActivityInput, *, is_own: bool
 ) -> workflow.ActivityHandle[object]:
     input.args = Arguments.announced(input.activity, input.args)
     input.headers = _headers(input)

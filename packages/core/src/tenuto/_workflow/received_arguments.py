@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
-from temporalio.bridge.proto.workflow_activation import WorkflowActivation
 from temporalio.converter import PayloadConverter
 
 from tenuto._definitions.binding import bind
 from tenuto._definitions.headers import MessageParameters, Parameters
 from tenuto._definitions.records import WorkflowRecord
 from tenuto._definitions.signatures import Signature
+from tenuto._sdk.bridge import WorkflowActivation
 
 RECORDS = "workflow_records"
 """Where a run keeps the app's workflows, by name."""

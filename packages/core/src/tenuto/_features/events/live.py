@@ -7,19 +7,23 @@ interceptors never meet them.
 
 import dataclasses
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 from temporalio import workflow
 from temporalio.api.common.v1 import Payload
-from temporalio.bridge.proto.workflow_activation import QueryWorkflow, WorkflowActivation
-from temporalio.bridge.proto.workflow_commands import WorkflowCommand
 
 from tenuto._features.events.messages import EVENTS, NEWS, STATE, Handover, News, Page, Progress
 from tenuto._payloads.packing import PART_BYTES, in_parts
-from tenuto._sdk.workflows import notes_of_this_run
+from tenuto._sdk.bridge import (
+    QueryWorkflow,
+    WorkflowActivation,
+    WorkflowActivationCompletion,
+    WorkflowCommand,
+)
+from tenuto._workflow.run_state import RunState
 
-NOTE = "live"
 _PAGE_EVENTS = 5000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -33,8 +37,9 @@ class State:
     """The keys that it waits for."""
 
 
-class Live:
-    def __init__(self, info: workflow.Info) -> None:
+class Live(RunState):
+    def __init__(self, info: workflow.Info, *, hears_events: bool) -> None:
+        self._queries: list[QueryWorkflow] = []
         self._run_id = info.run_id
         self._before = Handover.read(info.headers)
         # Ids count on from the run's start, so they also grow when a workflow's id is used again.
@@ -48,25 +53,18 @@ class Live:
         self._senders: dict[str, tuple[int, int]] = {}
         """For each: the number of its latest news, and how many of its events have come."""
 
-    @classmethod
-    def of_this_run(cls) -> "Live":
-        """A runner of the app's own makes none, and nothing can read that one."""
-        notes = notes_of_this_run()
-        live: Live = notes.get(NOTE) or notes.setdefault(NOTE, cls(workflow.info()))
-        return live
-
-    def handover(self) -> Handover:
+    def headers_for_the_next_run(self) -> Mapping[str, Payload]:
         if self.events:
-            return Handover(self._base + len(self.events), self._run_id, self.progress)
-        return dataclasses.replace(self._before, progress=self.progress)
+            return Handover(self._base + len(self.events), self._run_id, self.progress).as_headers()
+        return dataclasses.replace(self._before, progress=self.progress).as_headers()
 
-    def take_from(self, activation: WorkflowActivation) -> list[QueryWorkflow]:
-        """Hears the news in it, and returns the queries that are to be answered."""
-        queries, taken = [], []
+    def before(self, activation: WorkflowActivation) -> None:
+        """Hear the news in it, and keep its queries until the workflow has run."""
+        self._queries, taken = [], []
         for index, job in enumerate(activation.jobs):
             kind = job.WhichOneof("variant")
             if kind == "query_workflow" and job.query_workflow.query_type in (STATE, EVENTS):
-                queries.append(job.query_workflow)
+                self._queries.append(job.query_workflow)
                 taken.append(index)
             elif kind == "signal_workflow" and job.signal_workflow.signal_name == NEWS:
                 self._hear(News.read(job.signal_workflow.input[0]))
@@ -77,9 +75,14 @@ class Live:
                     self._hear(News.read(Payload(data=metadata.pop(NEWS))))
         for index in reversed(taken):
             del activation.jobs[index]
-        return queries
 
-    def answer(self, query: QueryWorkflow) -> WorkflowCommand:
+    def after(
+        self, activation: WorkflowActivation, completion: WorkflowActivationCompletion
+    ) -> None:
+        if self._queries and not completion.HasField("failed"):
+            completion.successful.commands.extend(map(self._answer, self._queries))
+
+    def _answer(self, query: QueryWorkflow) -> WorkflowCommand:
         if query.query_type == EVENTS:
             payload = self._page(after=int(query.arguments[0].data)).as_payload()
         else:

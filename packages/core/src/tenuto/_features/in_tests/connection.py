@@ -6,14 +6,14 @@ import uuid
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from temporalio.api.failure.v1 import Failure
 from temporalio.api.namespace.v1 import NamespaceInfo
-from temporalio.api.workflowservice import v1 as api
-from temporalio.common import RawValue
+from temporalio.client import WorkflowFailureError
+from temporalio.exceptions import ActivityError
 
 from tenuto._app.application import Application
 from tenuto._app.offline import Offline
 from tenuto._base.errors import ConfigurationError
+from tenuto._base.generics import Hint
 from tenuto._base.loops import apart
 from tenuto._client.bridge import afterwards
 from tenuto._features.in_tests.hurrying import MOST_ATTEMPTS
@@ -21,10 +21,9 @@ from tenuto._features.in_tests.inline import run_inline
 from tenuto._features.in_tests.record import Entry, of_this_test
 from tenuto._features.jobs import names
 from tenuto._features.jobs.sent import SentJob
-from tenuto._features.maps.items import is_failure
+from tenuto._features.maps.items import value_of
 from tenuto._features.outbox.requests import KINDS, target_of
 from tenuto._payloads.limits import DEFAULT_LIMIT, check_size
-from tenuto._payloads.packing import packed
 from tenuto._sdk.service import Rpc
 
 _TAKEN = {kind.rpc for kind in KINDS.values()} | {"terminate_workflow_execution"}
@@ -32,18 +31,11 @@ _TAKEN = {kind.rpc for kind in KINDS.values()} | {"terminate_workflow_execution"
 
 class OfflineConnection(Offline):
     def __init__(self, app: Application) -> None:
-        super().__init__(app.settings, app.endpoint, app.converter)
+        super().__init__(app.settings, app.endpoint, app.converter, ())
         self._app = app
 
     async def call(self, rpc: Rpc) -> Any:
         request: Any = rpc.request
-        if rpc.name == "get_workflow_execution_history" and request.wait_new_event:
-            return await self._result(self._finished(request.execution.workflow_id))
-        if rpc.name == "query_workflow" and request.query.query_type == names.RESULTS:
-            page = RawValue(packed(self._finished(request.execution.workflow_id).outcomes or ()))
-            return api.QueryWorkflowResponse(
-                query_result=await self._converter.encode_wrapper([page])
-            )
         if rpc.name not in _TAKEN:
             self._refuse("answer this call")
         check_size(request, DEFAULT_LIMIT, "A payload of this call")
@@ -88,32 +80,20 @@ class OfflineConnection(Offline):
             entry.has_begun = True
             entry.outcomes = run_inline(self._app, name, entry.id, entry.job)
 
-    def _finished(self, id: str) -> Entry:
+    def result_of(self, id: str, hint: Hint) -> object:
+        """What the latest inline job with that id has returned. `hint` is for each of its items."""
         ended = [each for each in of_this_test() if each.id == id and each.outcomes is not None]
-        if not ended:
+        if not (ended and (job := ended[-1].job)):
             self._refuse(f"run {id!r}, and it has no result")
-        return ended[-1]
-
-    async def _result(self, entry: Entry) -> api.GetWorkflowExecutionHistoryResponse:
-        """The last event of the history that its job would have had."""
-        assert entry.job
-        response, outcomes, many = (
-            api.GetWorkflowExecutionHistoryResponse(),
-            entry.outcomes or [],
-            entry.job.plan.many,
-        )
-        event = response.history.events.add()
-        if outcomes and is_failure(outcomes[-1]) and not (many and many.return_exceptions):
-            failure = Failure.FromString(outcomes[-1].data)
-            failure.message = failure.message if many else "Activity task failed"
-            event.workflow_execution_failed_event_attributes.failure.CopyFrom(failure)
-        else:
-            result = (
-                names.paged(many.count, sum(map(is_failure, outcomes))) if many else outcomes[0]
-            )
-            encoded = await self._converter.encode_wrapper([RawValue(result)])
-            event.workflow_execution_completed_event_attributes.result.CopyFrom(encoded)
-        return response
+        outcomes, many = ended[-1].outcomes or [], job.plan.many
+        values = [value_of(each, hint, self._converter.payload_converter) for each in outcomes]
+        if (
+            values
+            and isinstance(error := values[-1], ActivityError)
+            and not (many and many.return_exceptions)
+        ):
+            raise WorkflowFailureError(cause=error)
+        return values if many else values[0]
 
     async def namespace_info(self, *, refresh: bool = False) -> NamespaceInfo:
         return NamespaceInfo()

@@ -1,7 +1,6 @@
 """`in_tests="inline"`: a job's attempts, on the spot."""
 
 import dataclasses
-import itertools
 import uuid
 from contextlib import ExitStack
 
@@ -16,20 +15,22 @@ from tenuto._definitions.options import sdk_options
 from tenuto._definitions.records import ActivityRecord
 from tenuto._features.in_tests.hurrying import hurry
 from tenuto._features.jobs.sent import SentJob
-from tenuto._features.maps.items import failed, is_failure
+from tenuto._features.maps.headers import Items, Many
+from tenuto._features.maps.item_calls import ItemCalls
+from tenuto._features.maps.items import OWN_MAP, failed, is_failure
 from tenuto._injection.lifetime import Lifetime
 from tenuto._payloads.limits import DEFAULT_LIMIT
 from tenuto._payloads.packing import Item
-from tenuto._worker.detached import Call, Detached
+from tenuto._worker.detached import Detached
 from tenuto._worker.failures import StandInError
-from tenuto._worker.reporting import is_retried, report_failure
+from tenuto._worker.reporting import report_failure
 from tenuto._worker.runner import ActivityRunner
 from tenuto._worker.supervision import Supervisor
 from tenuto._worker.threads import thread_pool
 
 
 def run_inline(app: Application, name: str, id: str, job: SentJob) -> list[Payload]:
-    """The outcome of each item. Call it where the test's database connection is."""
+    """Return the outcome of each item. Call it where the test's database connection is."""
     record = app.registry.activities_by_name.get(name)
     if record is None:
         raise ConfigurationError(f"{name} is remote, so it can't run inline. Use the test kit.")
@@ -45,28 +46,32 @@ async def _run_items(
     app: Application, record: ActivityRecord, id: str, job: SentJob
 ) -> list[Payload]:
     plan, sdk, name, lifetime = job.plan, job.sdk, str(record.name), Lifetime()
-    options = plan.over(sdk_options(record.options))
+    many = plan.many or Many(1, len(job.args), 1, 1, return_exceptions=False)
+    items = Items(name, plan.over(sdk_options(record.options)), plan.rules, many, OWN_MAP)
     within = dataclasses.replace(
         ActivityEnvironment.default_info(), workflow_id=id, workflow_run_id=str(uuid.uuid4())
     )
-    call = Call.of(name, options.retry_policy, job.headers | plan.rules.as_headers(), within)
-    hurry(call.template.retry_policy)
+    calls = ItemCalls(items, job.headers, within)
+    hurry(calls.policy)
     runner = ActivityRunner(app, record, app.wiring.needs[name], {})
-    supervisor = Supervisor(sdk.data_converter, DEFAULT_LIMIT, report_failure, may_shrink=True)
-    timeout = options.start_to_close_timeout or options.schedule_to_close_timeout
+    supervisor = Supervisor(app, DEFAULT_LIMIT, report_failure, may_shrink=True)
 
     async def outcome_of(each: Detached, index: int, item: Item) -> Payload:
-        for number in itertools.count(1):
-            start, info = call.attempt(str(index), item, number, timeout, None)
+        calls.tries = 0
+        failure: Exception = TimeoutError(f"{name} has run out of time.")
+        while attempt := calls.next_attempt(item, index):
             try:
-                return await each.run(start, info)
+                return await each.run(*attempt)
             except Exception as error:
                 original = error.original if isinstance(error, StandInError) else error
                 if isinstance(original, AssertionError):
                     raise original from original.__cause__
-                if not is_retried(start, error):
-                    return failed(error, name, index, sdk.data_converter.payload_converter)
-        raise AssertionError
+                failure = error
+            if calls.pause_after(attempt[0], failure) is None:
+                break
+        return failed(
+            failure, name, index if plan.many else None, sdk.data_converter.payload_converter
+        )
 
     outcomes: list[Payload] = []
     async with thread_pool(1, "inline", app.framework.release_thread) as threads, lifetime.on_loop:
@@ -74,6 +79,6 @@ async def _run_items(
         each = Detached(runner, supervisor, sdk, threads)
         for index, item in enumerate(job.items):
             outcomes.append(await outcome_of(each, index, item))
-            if is_failure(outcomes[-1]) and not (plan.many and plan.many.return_exceptions):
+            if is_failure(outcomes[-1]) and not many.return_exceptions:
                 break
     return outcomes

@@ -6,7 +6,7 @@ from datetime import UTC
 
 from temporalio.api.common.v1 import Payload
 from temporalio.api.history.v1 import HistoryEvent
-from temporalio.client import Client
+from temporalio.client import Client, WorkflowExecution, WorkflowExecutionStatus
 from temporalio.common import RawValue
 
 from tenuto._app.rpc_errors import unless_gone
@@ -120,3 +120,12 @@ def _activity_of(event: HistoryEvent) -> str:
 def _key(sdk: Client, run_id: str, event: HistoryEvent) -> str:
     id, time = event.activity_task_scheduled_event_attributes.activity_id, event.event_time
     return key_of(sdk.namespace, run_id, _activity_of(event), id, time.ToDatetime(UTC).isoformat())
+
+
+async def may_be_retried(sdk: Client, run: WorkflowExecution) -> bool:
+    """Whether a retry may yet ask for what this run's attempts have committed under their keys."""
+    if run.workflow_type == MAP_PART and run.parent_id:
+        parent = sdk.get_workflow_handle(run.parent_id, run_id=run.parent_run_id)
+        run = await unless_gone(parent.describe()) or run
+    ends_well = (WorkflowExecutionStatus.COMPLETED, WorkflowExecutionStatus.CONTINUED_AS_NEW)
+    return bool(names.activity_of(run.workflow_type)) and run.status not in ends_well

@@ -1,13 +1,18 @@
 """The server takes any open run with a job's id for that job, even one that will never run it."""
 
 import asyncio
+from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 from temporalio import client
+from temporalio.common import RawValue, WorkflowIDConflictPolicy
+from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from tenuto._app.rpc_errors import unless_gone
-from tenuto._features.jobs.names import activity_of
+from tenuto._client.calls import Call
+from tenuto._features.jobs.names import MORE_ITEMS, activity_of
 
 _SECONDS_TO_CLOSE = 1
 
@@ -29,7 +34,9 @@ def is_cancelled(run: client.WorkflowExecutionDescription) -> bool:
     return run.raw_description.workflow_extended_info.cancel_requested
 
 
-async def gives_way(sdk: client.Client, workflow_type: str, id: str, run_id: str | None) -> bool:
+async def close_cancelled_run(
+    sdk: client.Client, workflow_type: str, id: str, run_id: str | None
+) -> bool:
     """True if that run was being cancelled. It is closed then, and the start can be repeated."""
     handle = sdk.get_workflow_handle(id, run_id=run_id)
     if stands_for(workflow_type, await handle.describe()):
@@ -41,3 +48,22 @@ async def gives_way(sdk: client.Client, workflow_type: str, id: str, run_id: str
             return True
     await unless_gone(handle.terminate(reason="It was cancelled, and a new job needs its id."))
     return True
+
+
+async def start_with_parts(
+    sdk: client.Client, call: Call, parts: Sequence[Sequence[object]], *, may_ask: bool
+) -> client.WorkflowHandle[Any, Any]:
+    """Start a job of many items, and signal it the rest. A job that has its id is left as it is."""
+    if parts and may_ask:  # They would only fill a running job's history.
+        call.options["id_conflict_policy"] = WorkflowIDConflictPolicy.FAIL
+    while True:
+        try:
+            handle = await sdk.start_workflow(call.name, **call.options)
+            break
+        except WorkflowAlreadyStartedError as error:
+            id, run_id = error.workflow_id, error.run_id
+            if not await close_cancelled_run(sdk, call.name, id, run_id):
+                return sdk.get_workflow_handle(id, run_id=run_id, result_type=RawValue)
+    for part in parts:
+        await handle.signal(MORE_ITEMS, args=part)
+    return handle

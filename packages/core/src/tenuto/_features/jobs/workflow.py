@@ -16,14 +16,12 @@ from tenuto._base.generics import Options
 from tenuto._definitions.arguments import Arguments
 from tenuto._definitions.options import sdk_options
 from tenuto._definitions.records import ActivityRecord
-from tenuto._definitions.registry import Registry
 from tenuto._features.jobs import names
 from tenuto._features.jobs.plan import JobPlan
-from tenuto._features.limits.lines import Line
 from tenuto._features.limits.semaphores import Semaphore
 from tenuto._features.maps.headers import Items, Many, StoredOptions
 from tenuto._features.maps.items import OWN_MAP, is_failure, value_of
-from tenuto._features.maps.workflow import MapPart, run_items
+from tenuto._features.maps.workflow import run_items
 from tenuto._payloads.context.values import fixed_context, from_headers
 from tenuto._payloads.packing import PART_BYTES, Item, in_parts, pack_items, unpack_items
 from tenuto._sdk.declarations import redeclare_workflow
@@ -183,11 +181,7 @@ def _has_a_long_history() -> bool:
     )
 
 
-def own_workflows(registry: Registry) -> list[type]:
-    return [Line, MapPart, *map(_job_class, registry.jobs.values())]
-
-
-def _job_class(record: ActivityRecord) -> type:
+def job_class(record: ActivityRecord) -> type:
     """The workflow whose type names that activity."""
     cls = type(Job.__name__, (Job,), {"record": record, "__module__": __name__})
     redeclare_workflow(cls, Job, names.job_type(str(record.name)), raw_signal=names.AGAIN)

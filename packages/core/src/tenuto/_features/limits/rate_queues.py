@@ -4,17 +4,22 @@ Work may still wait on the queue of an activity whose limit a deploy has removed
 each queue that it limits, in the server's own record of it, and later workers look for that mark.
 """
 
+import asyncio
 import logging
 from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 
 from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest, UpdateTaskQueueConfigRequest
 from temporalio.service import RPCError, RPCStatusCode
+from temporalio.worker import PollerBehaviorSimpleMaximum
 
 from tenuto._app.application import Application
+from tenuto._app.rpc_errors import translated
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.side_queues import rate_queue
+from tenuto._worker.feature import Workers
 
 logger = logging.getLogger("tenuto.worker")
 
@@ -24,6 +29,40 @@ _ANY = ""
 _KIND = TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY
 _REFUSALS = (RPCStatusCode.UNIMPLEMENTED, RPCStatusCode.PERMISSION_DENIED)
 _UNLIMITED = 100_000
+_LOOK_EVERY_SECONDS = 30
+# The server splits a rate among a queue's partitions, and each needs a poll that waits for it.
+_POLLS = {"activity_task_poller_behavior": PollerBehaviorSimpleMaximum(16)}
+
+
+@asynccontextmanager
+async def serving_rate_queues(workers: Workers) -> AsyncIterator[None]:
+    app = workers.app
+    beside = {queue: RateQueues(app, queue) for queue in workers.queues}
+
+    async def serve_the_new() -> None:
+        for queue, rate_queues in beside.items():
+            options = _POLLS | app.settings.for_queue(queue).worker_options
+            options.pop("max_concurrent_activity_task_polls", None)
+            async for name, rate in rate_queues.to_poll():
+                await workers.serve_beside(
+                    queue, name, options | {"max_task_queue_activities_per_second": rate}
+                )
+
+    async def keep_looking() -> None:
+        """A release that was deployed after this worker started may have been rolled back."""
+        while True:
+            await asyncio.sleep(_LOOK_EVERY_SECONDS)
+            with suppress(RPCError):
+                if not workers.stopping.is_set():
+                    await serve_the_new()
+
+    with translated(app.connection.endpoint):
+        await serve_the_new()
+    looking = asyncio.create_task(keep_looking())
+    try:
+        yield
+    finally:
+        looking.cancel()
 
 
 class RateQueues:
@@ -34,7 +73,7 @@ class RateQueues:
         self._polled: set[str | None] = set()
 
     async def to_poll(self) -> AsyncIterator[tuple[str, float]]:
-        """Each that it has not given yet, with its rate."""
+        """Yield the rate queues that are not polled yet, each with its rate."""
         registry = self._app.registry
         limited = {
             each.name for each in registry.activities_on(self._queue) if each.behaviour.has_rate

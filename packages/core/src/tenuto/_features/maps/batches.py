@@ -5,30 +5,28 @@ Its heartbeats hold the outcomes so far, so that a retry goes on from the first 
 
 import asyncio
 import base64
-import dataclasses
 import time
 from collections.abc import Callable
-from datetime import timedelta
 from typing import NamedTuple
 
 from temporalio import activity, exceptions
 from temporalio.api.common.v1 import Payload, RetryPolicy
-from temporalio.bridge.proto.activity_task import Start
 from temporalio.client import AsyncActivityCancelledError, Client
 from temporalio.common import RawValue
 from temporalio.service import RPCError
 
 from tenuto._app.rpc_errors import is_gone
 from tenuto._base.generics import Function
-from tenuto._definitions.headers import CallRules
 from tenuto._features.maps.headers import Items
-from tenuto._features.maps.items import BATCH, carried_key, failed, is_failure, name_in_a_batch
+from tenuto._features.maps.item_calls import ItemCalls
+from tenuto._features.maps.items import BATCH, failed, is_failure
 from tenuto._features.transactions.call_notes import HEADER, CallNote
+from tenuto._features.transactions.keys import note_of
 from tenuto._payloads.packing import Item, packed, unpack_items, unpacked
-from tenuto._worker.attempt import backoff, current_attempt
-from tenuto._worker.detached import Call, Detached
+from tenuto._sdk.bridge import Start
+from tenuto._worker.attempt import current_attempt
+from tenuto._worker.detached import Detached
 from tenuto._worker.lateness import CancelRequestedError, TimedOutError, handle_of_this_attempt
-from tenuto._worker.reporting import is_retried
 
 _SAVE_EVERY = 0.25
 _LONGEST_SILENCE = 2
@@ -69,16 +67,14 @@ class _Batch:
         self._items, self._each, self._client = items, each, client
         self._attempt, info = current_attempt.get(), activity.info()
         headers = {name: value for name, value in self._attempt.headers.items() if name != HEADER}
-        noted = CallNote(fences=self._attempt.note.fences).add_to(
-            headers | items.rules.as_headers()
-        )
-        self._call = Call.of(items.activity, items.options.retry_policy, noted, info)
-        adjust(self._call.template.retry_policy)
+        noted = CallNote(fences=note_of(self._attempt).fences).add_to(headers)
+        self._calls = ItemCalls(items, noted, info)
+        adjust(self._calls.policy)
 
         saved = _Checkpoint(*info.heartbeat_details)
         packed = Payload(data=base64.b64decode(saved.outcomes))
         self._outcomes = unpacked(packed) if saved.outcomes else []
-        self._tries, self._since = saved.tries, saved.since
+        self._calls.tries, self._calls.since = saved.tries, saved.since
         # An item may be what killed that worker, so now each is saved before it begins.
         self._has_lost_a_worker = saved.paused_by != info.attempt - 1
         self._deadline = float("inf")
@@ -111,45 +107,28 @@ class _Batch:
                 return
             outcome = await self._outcome_of(item, self._items.first + len(self._outcomes))
             self._outcomes.append(outcome)
-            self._tries, size = 0, size + outcome.ByteSize()
+            self._calls.tries, size = 0, size + outcome.ByteSize()
             if size > most_bytes or (is_failure(outcome) and not many.return_exceptions):
                 return  # Its workflow sends the rest again, if it wants them.
 
     async def _outcome_of(self, item: Item, index: int) -> Payload:
-        options, most = self._items.options, self._call.template.retry_policy.maximum_attempts
-        self._since = self._since if self._tries else time.time()
-        left = options.schedule_to_close_timeout
-        left = left and left - timedelta(seconds=time.time() - self._since)
-        if 0 < most <= self._tries or (left is not None and left <= timedelta(0)):
+        if not (attempt := self._calls.next_attempt(item, index)):
             return self._failed(_timeout(exceptions.TimeoutType.HEARTBEAT), index)
-        self._tries += 1
-        start, info = self._call.attempt(
-            name_in_a_batch(self._items.label, index),
-            item,
-            self._tries,
-            options.start_to_close_timeout,
-            left,
-        )
-        if key := carried_key(item):
-            start.header_fields[CallRules.KEY].CopyFrom(
-                dataclasses.replace(self._items.rules, key=key).as_headers()[CallRules.KEY]
-            )
+        start, info = attempt
         # Unless the server knows of an item's last attempt, another worker would make one more.
-        if (self._has_lost_a_worker or self._tries == most) and (unsaved := await self._save()):
+        if (self._has_lost_a_worker or self._calls.is_on_its_last) and (
+            unsaved := await self._save()
+        ):
             self._stopped_by = self._stopped_by or unsaved
         if self._stopped_by:
-            self._tries -= 1
+            self._calls.tries -= 1
             raise asyncio.CancelledError
         try:
             return await self._try(start, info)
         except Exception as error:
             if self._stopped_by:
                 raise
-            pause = getattr(error, "next_retry_delay", None) or timedelta(seconds=backoff(start))
-            spent = timedelta(seconds=time.time() - self._since) + pause
-            if not is_retried(start, error) or spent >= (
-                options.schedule_to_close_timeout or timedelta.max
-            ):
+            if (pause := self._calls.pause_after(start, error)) is None:
                 return self._failed(error, index)
             raise exceptions.ApplicationError(
                 f"Item {index} of {self._items.activity} has failed, and will be retried",
@@ -178,7 +157,10 @@ class _Batch:
 
     async def _look_after_it(self) -> None:
         now = time.monotonic()
-        is_late, is_new = now > self._deadline, self._saved != (len(self._outcomes), self._tries)
+        is_late, is_new = (
+            now > self._deadline,
+            self._saved != (len(self._outcomes), self._calls.tries),
+        )
         if is_late:
             # If the item doesn't end, the silence makes the server retry the batch.
             self._each.cancel(_Why(timed_out=True))
@@ -188,7 +170,7 @@ class _Batch:
     async def _save(self) -> RPCError | None:
         """Returns the error, if the server has not heard."""
         async with self._saving:
-            self._saved, self._saved_at = (len(self._outcomes), self._tries), time.monotonic()
+            self._saved, self._saved_at = (len(self._outcomes), self._calls.tries), time.monotonic()
             details = self._checkpoint()
             activity.heartbeat(*details)  # The SDK would hold this one back for seconds.
             try:
@@ -208,7 +190,7 @@ class _Batch:
 
     def _checkpoint(self, paused_by: int = 0) -> _Checkpoint:
         outcomes = base64.b64encode(packed(self._outcomes).data).decode()
-        return _Checkpoint(outcomes, self._tries, self._since, paused_by)
+        return _Checkpoint(outcomes, self._calls.tries, self._calls.since, paused_by)
 
     def _stop(self, error: BaseException, why: _Why) -> None:
         self._stopped_by = self._stopped_by or error

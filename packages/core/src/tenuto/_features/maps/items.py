@@ -76,11 +76,14 @@ def columns_of(
     return columns
 
 
-def failed(error: BaseException, activity: str, index: int, converter: PayloadConverter) -> Payload:
+def failed(
+    error: BaseException, activity: str, index: int | None, converter: PayloadConverter
+) -> Payload:
     """The outcome of an item that has failed for good: an ActivityError that names it."""
-    failure = Failure(message=f"Item {index} of {activity} has failed")
+    message = "Activity task failed" if index is None else f"Item {index} of {activity} has failed"
+    failure = Failure(message=message)
     failure.activity_failure_info.activity_type.name = activity
-    failure.activity_failure_info.activity_id = f"item {index}"
+    failure.activity_failure_info.activity_id = "1" if index is None else f"item {index}"
     _failures.to_failure(error, converter, failure.cause)
     return Payload(metadata={"encoding": _FAILED}, data=failure.SerializeToString())
 

@@ -53,8 +53,8 @@ async def run_tasks(items: Items, part: Sequence[Item], take: Take) -> None:
 
     async def next_outcomes(index: int, batch: Sequence[Item]) -> list[Payload]:
         nonlocal carried
-        is_finished, alike = next(itertools.groupby(batch, is_finished))
-        if not is_finished:
+        are_finished, alike = next(itertools.groupby(batch, is_finished))
+        if not are_finished:
             return await _run(dataclasses.replace(items, first=index), list(alike))
         outcomes = [*map(carried_outcome, alike)]
         if (carried := carried + len(outcomes)) > _CARRIED_WITHOUT_A_PAUSE:

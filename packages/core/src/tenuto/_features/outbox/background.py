@@ -14,6 +14,7 @@ from tenuto._app.connection import Connection
 from tenuto._database.deadlines import DatabaseStalledError, connect_with_deadline
 from tenuto._database.dialects import Execute
 from tenuto._database.stores import MissingTablesError, Store, dialect_for
+from tenuto._features.jobs.earlier_work import may_be_retried
 from tenuto._features.outbox.relay import BATCH, OutageError, Relay
 from tenuto._features.outbox.table import OutboxTable
 from tenuto._features.transactions.pruning import prune_page
@@ -87,7 +88,7 @@ def _relay(connection: Connection, store: Store, stop: threading.Event) -> None:
             try:
                 relay.sweep(lambda: not stop.is_set())
                 if time.monotonic() >= prune_at:  # A page each turn, to spare the server.
-                    pruned_to = prune_page(connection, results, pruned_to)
+                    pruned_to = prune_page(connection, results, pruned_to, may_be_retried)
                     prune_at = 0 if pruned_to else time.monotonic() + _PRUNE_SECONDS
             except MissingTablesError as error:
                 # The app may have no use for them, and hears at once if it has.

@@ -4,7 +4,8 @@ So the outbox refuses what the client refuses, and its rows have passed through 
 interceptors and codec.
 """
 
-from collections.abc import Awaitable, Mapping
+import functools
+from collections.abc import Awaitable, Mapping, Sequence
 from contextvars import ContextVar
 from datetime import timedelta
 from typing import Any, NamedTuple, TypeVar
@@ -12,14 +13,14 @@ from weakref import WeakKeyDictionary
 
 from temporalio import client
 
-from tenuto._api.async_client import AsyncClient
 from tenuto._app.application import Application
 from tenuto._app.connection import Connection
 from tenuto._app.offline import Offline
+from tenuto._base.callers import call_site
 from tenuto._base.errors import PayloadTooLargeError
 from tenuto._database.hazards import OutboxCall
 from tenuto._database.open_writes import send_now
-from tenuto._database.stores import Transaction, dialect_for
+from tenuto._database.stores import Transaction, Within, dialect_for
 from tenuto._features.outbox.background import send_soon, table_of
 from tenuto._features.outbox.requests import KINDS, target_of
 from tenuto._features.outbox.table import EARLY_SIGNAL
@@ -62,15 +63,32 @@ class Recorded(NamedTuple):
         transaction.follow(call, lambda: send_soon(app, store, self.workflow_id))
 
 
-class RecordingClient(AsyncClient):
-    _is_direct = False
+def recording_client(app: Application) -> client.Client:
+    connection = app.connection
+    if connection not in _clients:
+        _clients[connection] = connection.client_over(_Recorder(connection.config))
+    return _clients[connection]
 
-    @property
-    def sdk(self) -> client.Client:
-        connection = self._app.connection
-        if connection not in _clients:
-            _clients[connection] = connection.client_over(_Recorder(connection.config))
-        return _clients[connection]
+
+def write_all(
+    app: Application,
+    requests: Sequence[Recorded],
+    terms: Terms,
+    site: str,
+    transaction: Transaction,
+) -> None:
+    for request in requests:
+        request.write(app, transaction, terms, site)
+
+
+async def write_within(
+    app: Application, within: Within, terms: Terms, call: Awaitable[T]
+) -> tuple[T, Recorded]:
+    """Return the call's result, and the first of the requests that it has put in the outbox."""
+    site = call_site()
+    result, requests = await record(call)
+    await within(functools.partial(write_all, app, requests, terms, site))
+    return result, requests[0]
 
 
 async def record(call: Awaitable[T]) -> tuple[T, list[Recorded]]:

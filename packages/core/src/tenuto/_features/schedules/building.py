@@ -16,7 +16,7 @@ from tenuto._definitions.activities import BaseActivity
 from tenuto._definitions.arguments import Arguments
 from tenuto._features.jobs.starts import job_start
 from tenuto._features.schedules.clock_changes import corrections
-from tenuto._features.schedules.declaring import Declared, refuse_unknown_options
+from tenuto._features.schedules.declaring import Declared, declared_in, refuse_unknown_options
 from tenuto._features.schedules.time_zones import is_like_utc, zone_named
 from tenuto._payloads.context.fairness import with_fairness
 from tenuto._payloads.context.values import read_context, with_context
@@ -76,7 +76,7 @@ async def build_at_run_time(
     """Its runs get the caller's context, so that they work for the same user and tenant."""
     check_id(id, _MOST_ID_BYTES)
     refuse_unknown_options(id, options)
-    if any(each.id == id for each in app.registry.schedules):
+    if any(each.id == id for each in declared_in(app.registry)):
         raise ValueError(f"The schedule {id!r} is declared in the code. Choose another id.")
     try:
         schedule = build(app, Declared(id, target, tuple(args), options, ""))

@@ -7,10 +7,11 @@ from tenuto._app.application import Application
 from tenuto._base.errors import TenutoError
 from tenuto._base.problems import Problem
 from tenuto._features.schedules.building import build
+from tenuto._features.schedules.declaring import declared_in
 
 
 def check_schedules(app: Application) -> Iterator[Problem]:
-    declarations = app.registry.schedules
+    declarations = declared_in(app.registry)
     for id, count in Counter(each.id for each in declarations).items():
         if count > 1:
             places = " and ".join(each.module for each in declarations if each.id == id)

@@ -13,6 +13,7 @@ from temporalio.common import RetryPolicy
 from tenuto._base.durations import Duration
 from tenuto._base.errors import TenutoError, suggest
 from tenuto._base.generics import R, Run, Ts, W
+from tenuto._definitions.registry import Registry
 from tenuto._payloads.context.values import is_in_a_request
 
 ATTRIBUTE = "__tenuto_schedules__"
@@ -68,6 +69,10 @@ def schedule(id: str, workflow: Any, /, *args: Any, **options: Any) -> None:  # 
     module.setdefault(ATTRIBUTE, []).append(
         Declared(id, workflow, args, options, module["__name__"])
     )
+
+
+def declared_in(registry: Registry) -> list[Declared]:
+    return [each for module in registry.modules for each in vars(module).get(ATTRIBUTE, ())]
 
 
 def refuse_unknown_options(id: str, options: Mapping[str, object]) -> None:

@@ -18,6 +18,7 @@ from tenuto._features.jobs.plan import JobPlan
 from tenuto._features.schedules import renewing
 from tenuto._features.schedules.building import build
 from tenuto._features.schedules.clock_changes import ONCE
+from tenuto._features.schedules.declaring import declared_in
 from tenuto._features.schedules.replacing import OWNER_KEY, SET_KEY
 from tenuto._payloads.writing import write_json
 
@@ -39,7 +40,7 @@ def owner_mark(app: Application) -> Payload:
 
 async def plan(app: Application) -> list[Change]:
     changes = []
-    wanted = {declared.id: build(app, declared) for declared in app.registry.schedules}
+    wanted = {declared.id: build(app, declared) for declared in declared_in(app.registry)}
     for id, schedule in sorted(wanted.items()):
         found = await _describe(app, id)
         if found is None:

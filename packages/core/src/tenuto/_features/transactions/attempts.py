@@ -13,7 +13,7 @@ from tenuto._app.application import Application
 from tenuto._database.hazards import WriteGuard
 from tenuto._database.stores import Transaction, dialect_for
 from tenuto._definitions.records import ActivityRecord
-from tenuto._features.transactions.keys import call_key
+from tenuto._features.transactions.keys import call_key, note_of
 from tenuto._features.transactions.late_commits import confirm_wanted, pass_the_fence
 from tenuto._features.transactions.table import ResultTable, Stored
 from tenuto._worker.attempt import Attempt
@@ -51,7 +51,7 @@ class _Call:
 
     def claim(self, transaction: Transaction) -> Payload | None:
         """Take the call's key, or return what was stored under it."""
-        table, info, note = _table(transaction), self._info, self._attempt.note
+        table, info, note = _table(transaction), self._info, note_of(self._attempt)
         name = note.name or info.activity_id
         stored = self._take(table, name, name)
         result = stored.payload if stored else None

@@ -19,10 +19,13 @@ from typing import NamedTuple, Self
 from temporalio import worker, workflow
 from temporalio.api.common.v1 import Payload
 
+from tenuto._definitions.registry import Registry
 from tenuto._payloads.leaves import children
 from tenuto._payloads.shapes import METADATA_KEY as SHAPES_KEY
+from tenuto._sdk.bridge import WorkflowActivation, WorkflowActivationCompletion
 from tenuto._sdk.workflows import next_activity_number
-from tenuto._workflow.blocks import ActivityInput
+from tenuto._workflow.blocks import ActivityInput, open_blocks
+from tenuto._workflow.run_state import STABLE_VALUES, RunState, StartActivity
 
 HEADER = "tenuto-call-v1"
 """Also the key in the metadata of a local call's result, where it holds the call's name."""
@@ -85,13 +88,19 @@ def compensating(steps: Collection[object]) -> Iterator[None]:
         _compensated.set(outer)
 
 
-class Calls:
+class _LocalCall(NamedTuple):
+    activity: str
+    name: str | None
+    is_replayed: bool
+
+
+class Calls(RunState):
     """One run's calls."""
 
-    def __init__(self, *, takes_messages: bool) -> None:
-        self.takes_messages = takes_messages
+    def __init__(self, info: workflow.Info, *, hears_events: bool) -> None:
+        self.takes_messages = not hears_events
         """Whether a signal, an update or a cancellation could come between two calls."""
-        self.may_diverge = False
+        self.may_diverge = not hears_events
         """Whether it has done things side by side, or heard from an ordinary local activity."""
         self.events = 0
         self._latest: asyncio.Future[object] | None = None
@@ -99,18 +108,59 @@ class Calls:
         self._clock_readings: set[bytes] = set()
         self._kept: set[Fence] = set()
         self._unsettled: dict[asyncio.Future[object], Fence] = {}
+        self._local_calls: dict[int, _LocalCall] = {}
 
-    @classmethod
-    def of_this_run(cls) -> "Calls":
-        """A runner of the app's own makes none."""
-        attributes = vars(asyncio.get_running_loop())
-        if "calls" not in attributes:
-            attributes["calls"] = cls(takes_messages=True)
-            attributes["calls"].may_diverge = True
-        calls: Calls = attributes["calls"]
-        return calls
+    def before(self, activation: WorkflowActivation) -> None:
+        for job in activation.jobs:
+            kind, resolved = job.WhichOneof("variant"), job.resolve_activity
+            if call := self._local_calls.pop(resolved.seq, None):
+                self._check_result(call, resolved.result.completed.result)
+            self.takes_messages |= kind == "cancel_workflow"
+            is_a_marker = job.notify_has_patch.patch_id == STABLE_VALUES
+            self.events += kind != "query_workflow" and not (resolved.is_local or is_a_marker)
 
-    def note_recorded(self, activity: str, name: str) -> None:
+    def after(
+        self, activation: WorkflowActivation, completion: WorkflowActivationCompletion
+    ) -> None:
+        for call in (each.schedule_local_activity for each in completion.successful.commands):
+            if call.seq:
+                name = CallNote.read(call.headers).name
+                self._local_calls[call.seq] = _LocalCall(
+                    call.activity_type, name, activation.is_replaying
+                )
+
+    def note_branch(self) -> None:
+        self.may_diverge = True
+
+    def note_handler(self) -> None:
+        self.takes_messages = True
+
+    def start_activity(
+        self, input: ActivityInput, proceed: StartActivity, registry: Registry, *, is_own: bool
+    ) -> workflow.ActivityHandle[object]:
+        record = registry.activities_by_name.get(input.activity)
+        is_transactional = bool(record and record.behaviour.transactional)
+        note = self._describe(input, is_own=is_own, is_transactional=is_transactional)
+        input.headers = note.add_to(input.headers)
+        handle = proceed(input)
+        is_abandoned = input.cancellation_type is workflow.ActivityCancellationType.ABANDON
+        fence = Fence(note.token, record.behaviour.using) if note.token and record else None
+        is_exempt = is_abandoned and not open_blocks.get()
+        self._follow(handle, note, None if is_exempt else fence, is_kept=is_abandoned)
+        return handle
+
+    def _check_result(self, call: _LocalCall, result: Payload) -> None:
+        """Raise if a local call is about to get the result of another."""
+        recorded = result.metadata.get(HEADER, b"").decode()
+        if recorded and recorded != call.name:
+            if not call.is_replayed:
+                raise RuntimeError(
+                    f"A local call of {call.activity} got the result of one from before its task "
+                    "failed. The task runs again."
+                )
+            self._note_recorded(call.activity, recorded)
+
+    def _note_recorded(self, activity: str, name: str) -> None:
         """A replayed call had this name when it ran, though today's code gives it another."""
         base, _, times = name.partition(" #")
         key = f"{activity} {base}"
@@ -122,7 +172,7 @@ class Calls:
         self._clock_readings |= {b"%d" % nanoseconds, b"%r" % seconds}
         self._clock_readings |= {b".%06d" % fraction} if fraction else set()
 
-    def describe(self, input: ActivityInput, *, is_own: bool, is_transactional: bool) -> CallNote:
+    def _describe(self, input: ActivityInput, *, is_own: bool, is_transactional: bool) -> CallNote:
         if self._latest and not self._latest.done():
             self.may_diverge = True
         number = str(next_activity_number())
@@ -142,7 +192,7 @@ class Calls:
             note = note._replace(fences=list(self._fences(steps)))
         return note
 
-    def follow(
+    def _follow(
         self, handle: asyncio.Future[object], note: CallNote, fence: Fence | None, *, is_kept: bool
     ) -> None:
         """`is_kept` says that only a saga's compensation gives it up."""

@@ -9,7 +9,7 @@ from temporalio import activity
 from tenuto._base.errors import TenutoError
 from tenuto._definitions.headers import CallRules
 from tenuto._features.transactions.call_notes import CallNote
-from tenuto._worker.attempt import current_attempt
+from tenuto._worker.attempt import Attempt, current_attempt
 
 
 def key_of(namespace: str, run_id: str | None, *parts: str | None) -> str:
@@ -22,7 +22,7 @@ def idempotency_key() -> str:
     if not activity.in_activity():
         raise TenutoError("idempotency_key() works only in an activity.")
     info, attempt = activity.info(), current_attempt.get(None)
-    note = attempt.note if attempt and info.is_local else CallNote()
+    note = note_of(attempt) if attempt and info.is_local else CallNote()
     return call_key(info, note.known_as or info.activity_id)
 
 
@@ -38,3 +38,7 @@ def call_key(info: activity.Info, name: str) -> str:
 
 def key_in_run(info: activity.Info, *parts: str | None) -> str:
     return key_of(info.namespace, info.workflow_run_id or info.activity_run_id, *parts)
+
+
+def note_of(attempt: Attempt) -> CallNote:
+    return CallNote.read(attempt.start.header_fields)  # The SDK has decrypted them in place.

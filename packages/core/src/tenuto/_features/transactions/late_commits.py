@@ -22,7 +22,7 @@ from tenuto._app.rpc_errors import is_gone, translated
 from tenuto._database.deadlines import connect_with_deadline
 from tenuto._database.stores import MissingTablesError, dialect_for
 from tenuto._features.transactions.call_notes import Fence
-from tenuto._features.transactions.keys import key_in_run
+from tenuto._features.transactions.keys import key_in_run, note_of
 from tenuto._features.transactions.table import ResultTable
 from tenuto._worker.attempt import Attempt
 from tenuto._worker.lateness import CancelRequestedError, TimedOutError, handle_of_this_attempt
@@ -31,7 +31,7 @@ _PAUSE_SECONDS = 0.5
 
 
 def pass_the_fence(table: ResultTable, attempt: Attempt) -> None:
-    token = attempt.note.token
+    token = note_of(attempt).token
     if token and not _take_fence(table, token):
         raise ApplicationError(
             "Its workflow has given it up, so its writes are rolled back.",
@@ -91,7 +91,7 @@ async def _was_left_running(client: Client, info: activity.Info) -> bool:
 
 def put_up_fences(app: Application, attempt: Attempt) -> None:
     """Before a body runs. It waits out a locked database, since a compensation may not retry."""
-    for fence in attempt.note.fences:
+    for fence in note_of(attempt).fences:
         while True:
             try:
                 _put_up(app, fence)

@@ -1,17 +1,15 @@
 """Deleting the stored results that no attempt can ask for any more, and signals' old keys."""
 
 import asyncio
-from typing import Any
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeAlias
 
-from temporalio.client import WorkflowExecution
-from temporalio.client import WorkflowExecutionStatus as Status
+from temporalio.client import Client, WorkflowExecution
 from temporalio.service import RPCError
 
 from tenuto._app.connection import Connection
-from tenuto._app.rpc_errors import is_gone, unless_gone
+from tenuto._app.rpc_errors import is_gone
 from tenuto._base.loops import run_blocking
-from tenuto._features.jobs import names
-from tenuto._features.maps.items import MAP_PART
 from tenuto._features.transactions.table import ResultTable, Run
 
 # An attempt that timed out may still be on its way to the database when its run closes.
@@ -19,8 +17,13 @@ KEPT_AFTER_CLOSE_SECONDS = 3600
 KEYS_KEPT_SECONDS = 8 * 86400
 
 
-def prune_page(connection: Connection, table: ResultTable, after: str) -> str:
-    """Returns where to go on, or "" at the end."""
+MayRunAgain: TypeAlias = Callable[[Client, WorkflowExecution], Awaitable[bool]]
+
+
+def prune_page(
+    connection: Connection, table: ResultTable, after: str, may_run_again: MayRunAgain
+) -> str:
+    """Return where to go on, or "" at the end."""
     namespace = connection.endpoint.namespace
     cutoff = table.now_seconds() - KEPT_AFTER_CLOSE_SECONDS
     while not after and table.forget_keys(table.now_seconds() - KEYS_KEPT_SECONDS):
@@ -28,7 +31,9 @@ def prune_page(connection: Connection, table: ResultTable, after: str) -> str:
     page = table.runs_before(namespace, cutoff, after=after)
 
     async def ask() -> list[bool]:
-        return await asyncio.gather(*(_closed_before(connection, run, cutoff) for run in page))
+        return await asyncio.gather(
+            *(_closed_before(connection, run, cutoff, may_run_again) for run in page)
+        )
 
     for run, is_over in zip(page, run_blocking(ask()), strict=True):
         if is_over:
@@ -36,24 +41,17 @@ def prune_page(connection: Connection, table: ResultTable, after: str) -> str:
     return page[-1].run_id if page else ""
 
 
-async def _closed_before(connection: Connection, run: Run, cutoff: float) -> bool:
+async def _closed_before(
+    connection: Connection, run: Run, cutoff: float, may_run_again: MayRunAgain
+) -> bool:
     sdk = connection.client
     handle: Any = sdk.get_activity_handle(run.activity_id, run_id=run.run_id)
     if run.workflow_id:
         handle = sdk.get_workflow_handle(run.workflow_id, run_id=run.run_id)
     try:
         found = await handle.describe()
-        if run.workflow_id and await _may_be_retried(connection, found):
+        if run.workflow_id and await may_run_again(sdk, found):
             return False
     except RPCError as error:
         return is_gone(error)
     return bool(found.close_time and found.close_time.timestamp() <= cutoff)
-
-
-async def _may_be_retried(connection: Connection, run: WorkflowExecution) -> bool:
-    """A job's retry has its keys, and must find what an attempt has committed under them."""
-    if run.workflow_type == MAP_PART and run.parent_id:
-        parent = connection.client.get_workflow_handle(run.parent_id, run_id=run.parent_run_id)
-        run = await unless_gone(parent.describe()) or run
-    is_done = run.status in (Status.COMPLETED, Status.CONTINUED_AS_NEW)
-    return bool(names.activity_of(run.workflow_type)) and not is_done

@@ -20,7 +20,7 @@ from tenuto._app.application import Application
 from tenuto._base.problems import Problem
 from tenuto._base.side_queues import MARK, jobs_queue
 from tenuto._definitions.records import ActivityRecord, WorkflowRecord
-from tenuto._features.schedules.replacing import OWNER_KEY
+from tenuto._worker.feature import features_of
 
 _QUEUE = "default"
 _SIDE_QUEUE = f"{_QUEUE}{MARK}owner"
@@ -100,10 +100,7 @@ async def _is_in_use(app: Application) -> bool:
         return True
     if (await sdk.count_workflows(f"TaskQueue IN {queues} AND ExecutionStatus = 'Running'")).count:
         return True
-    async for each in await sdk.list_schedules():
-        if (owner := each.raw_entry.memo.fields.get(OWNER_KEY)) and owner.data == b'"default"':
-            return True
-    return False
+    return any([await each.has_work_for(app, _QUEUE) for each in features_of(app)])
 
 
 async def _describe(

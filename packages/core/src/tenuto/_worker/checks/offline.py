@@ -7,9 +7,9 @@ from tenuto._app.application import Application
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.loops import is_on_loop, run_blocking
 from tenuto._base.problems import Problem
-from tenuto._features.schedules.checking import check_schedules
 from tenuto._sdk.declarations import load_in_runner
 from tenuto._worker.checks.definitions import check_definitions
+from tenuto._worker.feature import features_of
 
 
 def check(app: Application) -> list[Problem]:
@@ -19,24 +19,11 @@ def check(app: Application) -> list[Problem]:
         return [
             *check_definitions(app.registry, own_converter=app.settings.data_converter is None),
             *app.wiring.problems,
-            *_check_transactions(app),
-            *check_schedules(app),
+            *(problem for each in features_of(app) for problem in each.check(app)),
             *(_check_sandbox(app) if is_on_loop() else run_blocking(_check_sandbox_on_loop(app))),
         ]
     except ConfigurationError as error:
         return [Problem("E001", str(error))]
-
-
-def _check_transactions(app: Application) -> Iterator[Problem]:
-    _ = app.databases
-    for record in app.registry.activities:
-        try:
-            if (behaviour := record.behaviour).transactional:
-                app.require_databases().check_activity(
-                    behaviour.using, behaviour.other_databases, is_async=record.declared.is_async
-                )
-        except ConfigurationError as error:
-            yield Problem("E011", f"The activity {record.where} is transactional. {error}")
 
 
 async def _check_sandbox_on_loop(app: Application) -> list[Problem]:

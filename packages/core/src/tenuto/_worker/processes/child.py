@@ -11,12 +11,12 @@ from contextlib import contextmanager
 from weakref import WeakKeyDictionary
 
 from temporalio.api.failure.v1 import Failure
-from temporalio.bridge.proto.activity_task import Start
 from temporalio.converter import DefaultFailureConverter
 
 from tenuto._app.application import Application
 from tenuto._base.loops import run_despite_exits
 from tenuto._injection.lifetime import Lifetime
+from tenuto._sdk.bridge import Start
 from tenuto._worker.detached import Detached
 from tenuto._worker.preparation import prepare_the_process
 from tenuto._worker.processes.fork_server import ForkServer
@@ -73,9 +73,7 @@ async def _serve(app: Application, end: socket.socket) -> None:
         record = app.registry.activities_by_name[name]
         runner = ActivityRunner(app, record, app.wiring.needs[name], instances)
         await runner.prepare(lifetime)
-        supervisor = Supervisor(
-            sdk.data_converter, work.size_limit, report_failure, may_shrink=work.may_shrink
-        )
+        supervisor = Supervisor(app, work.size_limit, report_failure, may_shrink=work.may_shrink)
         detached = Detached(runner, supervisor, sdk, thread)
         detached.on_heartbeat = lambda *details: channel.send(
             Heartbeat(converter.to_payloads(details))

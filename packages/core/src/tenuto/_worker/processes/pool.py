@@ -10,7 +10,6 @@ from typing import Self
 
 from temporalio import activity
 from temporalio.api.common.v1 import Payload
-from temporalio.bridge.proto.activity_task import Start
 from temporalio.common import RawValue
 from temporalio.converter import DefaultFailureConverter
 
@@ -18,6 +17,7 @@ from tenuto._app.application import Application
 from tenuto._base.generics import Function, Hint
 from tenuto._definitions.records import ActivityRecord
 from tenuto._injection.wiring import Needs
+from tenuto._sdk.bridge import Start
 from tenuto._worker.attempt import current_attempt
 from tenuto._worker.lateness import TimedOutError
 from tenuto._worker.processes.fork_server import ForkServer

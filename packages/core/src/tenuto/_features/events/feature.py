@@ -1,0 +1,21 @@
+from tenuto._features.events.live import Live
+from tenuto._features.events.publisher import Publisher, current_publisher
+from tenuto._worker.attempt import Attempt
+from tenuto._worker.executors import Proceed
+from tenuto._worker.feature import Feature
+
+
+class Events(Feature):
+    run_state = Live
+
+    async def around_attempt(self, attempt: Attempt, proceed: Proceed) -> object:
+        if current_publisher.get():
+            return await proceed()
+        current_publisher.set(publisher := Publisher(attempt))
+        try:
+            result = await proceed()
+        except BaseException:
+            await publisher.give_up()
+            raise
+        await publisher.finish(attempt.payload if result is attempt.result else None)
+        return result

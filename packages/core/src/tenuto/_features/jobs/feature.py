@@ -1,0 +1,30 @@
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from temporalio.client import Client
+from temporalio.service import ServiceClient
+
+from tenuto._definitions.registry import Registry
+from tenuto._features.jobs.ids import close_cancelled_run
+from tenuto._features.jobs.names import activity_of
+from tenuto._features.jobs.workflow import job_class
+from tenuto._sdk.service import Rpc
+from tenuto._worker.feature import Feature
+
+
+class Jobs(Feature):
+    def workflows(self, registry: Registry) -> list[type]:
+        return [*map(job_class, registry.jobs.values())]
+
+    async def around_call(
+        self, rpc: Rpc, send: Callable[[], Awaitable[Any]], sdk: Client, live: ServiceClient
+    ) -> Any:
+        """Repeat a job's start if it has met a cancelled job with its id."""
+        request: Any = rpc.request
+        response = await send()
+        name = request.workflow_type.name if hasattr(request, "workflow_type") else ""
+        while activity_of(name) and not getattr(response, "started", True):
+            if not await close_cancelled_run(sdk, name, request.workflow_id, response.run_id):
+                break
+            response = await send()
+        return response

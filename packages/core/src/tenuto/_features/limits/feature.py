@@ -1,0 +1,21 @@
+from contextlib import AbstractAsyncContextManager
+
+from tenuto._base.generics import Function
+from tenuto._definitions.registry import Registry
+from tenuto._features.limits.lines import Line, line_activities
+from tenuto._features.limits.rate_queues import serving_rate_queues
+from tenuto._features.limits.rate_routing import RateRouting
+from tenuto._worker.feature import Feature, Host, Workers
+
+
+class Limits(Feature):
+    run_state = RateRouting
+
+    def workflows(self, registry: Registry) -> list[type]:
+        return [Line]
+
+    def activities(self, host: Host) -> list[Function]:
+        return [*line_activities(host.workers.app.connection.client)]
+
+    def background(self, workers: Workers) -> AbstractAsyncContextManager[None]:
+        return serving_rate_queues(workers)

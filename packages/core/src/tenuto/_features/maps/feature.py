@@ -1,0 +1,17 @@
+from tenuto._base.generics import Function
+from tenuto._definitions.registry import Registry
+from tenuto._features.maps.batches import batch_activity
+from tenuto._features.maps.items import BATCH
+from tenuto._features.maps.workflow import MapPart
+from tenuto._worker.feature import Feature, Host
+
+
+class Maps(Feature):
+    wrapping_activities = (BATCH,)
+
+    def workflows(self, registry: Registry) -> list[type]:
+        return [MapPart]
+
+    def activities(self, host: Host) -> list[Function]:
+        sdk = host.workers.app.connection.client
+        return [batch_activity(host.detach, sdk, host.adjust_retries)] if host.runs_the_app else []
