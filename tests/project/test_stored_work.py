@@ -68,7 +68,7 @@ BEGIN = """
 LEAVE = """
     from main import *
     from sqlalchemy.orm import Session
-    from tenuto._OUTBOX import recording
+    from tenuto._outbox import recording
     recording.send_soon = lambda *_: None  # As if it died after the commit.
     id = sys.argv[1]
     transfer.with_options(id=f"{id}-direct").enqueue(1, note="x" * 300_000)

@@ -19,7 +19,7 @@ from scripts.processes import wait_until
 from scripts.servers import PostgresServer
 from tenuto._database import hazards
 from tenuto.sqlalchemy import add_tables, current_session, metadata
-from tests.core.outbox.outboxes import exists, rows
+from tests.core.features.outbox.outboxes import exists, rows
 from tests.site.flows import Inbox
 from tests.site.store.models import Order
 

@@ -14,7 +14,7 @@ from sqlalchemy.orm import DeclarativeBase, Session
 import tenuto
 import tenuto_fastapi
 from tenuto import ext
-from tests.core.outbox.outboxes import rows
+from tests.core.features.outbox.outboxes import rows
 from tests.site.store.models import Order
 
 KINDS = ["django-postgres", "sync-sqlite", "sync-postgres", "async-postgres", "flask-sqlite"]

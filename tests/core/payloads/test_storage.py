@@ -12,7 +12,7 @@ import tenuto
 import tenuto_django
 from tenuto import ext
 from tenuto._payloads import storage
-from tests.core.outbox.outboxes import drain, heard
+from tests.core.features.outbox.outboxes import drain, heard
 from tests.helpers import command
 from tests.site.flows import Inbox
 

@@ -162,10 +162,12 @@ def test_a_django_suite(site, runner, kind):
         "STORE_ONLY": kind,
         "TEMPORAL_IN_TESTS": "inline",
         "TEMPORAL_ADDRESS": f"127.0.0.1:{free_port()}",
-        "TEMPORAL_MODULES": "tests.core.offline.django_cases",
+        "TEMPORAL_MODULES": "tests.core.features.in_tests.django_cases",
     }
     if runner == "django":
-        said = site.run("django-admin", "test", "tests.core.offline.django_cases", "--noinput")
+        said = site.run(
+            "django-admin", "test", "tests.core.features.in_tests.django_cases", "--noinput"
+        )
         assert "Ran 4 tests" in said
     else:
         cases = Path(__file__).with_name("django_cases.py")

@@ -137,7 +137,7 @@ def test_a_failure_reads_as_one_chain(temporal, id):
     [note] = failure_of(temporal.client.start_workflow(Parent.run, id=id)).__notes__
     *links, cause = note.splitlines()
     assert links == [f"workflow '{id}'", f"  child workflow Trip '{id}-child'", "    activity step"]
-    assert cause.startswith("      LookupError: bad (at tests/core/workflow/test_saga.py:")
+    assert cause.startswith("      LookupError: bad (at tests/core/features/patterns/test_saga.py:")
     line = int(cause.removesuffix(")").rpartition(":")[2])
     assert linecache.getline(__file__, line).strip() == "raise LookupError(name)"
 

@@ -8,7 +8,12 @@ from temporalio.client import ScheduleOverlapPolicy
 
 import tenuto
 from scripts.processes import wait_until
-from tests.core.outbox.outboxes import drain, on_each_database, rows, send_but_die_before_deleting
+from tests.core.features.outbox.outboxes import (
+    drain,
+    on_each_database,
+    rows,
+    send_but_die_before_deleting,
+)
 from tests.helpers import Blocking, command
 from tests.site.flows import Inbox
 

@@ -8,7 +8,7 @@ from scripts.processes import wait_until
 from tenuto._database.stores import dialect_for
 from tenuto._features.transactions.pruning import prune_page
 from tenuto._features.transactions.table import ResultTable
-from tests.core.outbox.outboxes import drain, heard, on_each_database, rows, sweep
+from tests.core.features.outbox.outboxes import drain, heard, on_each_database, rows, sweep
 from tests.site.flows import Inbox
 
 

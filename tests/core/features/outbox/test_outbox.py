@@ -20,7 +20,7 @@ from scripts.processes import wait_until
 from scripts.servers import TemporalServer
 from tenuto._features.outbox.background import finish_sending, start_relays
 from tenuto.sqlalchemy import metadata
-from tests.core.outbox.outboxes import (
+from tests.core.features.outbox.outboxes import (
     command,
     drain,
     exists,
