@@ -110,6 +110,9 @@ def test_an_attempt_that_writes_through_another_engine(
         ("WITH old AS (SELECT 1) DELETE FROM a", True),
         ("WITH old AS (SELECT 1) SELECT * FROM a FOR UPDATE NOWAIT", False),
         ("SELECT 'DELETE FROM a'", False),
+        ("-- name: add\nINSERT INTO a VALUES (1)", True),
+        ("WITH r AS (SELECT 1 WHERE b = 'needs update soon') SELECT * FROM r", False),
+        ('WITH r AS (SELECT "update" FROM a) SELECT * FROM r FOR NO KEY UPDATE NOWAIT', False),
     ],
 )
 def test_what_counts_as_a_write(sql, is_write):

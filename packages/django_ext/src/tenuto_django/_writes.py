@@ -21,10 +21,12 @@ class ConnectionWrites(ext.Writes):
     def are_uncommitted(self) -> bool:
         return has_writes(self._connection)
 
-    def __call__(self, execute: Callable[..., object], sql: str, *details: object) -> object:
+    def __call__(self, execute: Callable[..., object], sql: str, *details: Any) -> object:
         result, connection = execute(sql, *details), self._connection
         is_by_hand = not (connection.autocommit or connection.in_atomic_block)
-        if (is_by_hand or has_own_transaction(connection)) and ext.Store.is_write(sql):
+        if (is_by_hand or has_own_transaction(connection)) and ext.Store.has_written(
+            sql, details[-1]["cursor"]
+        ):
             if not has_writes(connection):
                 mark_until_the_end(connection, _mark)
             self.note()

@@ -10,7 +10,7 @@ from sqlalchemy.engine import Connection, Engine
 from sqlalchemy.orm import Session, SessionTransaction
 
 from tenuto._base.test_runs import is_running_tests, is_setting_up_a_test
-from tenuto._database.hazards import is_write
+from tenuto._database.hazards import has_written
 from tenuto._database.open_writes import Writes
 
 _KEY = "tenuto.writes"
@@ -81,7 +81,7 @@ def is_within(inner: SessionTransaction | None, outer: SessionTransaction | None
 
 @event.listens_for(Engine, "after_cursor_execute")
 def _note_write(connection: Connection, cursor: object, sql: str, *rest: object) -> None:
-    if not is_write(sql) or is_setting_up_a_test() or is_in_autocommit(connection):
+    if not has_written(sql, cursor) or is_setting_up_a_test() or is_in_autocommit(connection):
         return
     own = ConnectionWrites.of(connection)
     if own.holder and (session := own.holder.session()) and session.in_transaction():

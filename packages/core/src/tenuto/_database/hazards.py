@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tenuto._base.errors import ConfigurationError, TenutoError
 
-_WRITE = re.compile(
-    r"\s*(/\*.*?\*/\s*)*(WITH\b.*\b)?(INSERT|(?<!FOR )UPDATE|DELETE|REPLACE|MERGE|TRUNCATE)\s",
-    re.IGNORECASE | re.DOTALL,
+_COMMENT = r"/\*.*?\*/|--[^\n]*"
+_VERB = r"(?:INSERT|UPDATE|DELETE|REPLACE|MERGE|TRUNCATE)\s"
+_BEGINNING = re.compile(rf"(?:\s|{_COMMENT})*+(?:({_VERB})|WITH\s)", re.IGNORECASE | re.DOTALL)
+_NO_WRITE = re.compile(
+    rf"""'[^']*'|"[^"]*"|`[^`]*`|{_COMMENT}|\bFOR (?:NO KEY )?UPDATE""", re.IGNORECASE | re.DOTALL
 )
+_WRITE = re.compile(rf"\b{_VERB}", re.IGNORECASE)
 _ON_OWN_TABLES = re.compile(r"[^(]{0,100}\btenuto_(outbox|result)\b")
 
 
@@ -24,7 +27,19 @@ class OutboxCall(NamedTuple):
 
 def is_write(sql: object) -> bool:
     """Whether it changes rows of the app's. Tenuto's own tables don't count."""
-    return isinstance(sql, str) and bool(_WRITE.match(sql)) and not _ON_OWN_TABLES.match(sql)
+    if not isinstance(sql, str) or not (found := _BEGINNING.match(sql)):
+        return False
+    return bool(found[1] or _WRITE.search(_NO_WRITE.sub(" ", sql))) and not _ON_OWN_TABLES.match(
+        sql
+    )
+
+
+def has_written(sql: object, cursor: Any) -> bool:
+    """`is_write`, for a statement that has just run on that cursor and may have found no row."""
+    if not is_write(sql):
+        return False
+    is_counted = cursor.description is None and "TRUNCATE" not in str(sql)[:200].upper()
+    return not (is_counted and cursor.rowcount == 0)
 
 
 class WriteGuard(NamedTuple):

@@ -44,9 +44,9 @@ class Store(ABC):
         return changes_the_connection(sql)
 
     @staticmethod
-    def is_write(sql: object) -> bool:
-        """Whether the statement changes rows of the app's."""
-        return hazards.is_write(sql)
+    def has_written(sql: object, cursor: object) -> bool:
+        """Whether the statement that has just run on that cursor changed rows of the app's."""
+        return hazards.has_written(sql, cursor)
 
     @property
     def is_connected(self) -> bool:
