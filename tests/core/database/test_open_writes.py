@@ -6,9 +6,10 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import pytest
 from django.db import connection, transaction
-from fastapi import Depends, FastAPI
+from fastapi import BackgroundTasks, Depends, FastAPI
 from fastapi.testclient import TestClient
 from sqlalchemy import Column, Integer, create_engine, text
+from sqlalchemy.ext.asyncio import AsyncSession
 from sqlalchemy.orm import DeclarativeBase, Session
 
 import tenuto
@@ -292,3 +293,87 @@ def test_and_when_its_start_was_direct(app, id):
         respond(app, id, "a", user=1, wait=0)
     assert [respond(app, id, entry, user=1, wait=0) for entry in "ab"] == [202, 422]
     assert rows(app.store) == []
+
+
+@pytest.fixture
+def route(make_store, no_quick_send, server):
+    """Serves one request with an async session, which commits after the response."""
+    store = make_store("async-postgres", modules=__name__)
+
+    async def session():
+        async with store.sessions() as own:
+            await own.run_sync(lambda sync: Base.metadata.create_all(sync.connection()))
+            yield own
+            await own.commit()
+
+    def serve(body):
+        api = FastAPI()
+        settings = {"address": server.address, "modules": __name__, "database": store.sessions}
+        temporal = tenuto_fastapi.Temporal(api, **settings)
+
+        @api.post("/")
+        async def view(later: BackgroundTasks, own=Depends(session)):
+            await body(temporal, own, later)
+
+        TestClient(api).post("/")
+        return len(rows(store))
+
+    return serve
+
+
+def test_a_blocking_call_joins_an_async_session_from_a_thread(route):
+    async def view(temporal, session, later):
+        session.add(Row(id=1))
+        await asyncio.to_thread(temporal.client.enqueue, job)
+
+    assert route(view) == 1
+
+
+def test_a_write_of_a_child_task_counts_once_that_has_ended(route):
+    async def view(temporal, session, later):
+        fresh = AsyncSession(session.bind)
+        await asyncio.gather(fresh.execute(text(WRITE)))
+        assert is_in_the_outbox(await temporal.aclient.enqueue(job))
+        await fresh.rollback()
+
+    assert route(view) == 0
+
+
+def test_tasks_that_have_sessions_of_their_own_are_kept_apart(route):
+    async def view(temporal, session, later):
+        has_written, is_done = asyncio.Event(), asyncio.Event()
+
+        async def write():
+            async with AsyncSession(session.bind) as own:
+                await own.execute(text(WRITE))
+                has_written.set()
+                await is_done.wait()
+
+        writing = asyncio.create_task(write())
+        await has_written.wait()
+        handle = await temporal.aclient.enqueue(job)
+        is_done.set()
+        await writing
+        assert not is_in_the_outbox(handle)
+
+    assert route(view) == 0
+
+
+def test_calls_side_by_side_take_turns_on_the_session(route):
+    async def view(temporal, session, later):
+        await session.commit()
+        session.add(Row(id=1))
+        await asyncio.gather(*(temporal.aclient.enqueue(job) for _ in range(3)))
+
+    assert route(view) == 3
+
+
+def test_a_statement_that_changed_no_row_is_no_write(app, id):
+    own = app.job.with_options(id=id)
+    app.run("DELETE FROM ledger", lambda client: client.enqueue(own, "job"), commits=False)
+    assert app.has_sent(id)
+
+
+def test_a_lost_enqueue_names_its_line(sessions):
+    with pytest.raises(tenuto.TenutoError, match=__file__), sessions.sessions() as session:
+        session.add(Row(id=2)), sessions.temporal.client.enqueue(job)

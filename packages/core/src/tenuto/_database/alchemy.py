@@ -10,13 +10,14 @@ from contextlib import asynccontextmanager, contextmanager, nullcontext, suppres
 from typing import Any
 
 from sqlalchemy import Connection, Engine, exc, text
-from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession, async_scoped_session, async_session
+from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession, async_scoped_session
 from sqlalchemy.orm import Session, scoped_session
 from sqlalchemy.util import greenlet_spawn
 
 from tenuto._base.errors import ConfigurationError, TenutoError
 from tenuto._base.off_the_loop import off_the_loop
 from tenuto._database import alchemy_sessions
+from tenuto._database.alchemy_async import OnItsLoop, in_turn, is_async_transaction
 from tenuto._database.alchemy_sessions import AttemptRules, activity_session, as_the_activitys
 from tenuto._database.alchemy_writes import ConnectionWrites, SessionWrites, is_in_autocommit
 from tenuto._database.deadlines import connect_with_deadline
@@ -58,18 +59,25 @@ class AlchemyDatabases(Databases):
     def join(self, session: object, using: str | None) -> Transaction:
         if not isinstance(session, Writes):
             return _AlchemyTransaction(self._session(session, using, Session), self._store)
-        if _is_async(session):
+        if not is_async_transaction(session):
+            return self._transaction_of(session)
+        if not (session.loop and session.loop.is_running()):
             raise TenutoError(
-                "An async session or connection has uncommitted writes, which a blocking call "
-                "can't join. Use `await activity.aenqueue(...)`, or `with tenuto.send_now():`."
+                "An async session or connection has uncommitted writes, and its event loop is not "
+                "running. Use `await activity.aenqueue(...)`, or `with tenuto.send_now():`."
             )
-        return self._transaction_of(session)
+        return OnItsLoop(self.ajoin(session, None), session.loop, self._store)
 
     def ajoin(self, session: object, using: str | None) -> Within:
         if isinstance(writes := session, Writes):
-            return lambda work: greenlet_spawn(lambda: work(self._transaction_of(writes)))
+            return in_turn(
+                writes, lambda work: greenlet_spawn(lambda: work(self._transaction_of(writes)))
+            )
         joined = self._session(session, using, AsyncSession)
-        return lambda work: joined.run_sync(lambda own: work(_AlchemyTransaction(own, self._store)))
+        return in_turn(
+            SessionWrites.of(joined.sync_session),
+            lambda work: joined.run_sync(lambda own: work(_AlchemyTransaction(own, self._store))),
+        )
 
     def holding(self, writes: Writes) -> tuple[object, str | None] | None:
         is_ours = isinstance(writes, SessionWrites | ConnectionWrites)
@@ -240,12 +248,6 @@ class _ConnectionTransaction(Transaction):
     def follow(self, call: OutboxCall, after_commit: Callable[[], None]) -> None:
         # SQLAlchemy tells of a commit just before it. If that is too early, a relay sends the row.
         self._writes.at_commit.append(after_commit)
-
-
-def _is_async(writes: Any) -> bool:
-    if isinstance(writes, ConnectionWrites):
-        return bool((connection := writes.connection()) and connection.dialect.is_async)
-    return async_session(writes.session()) is not None
 
 
 def _session_class(is_async: bool) -> type[Session | AsyncSession]:

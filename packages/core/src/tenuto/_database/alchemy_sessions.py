@@ -16,9 +16,10 @@ from sqlalchemy.orm import Session, SessionTransaction
 from sqlalchemy.pool import ConnectionPoolEntry
 
 from tenuto._base.errors import TenutoError
+from tenuto._base.units_of_work import unit_of_work
 from tenuto._database import hazards
 from tenuto._database.alchemy_writes import ConnectionWrites, SessionWrites, is_within
-from tenuto._payloads.context.requests import running_request
+from tenuto._payloads.context.requests import RequestValues
 
 activity_session: ContextVar[Session | AsyncSession | None] = ContextVar(
     "tenuto_session", default=None
@@ -166,7 +167,7 @@ def _refuse_loss(session: Session, transaction: SessionTransaction) -> None:
         return
     for each in notes.calls:
         each.dismiss()
-    if (request := running_request.get()) and request.has_failed:
+    if isinstance(request := unit_of_work.get(), RequestValues) and request.has_failed:
         return
     for each in notes.calls:
         # An exception undoes the whole request, and a connection of the app's may yet commit.

@@ -1,5 +1,6 @@
 """The caller's uncommitted writes, which a call to the server must not overtake."""
 
+import asyncio
 import functools
 import importlib
 import weakref
@@ -11,13 +12,16 @@ from contextvars import ContextVar
 from tenuto._base.after_import import after_import
 from tenuto._base.errors import TenutoError
 from tenuto._base.loops import is_on_loop
-from tenuto._payloads.context.requests import RequestValues, running_request
+from tenuto._base.units_of_work import unit_of_work
 
 
 class Writes(ABC):
     """What one of the app's sessions or connections has written. Its owner keeps it alive."""
 
-    _request: weakref.ref[RequestValues] | None = None
+    loop: asyncio.AbstractEventLoop | None = None
+    """The event loop on which the app has last used the transaction, if any."""
+    _unit: weakref.ref[object] | None = None
+    _task: weakref.ref[asyncio.Task[object]] | None = None
 
     @property
     @abstractmethod
@@ -26,20 +30,26 @@ class Writes(ABC):
 
     def note(self) -> None:
         """Call it where the app uses the transaction. Calls from that context then see it."""
-        known, request = _noted.get(), running_request.get()
-        self._request = weakref.ref(request) if request else None
+        known, unit = _noted.get(), unit_of_work.get()
+        task = asyncio.current_task() if is_on_loop() else None
+        self._unit = weakref.ref(unit) if unit else None
+        self._task, self.loop = (weakref.ref(task), task.get_loop()) if task else (None, None)
         if not known or known[-1]() is not self:
             others = (each for each in known if each() not in (None, self))
             _noted.set((*others, weakref.ref(self)))
-        # A `def` dependency runs on a pool's thread, in a copy of its request's context.
-        if request and not is_on_loop():
-            _of_requests.setdefault(request, {})[weakref.ref(self)] = None
+        # A child task, or a `def` dependency on a pool's thread, has only a copy of the context.
+        if unit:
+            _of_units.setdefault(unit, weakref.WeakKeyDictionary())[self] = None
+
+    @property
+    def _is_a_running_tasks(self) -> bool:
+        return bool(self._task and (task := self._task()) and not task.done())
 
 
 is_sending_now: ContextVar[bool] = ContextVar("tenuto_send_now", default=False)
 _noted: ContextVar[tuple[weakref.ref[Writes], ...]] = ContextVar("tenuto_writes", default=())
-_of_requests: weakref.WeakKeyDictionary[RequestValues, dict[weakref.ref[Writes], None]]
-_of_requests = weakref.WeakKeyDictionary()
+_of_units: weakref.WeakKeyDictionary[object, weakref.WeakKeyDictionary[Writes, None]]
+_of_units = weakref.WeakKeyDictionary()
 
 
 @contextmanager
@@ -60,12 +70,16 @@ def uncommitted_writes() -> list[Writes]:
     """Those of the caller, the most recently used first. None inside `send_now`."""
     if is_sending_now.get():
         return []
-    request = running_request.get()
-    known = [*(_of_requests.get(request, ()) if request else ()), *_noted.get()]
+    unit = unit_of_work.get()
+    handed_over = (
+        [each for each in [*_of_units.get(unit, ())] if not each._is_a_running_tasks]
+        if unit
+        else []
+    )
+    known = [*handed_over, *filter(None, (each() for each in _noted.get()))]
     # What a test, or an earlier request of this thread, has left open is not this request's.
-    alive = filter(None, (each() for each in reversed(known)))
-    own = request and weakref.ref(request)
-    return [each for each in alive if each._request == own and each.are_uncommitted]
+    own = weakref.ref(unit) if unit else None
+    return [each for each in reversed(known) if each._unit == own and each.are_uncommitted]
 
 
 def refuse_amid_writes(call: str) -> None:

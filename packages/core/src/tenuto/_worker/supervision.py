@@ -13,6 +13,7 @@ from temporalio.exceptions import ApplicationError, CancelledError
 from tenuto._app.application import Application
 from tenuto._base.errors import PayloadTooLargeError
 from tenuto._base.observers import observers
+from tenuto._base.units_of_work import unit_of_work
 from tenuto._injection.lifetime import attempt_lifetime
 from tenuto._payloads.converter import is_new_input
 from tenuto._payloads.reading import describe
@@ -53,6 +54,7 @@ class Supervisor:
         self.begun += not start.activity_type.startswith("tenuto.")
         # The attempt has a task of its own, so these end with it.
         current_attempt.set(attempt)
+        unit_of_work.set(attempt)
         attempt_lifetime.set(attempt.lifetime)
         is_new_input.set(lambda: not attempt.has_begun)
         mute_failure_warnings()

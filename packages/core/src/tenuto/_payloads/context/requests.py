@@ -2,7 +2,6 @@
 
 import re
 import uuid
-from contextvars import ContextVar
 
 _HARMLESS_ID = re.compile(r"[A-Za-z0-9._:=/+@-]{1,128}")
 
@@ -41,6 +40,3 @@ class RequestValues:
         if user_id is not None:
             values["user_id"] = user_id if isinstance(user_id, int) else str(user_id)
         return values
-
-
-running_request: ContextVar[RequestValues | None] = ContextVar("tenuto_request", default=None)

@@ -13,7 +13,8 @@ from temporalio import workflow
 from temporalio.api.common.v1 import Payload
 
 from tenuto._base.errors import PayloadTooLargeError
-from tenuto._payloads.context.requests import RequestValues, running_request
+from tenuto._base.units_of_work import unit_of_work
+from tenuto._payloads.context.requests import RequestValues
 from tenuto._payloads.converter import Converter, JsonConverter
 from tenuto._payloads.fit import change_on_the_way
 
@@ -71,13 +72,13 @@ def is_in_a_request() -> bool:
 @contextmanager
 def request_context(request: RequestValues) -> Iterator[None]:
     """Surround a request with this, so that what it starts gets its values."""
-    outer = running_request.get()
-    running_request.set(request)
+    outer = unit_of_work.get()
+    unit_of_work.set(request)
     try:
         with _using(_Bound(_current().values, request)):
             yield
     finally:
-        running_request.set(outer)
+        unit_of_work.set(outer)
 
 
 def fixed_context(values: Mapping[str, object]) -> AbstractContextManager[None]:

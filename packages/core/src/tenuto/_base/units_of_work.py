@@ -1,0 +1,6 @@
+"""The request or the attempt that the running code belongs to."""
+
+from contextvars import ContextVar
+
+unit_of_work: ContextVar[object] = ContextVar("tenuto_unit_of_work", default=None)
+"""Its tasks, and the threads that they call on, share this object."""
