@@ -21,6 +21,9 @@ HELPERS = """
     class Model(BaseModel):
         made: datetime.datetime = Field(default_factory=datetime.datetime.now)
 
+    class Outer(BaseModel):
+        inner: Model
+
     class Keyed(BaseModel):
         id: uuid.UUID = Field(default_factory=uuid.uuid4)
 
@@ -75,6 +78,8 @@ def calling(make_temporal, package, id):
         *((each, "workflow.uuid4()") for each in ("uuid.uuid4()", "uuid.uuid1()", "Keyed()")),
         *((each, "workflow.random()") for each in ("chance()", "random.choice('ab')")),
         *((each, "workflow.random()") for each in ("random.Random()", "secrets.token_hex()")),
+        *((each, "workflow.now()") for each in ("time.strftime('%H')", "time.gmtime()")),
+        *((each, "workflow.now()") for each in ("Model.model_validate({})", "Outer(inner={})")),
         ("swallowing()", "workflow.uuid4()"),
         ("time.sleep(0)", "workflow.sleep()"),
     ],
@@ -94,7 +99,7 @@ def test_logging_and_seeded_generators_are_allowed(calling, id):
         "logging.getLogger('app').warning('hello'), random.Random(7).choice('ab'), "
         "workflow.random().random(), workflow.uuid4(), workflow.now(), unrestricted(), "
         "uuid.uuid5(uuid.NAMESPACE_URL, 'a'), Model(made=workflow.now()), "
-        "datetime.datetime.fromtimestamp(0)"
+        "datetime.datetime.fromtimestamp(0), time.strftime('%H', time.gmtime(0))"
     )
     app = calling(allowed)
     with app.worker():

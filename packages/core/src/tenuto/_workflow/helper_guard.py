@@ -3,13 +3,15 @@
 The SDK guards a helper by importing its module again for each run. This watches the calls instead.
 """
 
+import dis
 import os
 import random
 import sysconfig
+import time
 from collections.abc import Iterator
 from datetime import date
 from types import BuiltinFunctionType, FrameType, MethodDescriptorType
-from typing import Any
+from typing import Any, get_args
 
 from temporalio import workflow
 
@@ -26,9 +28,17 @@ _OF_MODULES = {
     (os.urandom.__module__, "urandom"): _RANDOM,
     ("_uuid", "generate_time_safe"): _RANDOM,
 }
+_NOW_IF_GIVEN_ONLY = {"gmtime": 0, "localtime": 0, "ctime": 0, "asctime": 0, "strftime": 1}
+"""With no more arguments than that, these functions of `time` read the clock."""
 _OF_DATES = ("now", "utcnow", "today")
 _OF_GENERATORS = ("random", "getrandbits", "seed")
-_NAMES = {*(name for _, name in _OF_MODULES), *_OF_DATES, *_OF_GENERATORS, "validate_python"}
+_NAMES = {
+    *(name for _, name in _OF_MODULES),
+    *_NOW_IF_GIVEN_ONLY,
+    *_OF_DATES,
+    *_OF_GENERATORS,
+    "validate_python",
+}
 _SHARED_GENERATOR = getattr(random.random, "__self__", None)
 # What these read doesn't reach the workflow's code.
 _TRUSTED = {
@@ -73,17 +83,36 @@ def _harm_of(function: Any, owner: object, frame: FrameType) -> tuple[str, str] 
     if name in _OF_GENERATORS:
         return _RANDOM if owner is _SHARED_GENERATOR else None
     if name == "validate_python":
-        return next(filter(None, _harms_of_defaults(frame)), None)
+        return next(filter(None, _harms_of_validation(frame)), None)
+    if name in _NOW_IF_GIVEN_ONLY and owner is time:
+        instruction, count = frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 2]
+        is_a_plain_call = dis.opname[instruction] in ("CALL", "PRECALL")
+        return _NOW if is_a_plain_call and count <= _NOW_IF_GIVEN_ONLY[name] else None
     return _OF_MODULES.get((getattr(function, "__module__", ""), name))
 
 
-def _harms_of_defaults(frame: FrameType) -> Iterator[tuple[str, str] | None]:
+def _harms_of_validation(frame: FrameType) -> Iterator[tuple[str, str] | None]:
     """Pydantic calls a `default_factory` from compiled code, where no call is seen."""
+    given = frame.f_locals
     if frame.f_code.co_qualname == "BaseModel.__init__":
-        model, given = frame.f_locals["self"], frame.f_locals["data"]
-        for name, field in type(model).model_fields.items():
-            if _is_watched(make := field.default_factory) and not {name, field.alias} & {*given}:
-                yield _harm_of(make, make.__self__, frame)
+        yield from _harms_of_defaults(type(given["self"]), given["data"], frame)
+    elif frame.f_code.co_qualname == "BaseModel.model_validate":
+        yield from _harms_of_defaults(given["cls"], given["obj"], frame)
+
+
+def _harms_of_defaults(
+    hint: Any, data: object, frame: FrameType
+) -> Iterator[tuple[str, str] | None]:
+    for inner in get_args(hint):
+        for each in data if isinstance(data, list) else [data]:
+            yield from _harms_of_defaults(inner, each, frame)
+    if not isinstance(data, dict):
+        return
+    for name, field in getattr(hint, "__pydantic_fields__", {}).items():
+        for key in (keys := {name, field.alias} & data.keys()):
+            yield from _harms_of_defaults(field.annotation, data[key], frame)
+        if not keys and _is_watched(make := field.default_factory):
+            yield _harm_of(make, make.__self__, frame)
 
 
 def _callers(frame: FrameType | None) -> list[FrameType]:
