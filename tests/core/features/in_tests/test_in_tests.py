@@ -2,6 +2,7 @@ import asyncio
 import base64
 import os
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from sqlalchemy import create_engine, text
@@ -105,7 +106,9 @@ def test_the_kit_comes_first(offline):
 
 def test_unset_it_records(make_temporal, monkeypatch, id):
     monkeypatch.delenv("TEMPORAL_IN_TESTS")
-    make_temporal().client.start_workflow(Flow.run, 1, id=id)
+    client = make_temporal().client
+    with mock.patch.dict(os.environ, clear=True):
+        client.start_workflow(Flow.run, 1, id=id)
     assert [each.id for each in started()] == [id]
 
 

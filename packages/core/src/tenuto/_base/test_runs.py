@@ -6,14 +6,17 @@ import threading
 from collections.abc import Iterator
 from types import FrameType
 
+_RUNNERS = {"_pytest.main", "unittest.main", "unittest.loader", "unittest.suite"}
+
 
 def is_running_tests() -> bool:
     # What a test starts inherits the variables, and is no test.
     marks = {"PYTEST_VERSION", "PYTEST_CURRENT_TEST"}
     if "_pytest.config" in sys.modules and any(each in os.environ for each in marks):
         return True
-    suite = sys.modules.get("unittest.suite")
-    return bool(suite and any(f.f_code is suite.TestSuite.run.__code__ for f in main_frames()))
+    if "unittest" not in sys.modules:
+        return False
+    return any(each.f_globals.get("__name__") in _RUNNERS for each in main_frames())
 
 
 def main_frames() -> Iterator[FrameType]:
