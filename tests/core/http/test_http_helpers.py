@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from dataclasses import dataclass
 
 import pytest
 from django.test import Client, override_settings
@@ -17,6 +18,7 @@ import tenuto_django
 import tenuto_fastapi
 import tenuto_flask
 from scripts.processes import free_port, wait_until
+from tenuto._http.idempotency import fingerprint_of
 from tenuto_django import http as django_http
 from tenuto_fastapi import http as fastapi_http
 from tenuto_flask import http as flask_http
@@ -265,3 +267,20 @@ def test_a_key_that_comes_again_with_another_request_is_refused(app, id, how):
     other = get("/start?how=fail&user=1", id) if how == "quick" else None
     statuses = [get(f"{url}&tenant={tenant}", id)[0] for tenant in ("a", "a", "b")]
     assert statuses == ([422] * 3 if other else [200, 200, 422])
+
+
+@dataclass
+class Deposit:
+    amount: int
+
+
+@dataclass
+class Withdrawal:
+    amount: int
+
+
+def test_a_fingerprint_tells_classes_apart_but_not_the_orders_of_a_set(make_temporal):
+    app = make_temporal()._application
+    values = (Deposit(5), Withdrawal(5), {"tags": {0, 8}}, {"tags": {8, 0}})
+    deposit, withdrawal, tags, same = (fingerprint_of(app, [each], {}) for each in values)
+    assert (deposit != withdrawal, tags == same) == (True, True)

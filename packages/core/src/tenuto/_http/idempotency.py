@@ -7,12 +7,17 @@ from contextlib import suppress
 from typing import Unpack
 
 from temporalio.api.common.v1 import Payload
+from temporalio.converter import PayloadConverter
 
 from tenuto._api.async_client import AsyncClient
 from tenuto._app.application import Application
 from tenuto._base.errors import UnavailableError, WorkflowNotFoundError
 from tenuto._client.options import RpcOptions
 from tenuto._features.outbox.terms import KeyReusedError
+from tenuto._payloads.converter import JSON
+from tenuto._payloads.leaves import map_leaves
+from tenuto._payloads.shapes import METADATA_KEY as SHAPES_KEY
+from tenuto._payloads.writing import write_json
 
 MEMO_KEY = "tenuto-request-v1"
 _MAY_DIFFER = {"request_id", "user_id", "language", "time_zone"}
@@ -27,15 +32,23 @@ def id_for(name: str, user: object, key: str) -> str:
 def fingerprint_of(app: Application, args: Sequence[object], context: Mapping[str, object]) -> str:
     own = {name: value for name, value in context.items() if name not in _MAY_DIFFER}
     values = [*args, *(each for pair in sorted(own.items()) for each in pair)]
-    payloads = app.converter.payload_converter.to_payloads(values)
-    text = json.dumps([len(args), *map(_content, payloads)], sort_keys=True)
+    converter = app.converter.payload_converter
+    contents = [_content(each, converter) for each in converter.to_payloads(values)]
+    text = json.dumps([len(args), *contents], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def _content(payload: Payload) -> object:
-    """The order of an object's keys makes no difference."""
-    is_json = payload.metadata["encoding"].startswith(b"json/")
-    return json.loads(payload.data) if is_json else payload.data.hex()
+def _content(payload: Payload, converter: PayloadConverter) -> object:
+    """Its classes and values. The order of a set or of an object's keys makes no difference."""
+    if payload.metadata["encoding"] != JSON.encode():
+        return payload.data.hex()
+    [value] = converter.from_payloads([payload])
+    in_order = map_leaves(value, _sorted_if_a_set, and_sets=True)
+    return payload.metadata.get(SHAPES_KEY, b"").decode(), json.loads(write_json(in_order))
+
+
+def _sorted_if_a_set(value: object) -> object:
+    return sorted(value, key=repr) if isinstance(value, set | frozenset) else value
 
 
 async def require_same(
