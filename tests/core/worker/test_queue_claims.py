@@ -57,8 +57,11 @@ def test_a_schedule_alone_holds_the_queue(make_app):
     assert command(first, "schedules", "apply") == "No changes.\n"
 
 
-@pytest.mark.parametrize(("folder", "names"), [("one", ["c"]), ("two", ["a", "c"])])
-def test_an_app_that_changes_or_moves_is_the_same_app(make_app, project, id, folder, names):
+@pytest.mark.parametrize(
+    ("folder", "names", "status"),
+    [("shop-1", "c", 0), ("shop-2", "ac", 0), ("elsewhere", "abc", 0), ("blog", "ac", 1)],
+)
+def test_an_app_that_changes_or_moves_is_the_same_app(make_app, project, id, folder, names, status):
     def write(folder, names):
         jobs = "".join(
             f"@tenuto.activity(start_to_close_timeout=5)\ndef {n}(): ...\n" for n in names
@@ -68,7 +71,8 @@ def test_an_app_that_changes_or_moves_is_the_same_app(make_app, project, id, fol
         project.env |= {"PYTHONPATH": str(project.root / folder), "PYTHONDONTWRITEBYTECODE": "1"}
 
     project.env |= {"TEMPORAL_NAMESPACE": id, "TEMPORAL_TASK_QUEUE": ""}
-    write("one", ["a", "b"])
+    write("shop-1", "ab")
     project.start("tenuto", "--app", "main:temporal", "worker").wait_for("ready")
     write(folder, names)
-    assert "No errors" in project.run("tenuto", "--app", "main:temporal", "check", "--connect")
+    said = project.run("tenuto", "--app", "main:temporal", "check", "--connect", status=status)
+    assert ("E016" in said) == bool(status)

@@ -5,6 +5,7 @@ so it is known by where its code is, or by most of its definitions.
 """
 
 import hashlib
+import re
 import socket
 import sys
 from collections.abc import Iterable
@@ -36,6 +37,8 @@ _REFUSALS = (RPCStatusCode.UNIMPLEMENTED, RPCStatusCode.PERMISSION_DENIED)
 class _Mark(NamedTuple):
     packages: str
     place: str
+    project: str
+    """The name of its folder, without the numbers and hashes that tell releases apart."""
     definitions: frozenset[str]
 
     @classmethod
@@ -47,24 +50,33 @@ class _Mark(NamedTuple):
         # The definitions of django.tasks are in every app that has them.
         names = {each for each in names if not each[0].startswith("tenuto")}
         packages = sorted({package for package, _ in names})
-        files = (getattr(sys.modules.get(each), "__file__", None) or each for each in packages[:1])
-        place = _digest([socket.gethostname(), *(Path(each).resolve() for each in files)])
+        first = sys.modules.get(packages[0]) if packages else None
+        path = Path(getattr(first, "__file__", None) or "").resolve()
+        folder = path.parent.parent if path.stem == "__init__" else path.parent
+        place = _digest([socket.gethostname(), path])
+        project = _digest([re.sub("[0-9a-f]{7,}|[0-9]+", "", folder.name)])
         digests = sorted(map(_digest, names))[:_MOST_DIGESTS]
-        return cls(",".join(packages)[:100], place, frozenset(digests))
+        return cls(",".join(packages)[:100], place, project, frozenset(digests))
 
     @classmethod
     def read(cls, text: str) -> Self | None:
         match text.split(" "):
-            case [format, packages, place, *definitions] if format == _FORMAT:
-                return cls(packages, place, frozenset(definitions))
+            case [format, packages, place, project, *definitions] if format == _FORMAT:
+                return cls(packages, place, project, frozenset(definitions))
         return None
 
     def __str__(self) -> str:
-        return " ".join([_FORMAT, self.packages, self.place, *sorted(self.definitions)])
+        return " ".join(
+            [_FORMAT, self.packages, self.place, self.project, *sorted(self.definitions)]
+        )
 
     def is_of_the_same_app(self, other: Self) -> bool:
-        fewest = min(len(self.definitions), len(other.definitions))
-        return self.place == other.place or 2 * len(self.definitions & other.definitions) >= fewest
+        fewest, most = sorted((len(self.definitions), len(other.definitions)))
+        twice_the_shared = 2 * len(self.definitions & other.definitions)
+        is_alike = (
+            twice_the_shared >= fewest if self.project == other.project else twice_the_shared > most
+        )
+        return self.place == other.place or is_alike
 
 
 async def check_default_queue(app: Application, *, claims_it: bool) -> list[Problem]:
