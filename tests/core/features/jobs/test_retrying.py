@@ -86,3 +86,19 @@ def test_a_cancelled_job_is_retried_only_by_name_and_at_its_time(temporal, id, o
 
     assert wait_until(timers)[0].days == 29
     handle.terminate()
+
+
+@tenuto.activity(start_to_close_timeout=10)
+def poll() -> None:
+    poll.with_options(id=activity.info().workflow_id, start_delay=3600).enqueue()
+
+
+def test_a_cancelled_pollers_next_run_keeps_its_time(temporal, id):
+    first = temporal.client.enqueue(poll.with_options(id=id))
+    handle = temporal.client.get_workflow_handle(id)
+    wait_until(lambda: handle.describe().run_id != first.run_id)
+    handle.terminate()
+    command(temporal, "retry", id)
+    events = wait_until(lambda: handle.fetch_history().events[4:])
+    handle.terminate()
+    assert events[0].timer_started_event_attributes.start_to_fire_timeout.seconds > 3000

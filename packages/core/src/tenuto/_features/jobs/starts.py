@@ -80,7 +80,7 @@ def _after_this_run(plan: JobPlan) -> JobPlan:
     """Its id is taken, so it is sent as a debounced call, which leads to one more run."""
     delay = plan.start_at - datetime.now(UTC) if plan.start_at else plan.start_delay
     debounce = max(delay or timedelta(0), timedelta(0))
-    return dataclasses.replace(plan, start_at=None, start_delay=None, debounce=debounce)
+    return dataclasses.replace(plan, start_at=None, start_delay=debounce, debounce=debounce)
 
 
 def packed_parts(items: Sequence[Item], what: str, most_bytes: int) -> list[Payload]:
