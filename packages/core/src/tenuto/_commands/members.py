@@ -1,4 +1,4 @@
-"""A worker under `--processes`: what it tells its supervisor, and when it retires."""
+"""A worker that has a supervisor: what it tells that, and when it retires."""
 
 import json
 import logging
@@ -48,6 +48,10 @@ def size(text: str) -> int:
         ) >= 10**6:
             return int(count)
     raise ArgumentTypeError(f"{text!r} is not a size of 1MB or more, such as 512MB or 2GiB")
+
+
+def is_a_pool(arguments: Namespace) -> bool:
+    return bool(arguments.processes or arguments.max_activities or arguments.max_memory)
 
 
 class Member:

@@ -1,7 +1,8 @@
-"""`--processes`: several workers, each the same command again, behind one set of probes."""
+"""Running the same command again as child processes: for a pool, for `--reload`, or as PID 1."""
 
 import json
 import logging
+import math
 import os
 import signal
 import socket
@@ -13,26 +14,28 @@ from contextlib import ExitStack, suppress
 from threading import Thread
 
 from tenuto._app.application import Health
-from tenuto._commands import probes, reloading
-from tenuto._commands.members import CANCEL, LINK, STOP, Status
+from tenuto._commands import probes
+from tenuto._commands.code_changes import changed_files
+from tenuto._commands.console import Console
+from tenuto._commands.members import CANCEL, LINK, STOP, Status, is_a_pool
 from tenuto._worker.overdue import STALLED_SECONDS
 
 logger = logging.getLogger("tenuto.worker")
 
 _SHORTEST_LIFE = 1
 """So that a worker that keeps dying doesn't take a whole core."""
+_GRACE_ON_RELOAD_SECONDS = 2
 
 
 class _Process:
-    def __init__(self) -> None:
+    def __init__(self, *, is_one_of_many: bool) -> None:
         self._link, theirs = socket.socketpair()
         environment = {**os.environ, LINK: str(theirs.fileno())}
-        environment.pop(reloading.SUPERVISOR, None)
         with theirs:
             self.popen = subprocess.Popen(
                 [sys.executable, *sys.orig_argv[1:]],
                 env=environment,
-                stdin=subprocess.DEVNULL,
+                stdin=subprocess.DEVNULL if is_one_of_many else None,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,  # Ctrl-C must reach it only once.
             )
@@ -64,10 +67,14 @@ class _Process:
 
 
 class Supervisor:
-    def __init__(self, arguments: Namespace) -> None:
-        self._arguments = arguments
+    """Only a pool replaces its workers and serves their probes. A single worker has its own."""
+
+    def __init__(self, arguments: Namespace, console: Console) -> None:
+        self._arguments, self._console = arguments, console
+        self._is_a_pool = is_a_pool(arguments)
         self._processes: list[_Process] = []
         self._signals = 0
+        self._has_worked = False
 
     @property
     def health(self) -> Health:
@@ -80,52 +87,76 @@ class Supervisor:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._on_signal)
         with ExitStack() as stack:
-            if address := self._arguments.health:
+            if self._is_a_pool and (address := self._arguments.health):
                 stack.enter_context(probes.serving_health(address, lambda: self.health))
-            if address := self._arguments.metrics:
+            if self._is_a_pool and (address := self._arguments.metrics):
                 stack.enter_context(probes.serving_merged_metrics(address, self._metrics_ports))
-            failure = self._keep_them_running()
-            return max(self._stop_them(), failure)
+            if self._arguments.dev or self._arguments.reload:
+                return self._follow_the_code()
+            while not self._signals and (status := self._keep_them_running()) is None:
+                time.sleep(0.05)
+            return self._stop_them() if self._signals else max(self._stop_them(), status or 0)
 
-    def _on_signal(self, number: int, _: object) -> None:
-        # Under --reload, Ctrl-C comes both from the terminal and from the reloader.
-        self._signals += not (number == signal.SIGINT and reloading.supervisor())
+    def _on_signal(self, *_: object) -> None:
+        self._signals += 1
 
-    def _keep_them_running(self) -> int:
-        """Until a signal, or until it shows that no worker can start."""
-        has_worked = False
-        while not (self._signals or reloading.has_lost_its_supervisor()):
-            has_worked |= any(each.health.ready or each.is_retiring for each in self._processes)
-            for each in list(self._processes):
-                if (code := each.popen.poll()) is None:
-                    continue
-                if not has_worked and code > 0:
-                    return code
-                if time.monotonic() - each.began > _SHORTEST_LIFE:
-                    self._processes.remove(each)
-                    if not each.is_retiring:
-                        logger.error(
-                            "Process %d has ended with %d, and is replaced.", each.popen.pid, code
-                        )
-            working = sum(not each.is_retiring for each in self._processes)
-            self._processes += [
-                _Process() for _ in range((self._arguments.processes or 1) - working)
-            ]
-            time.sleep(0.05)
-        return 0
+    def _follow_the_code(self) -> int:
+        has_ended = False
+        for path in changed_files():
+            if self._signals:
+                break
+            if path:
+                self._console.say(f"{path} changed: reloading the worker.")
+                self._stop_them(grace=_GRACE_ON_RELOAD_SECONDS)
+                self._processes, self._has_worked, has_ended = [], False, False
+            if not has_ended and (has_ended := self._keep_them_running() is not None):
+                self._console.say("The worker has exited. It starts again when the code changes.")
+        return self._stop_them()
 
-    def _stop_them(self) -> int:
-        running, orders = (
-            [each for each in self._processes if each.popen.poll() is None],
-            [STOP, CANCEL],
+    def _keep_them_running(self) -> int | None:
+        """Start the workers that are missing. Return an exit status if there is no use in that."""
+        self._reap_orphans()
+        self._has_worked |= any(each.health.ready or each.is_retiring for each in self._processes)
+        for each in list(self._processes):
+            if (code := each.popen.poll()) is None:
+                continue
+            if not self._is_a_pool or (not self._has_worked and code > 0):
+                return code if code >= 0 else 128 - code
+            if time.monotonic() - each.began > _SHORTEST_LIFE:
+                self._processes.remove(each)
+                if not each.is_retiring:
+                    logger.error(
+                        "Process %d has ended with %d, and is replaced.", each.popen.pid, code
+                    )
+        missing = (self._arguments.processes or 1) - sum(
+            not each.is_retiring for each in self._processes
         )
+        self._processes += [_Process(is_one_of_many=self._is_a_pool) for _ in range(missing)]
+        return None
+
+    def _stop_them(self, grace: float = math.inf) -> int:
+        """A second signal, or the end of `grace`, cancels their activities."""
+        running = [each for each in self._processes if each.popen.poll() is None]
+        orders, deadline = [STOP, CANCEL], time.monotonic() + grace
         while any(each.popen.poll() is None for each in running):
-            if orders and (orders[0] == STOP or self._signals > 1):
+            if orders and (orders[0] == STOP or self._signals > 1 or time.monotonic() > deadline):
                 order = orders.pop(0)
                 for each in running:
                     each.order(order)
             time.sleep(0.05)
+        # A worker that was still starting has died of the signal, which is no failure.
         return max([0, *(each.popen.returncode for each in running)])
+
+    def _reap_orphans(self) -> None:
+        """PID 1 inherits them. A worker would also take the statuses that activities wait for."""
+        own = {each.popen.pid for each in self._processes}
+        with suppress(ChildProcessError):
+            while os.getpid() == 1 and (
+                ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+            ):
+                if ended.si_pid in own:
+                    return
+                os.waitpid(ended.si_pid, 0)
 
     def _metrics_ports(self) -> dict[int, int]:
         ports = {

@@ -4,7 +4,6 @@ import asyncio
 import gc
 import logging
 import os
-import signal
 import socket
 import time
 from argparse import Namespace
@@ -20,10 +19,9 @@ from tenuto._base.loops import run_despite_exits
 from tenuto._base.problems import refuse_errors
 from tenuto._base.settings.fields import Address
 from tenuto._base.settings.model import QueueSettings
-from tenuto._commands import probes, reloading
+from tenuto._commands import probes
 from tenuto._commands.console import Console, show_logs
-from tenuto._commands.init_process import run_as_init
-from tenuto._commands.members import Member
+from tenuto._commands.members import Member, is_a_pool
 from tenuto._commands.signals import hearing_signals
 from tenuto._commands.supervisor import Supervisor
 from tenuto._sdk.logs import mute_the_grace_period
@@ -42,30 +40,25 @@ _LAST_CHANCE_SECONDS = 4
 
 def run(app: Application, arguments: Namespace, console: Console) -> int:
     """Run workflows and activities."""
-    if os.getpid() == 1:
-        return run_as_init()
     show_logs()
     if arguments.dev:
         app.override(dev_server=True)
     if member := Member.of_this_process(arguments):
         return _work(app, arguments, console, member)
-    is_reloading = (arguments.dev or arguments.reload) and not reloading.supervisor()
-    if not (
-        is_reloading or arguments.processes or arguments.max_activities or arguments.max_memory
-    ):
+    is_reloading = arguments.dev or arguments.reload
+    if not (is_reloading or is_a_pool(arguments) or os.getpid() == 1):
         return _work(app, arguments, console, None)
     with dev_server(app.endpoint) if app.settings.dev_server else nullcontext():
-        if is_reloading:
-            return reloading.supervise(console)
-        refuse_errors(check(app))
-        return Supervisor(arguments).run()
+        if is_a_pool(arguments) and not is_reloading:
+            refuse_errors(check(app))
+        return Supervisor(arguments, console).run()
 
 
 def _work(app: Application, arguments: Namespace, console: Console, member: Member | None) -> int:
     with ExitStack() as stack:
         if address := arguments.metrics:
             stack.enter_context(fork_server_for(app))  # Before the runtime's threads.
-            if member:
+            if member and is_a_pool(arguments):
                 with socket.create_server(("127.0.0.1", 0)) as probe:
                     address = Address(*probe.getsockname())
                 member.metrics_port = address.port
@@ -76,7 +69,7 @@ def _work(app: Application, arguments: Namespace, console: Console, member: Memb
         stack.enter_context(fork_server_for(app))  # Before the framework's scope, and any thread.
         if arguments.metrics:
             stack.enter_context(probes.gauging_the_outbox(app, runtime))
-        if arguments.health and not member:
+        if arguments.health and not is_a_pool(arguments):
             stack.enter_context(probes.serving_health(arguments.health, lambda: group.health))
         # An empty context, so that no attempt inherits the command's, such as Flask's app context.
         loop = stack.enter_context(asyncio.Runner()).get_loop()
@@ -95,15 +88,13 @@ async def _serve(group: WorkerGroup, console: Console) -> None:
         gc.freeze()  # Each run leaves cycles. Collecting them need not walk the whole app.
         console.say(banner(group.app, group.queues))
 
-    helpers = [announce(), reloading.outlive(lambda: signal.raise_signal(signal.SIGTERM))]
-    tasks = [asyncio.create_task(helper) for helper in helpers]
+    announcing = asyncio.create_task(announce())
     group.app.is_worker_process = True
     try:
         async with group.app.framework.worker_scope():
             await group.run()
     finally:
-        for task in tasks:
-            task.cancel()
+        announcing.cancel()
 
 
 class _PatientFactory(WorkerFactory):
@@ -129,8 +120,6 @@ class _Stopper:
         Thread(target=self._abandon_if_stuck, name="tenuto-deadline", daemon=True).start()
 
     def on_signal(self, number: int) -> None:
-        if number == signal.SIGINT and reloading.supervisor():
-            return  # Ctrl-C reaches the supervisor too, which passes it on. It must count once.
         # systemd signals a member as well as its supervisor, which counts for both.
         self.cancel() if self._asked.is_set() and not self._is_a_member else self.stop()
 
