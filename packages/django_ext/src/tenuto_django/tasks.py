@@ -27,15 +27,16 @@ from temporalio.exceptions import ApplicationError
 from tenuto import ConfigurationError, WorkflowHandle, WorkflowNotFoundError, ext
 from tenuto_django import temporal
 from tenuto_django._databases import DjangoDatabases, may_have_tables
+from tenuto_django._tasks.activities import NAME, run_task
 from tenuto_django._tasks.records import Enqueued, Outcome
 from tenuto_django._tasks.results import result_of
-from tenuto_django._tasks.workflows import NAME, DjangoTask
+from tenuto_django._tasks.workflows import EARLIER_NAME
 
 __all__ = ["TemporalBackend"]
 
 
 class TemporalBackend(BaseTaskBackend):  # type: ignore[misc,unused-ignore]
-    """Each task is a small workflow, which `runworker` runs."""
+    """Each task is a job, which `runworker` runs."""
 
     supports_defer = True
     supports_async_task = True
@@ -48,7 +49,7 @@ class TemporalBackend(BaseTaskBackend):  # type: ignore[misc,unused-ignore]
         return {name: default if name == "default" else name for name in self.queues or ["default"]}
 
     def enqueue(self, task: Any, args: object, kwargs: object) -> Any:
-        """Start the task's workflow, with the commit if a transaction is open."""
+        """Enqueue the task's job, with the commit if a transaction is open."""
         self.validate_task(task)
         plain: Any = normalize_json([args, kwargs])
         run_after = task.run_after and task.run_after.astimezone()
@@ -64,18 +65,18 @@ class TemporalBackend(BaseTaskBackend):  # type: ignore[misc,unused-ignore]
             timeout=ext.as_timedelta(self.options.get("TIMEOUT", 3600), "TIMEOUT"),
             max_attempts=self._max_attempts,
         )
-        joined = DjangoDatabases().joinable()
-        alias = joined[1] if joined and may_have_tables(joined[1]) else None
-        sender = temporal.outbox(using=alias) if alias else temporal.client
-        handle = sender.start_workflow(
-            DjangoTask.run,
-            enqueued,
+        job = run_task.with_options(
             id=f"task-{uuid.uuid4().hex}",
             task_queue=self.task_queues().get(task.queue_name, task.queue_name),
+            start_at=run_after,
+            start_to_close_timeout=enqueued.timeout,
             # Django's run from 100 down to -100, and Temporal's from 1 up to 5.
             priority=Priority(1 + sum(task.priority < step for step in (51, 1, 0, -50))),
-            static_summary=task.module_path,
+            summary=task.module_path,
         )
+        joined = DjangoDatabases().joinable()
+        alias = joined[1] if joined and may_have_tables(joined[1]) else None
+        handle = (temporal.outbox(using=alias) if alias else temporal.client).enqueue(job, enqueued)
         result = result_of(handle.id, enqueued, Outcome(TaskResultStatus.READY), task)
         task_enqueued.send(type(self), task_result=result)
         return result
@@ -103,11 +104,11 @@ class TemporalBackend(BaseTaskBackend):  # type: ignore[misc,unused-ignore]
 
 def _sent(id: str) -> tuple[Sequence[Payload], Outcome] | None:
     try:
-        handle = temporal.client.get_workflow_handle_for(DjangoTask.run, id)
+        handle = temporal.client.get_workflow_handle(id, result_type=Outcome)
         described = handle.describe()
     except (WorkflowNotFoundError, TypeError, ValueError):
         return None
-    if described.workflow_type != NAME:
+    if described.workflow_type not in (f"job:{NAME}", EARLIER_NAME):
         return None
     started = handle.fetch_history().events[0].workflow_execution_started_event_attributes
     return started.input.payloads, _closed(handle, described) if described.close_time else _open(
@@ -135,7 +136,7 @@ def _open(described: WorkflowExecutionDescription) -> Outcome:
 
 
 def _closed(
-    handle: WorkflowHandle[DjangoTask, Outcome], described: WorkflowExecutionDescription
+    handle: WorkflowHandle[Any, Outcome], described: WorkflowExecutionDescription
 ) -> Outcome:
     try:
         return handle.result()

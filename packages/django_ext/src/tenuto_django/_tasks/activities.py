@@ -17,9 +17,11 @@ from tenuto_django import temporal
 from tenuto_django._tasks.records import Enqueued, Outcome
 from tenuto_django._tasks.results import result_of
 
+NAME = "django.tasks.run.v1"
+
 
 @tenuto.activity(
-    name="django.tasks.run.v1",
+    name=NAME,
     start_to_close_timeout=3600,
     auto_heartbeat=True,
     non_retryable=InvalidTask,

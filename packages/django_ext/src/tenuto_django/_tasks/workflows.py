@@ -1,12 +1,14 @@
+"""The workflow of the tasks that Tenuto 0.1 enqueued. Their histories still need it."""
+
 from temporalio import workflow
 
 from tenuto_django._tasks.activities import run_task
 from tenuto_django._tasks.records import Enqueued, Outcome
 
-NAME = "django.tasks.v1"
+EARLIER_NAME = "django.tasks.v1"
 
 
-@workflow.defn(name=NAME)
+@workflow.defn(name=EARLIER_NAME)
 class DjangoTask:
     @workflow.run
     async def run(self, enqueued: Enqueued) -> Outcome:
