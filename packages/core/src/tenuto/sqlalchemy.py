@@ -15,7 +15,7 @@ from tenuto._database.alchemy_sessions import activity_session
 __all__ = ["add_tables", "current_session", "metadata"]
 
 metadata = sa.MetaData()
-"""For `create_all` and Alembic. docs/formats.md explains the columns."""
+"""Tenuto's tables, for `create_all` and Alembic. docs/formats.md explains the columns."""
 
 # MySQL keeps users' text as bytes, which no collation folds and any index can hold.
 _MYSQL = ("mysql", "mariadb")

@@ -26,7 +26,7 @@ _tidy_loops: weakref.WeakSet[asyncio.AbstractEventLoop] = weakref.WeakSet()
 
 @contextmanager
 def tidy_connections() -> Iterator[None]:
-    """For this thread's."""
+    """Check and release this thread's database connections."""
     db.reset_queries()
     db.close_old_connections()
     _ignore_what_connecting_sets()
@@ -41,7 +41,7 @@ def tidy_connections() -> Iterator[None]:
 
 
 def tidy_the_loops_threads() -> None:
-    """Those of `asyncio.to_thread`, which outlast the attempts that use them."""
+    """Tidy the connections of `asyncio.to_thread`'s threads, which outlast their attempts."""
     if (loop := asyncio.get_running_loop()) not in _tidy_loops:
         _tidy_loops.add(loop)
         loop.set_default_executor(_TidyThreads(thread_name_prefix="asyncio"))

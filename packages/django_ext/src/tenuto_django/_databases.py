@@ -168,7 +168,7 @@ def _has_transaction(connection: BaseDatabaseWrapper) -> bool:
 
 @contextmanager
 def _autocommit(connection: BaseDatabaseWrapper) -> Iterator[None]:
-    """With the setting AUTOCOMMIT off, `atomic` would never commit."""
+    """Turn autocommit on, since with the setting AUTOCOMMIT off `atomic` would never commit."""
     if connection.get_autocommit():
         yield
         return
@@ -208,7 +208,7 @@ def may_have_tables(alias: str) -> bool:
 
 
 def _shared_schema(alias: str) -> str | None:
-    """With django-tenants, the one where every tenant's rows go, so that a relay finds them."""
+    """The schema of django-tenants where every tenant's rows go, so that a relay finds them."""
     if hasattr(connections[alias], "set_schema_to_public"):
         return str(getattr(settings, "PUBLIC_SCHEMA_NAME", "public"))
     return None

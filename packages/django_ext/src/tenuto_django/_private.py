@@ -72,5 +72,5 @@ def forget_pools(connection: Any) -> None:
 
 
 def set_return_value(task_result: object, value: object) -> None:
-    """As Django's own task backends do."""
+    """Give a task's result its value, as Django's own task backends do."""
     object.__setattr__(task_result, "_return_value", value)

@@ -14,7 +14,7 @@ _CharField = models.CharField[str, str] if TYPE_CHECKING else models.CharField
 _TextField = models.TextField[str, str] if TYPE_CHECKING else models.TextField
 
 HINTS = {"model_name": "outboxrequest"}
-"""So that a router judges a step as it does the table."""
+"""The hints with which a router judges a step as it does the table."""
 
 
 class _BytesOnMySQL:
@@ -74,7 +74,7 @@ def drop_leftovers(apps: object, schema_editor: BaseDatabaseSchemaEditor) -> Non
 
 
 def convert_to_bytes(apps: Apps, schema_editor: BaseDatabaseSchemaEditor) -> None:
-    """For tables that were made on MySQL with text columns and whatever engine is its default."""
+    """Convert tables that were made on MySQL with text columns and its default engine."""
     connection = schema_editor.connection
     if connection.vendor != "mysql":
         return

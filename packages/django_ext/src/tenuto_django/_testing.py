@@ -80,7 +80,10 @@ class _Shared:
 
     @contextmanager
     def borrowed(self) -> Iterator[None]:
-        """On this thread, the alias is the test's connection. The first statement takes a turn."""
+        """Lend this thread the test's connection for the alias.
+
+        The first statement takes a turn.
+        """
         alias, raw = self._original.alias, self._original.connection
         own, stand = connections[alias], self._original.copy()
         stand.connection, stand.in_atomic_block, stand.autocommit = raw, True, False

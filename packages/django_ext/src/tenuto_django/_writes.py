@@ -11,7 +11,7 @@ from tenuto_django._private import has_own_transaction, is_marked, mark_until_th
 
 
 class ConnectionWrites(ext.Writes):
-    """One of the connection's `execute_wrappers`."""
+    """Notes a connection's writes, as one of its `execute_wrappers`."""
 
     def __init__(self, connection: Any) -> None:
         self.alias: str = connection.alias

@@ -102,7 +102,7 @@ async def aevents_response(
 
 
 def codec_urls(*, authorize: Callable[[HttpRequest], bool]) -> Any:
-    """For Temporal's UI: `path("codec/", codec_urls(authorize=lambda r: r.user.is_superuser))`."""
+    """The URLs for Temporal's UI: `path("codec/", codec_urls(authorize=is_operator))`."""
     ext.CodecEndpoint.require_check(authorize)
 
     @csrf_exempt  # It changes nothing, and only the UI's origin can read the answer.
@@ -146,7 +146,7 @@ def _streamed(request: HttpRequest, reply: ext.Reply | ext.EventStream) -> HttpR
 
 
 def _release_connections() -> None:
-    """Or each reader would keep one for as long as it listens."""
+    """Close the request's connections, or each reader would keep one while it listens."""
     for connection in connections.all(initialized_only=True):
         if not connection.in_atomic_block:
             connection.close()

@@ -45,7 +45,7 @@ class ActivityResult(models.Model):
 
 
 class Workflow(OutboxRequest):
-    """It gives the admin's pages their permissions and their entries in its log, and has no rows.
+    """A model with no rows, which gives the admin's pages their permissions and log entries.
 
     A proxy, since `dumpdata` would look for the table of an unmanaged model.
     """
@@ -56,7 +56,7 @@ class Workflow(OutboxRequest):
 
 
 class Schedule(OutboxRequest):
-    """As `Workflow`."""
+    """A model with no rows, which gives the schedules' page its permissions and log entries."""
 
     class Meta:
         proxy = True
@@ -64,7 +64,7 @@ class Schedule(OutboxRequest):
 
 
 class Overview(OutboxRequest):
-    """It only gives the admin's overview a place in the menu."""
+    """A model with no rows, which gives the admin's overview a place in the menu."""
 
     class Meta:
         proxy = True

@@ -52,7 +52,7 @@ class FastAPIFramework(ext.Framework):
         return self._clients | (self.app.dependency_overrides if self.app else {})
 
     async def call_on_a_thread(self, work: Callable[[], T]) -> T:
-        """On one of AnyIO's, as in a route, but outside the routes' limit."""
+        """Call it on one of AnyIO's threads, as in a route, but outside the routes' limit."""
         return await to_thread.run_sync(work, limiter=CapacityLimiter(1))
 
 

@@ -10,7 +10,7 @@ from tenuto import ext
 from tenuto_fastapi._clients import SCOPE_KEY
 
 serving: ContextVar[tenuto.Temporal | None] = ContextVar("tenuto_serving", default=None)
-"""That of the app whose request this is."""
+"""The `Temporal` of the app whose request this is."""
 
 
 class TemporalMiddleware:

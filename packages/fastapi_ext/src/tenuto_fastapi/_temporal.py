@@ -12,7 +12,7 @@ from tenuto_fastapi._requests import TemporalMiddleware
 
 
 class Temporal(ext.Extension):
-    """With `worker=True`, a worker runs inside the app, on its event loop."""
+    """Tenuto for a FastAPI app. With `worker=True`, a worker runs on the app's event loop."""
 
     def __init__(
         self,

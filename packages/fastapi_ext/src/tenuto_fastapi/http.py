@@ -85,7 +85,7 @@ async def events_response(
 
 
 def start_schema(result: object) -> dict[str, Any]:
-    """For OpenAPI: `@app.post("/trips", **start_schema(Itinerary))`."""
+    """Describe a start for OpenAPI: `@app.post("/trips", **start_schema(Itinerary))`."""
     schema = status_schema(result)
     model = schema["response_model"]
     schema["responses"] = _problems(409, 413, 503) | {
@@ -101,7 +101,7 @@ def start_schema(result: object) -> dict[str, Any]:
 
 
 def status_schema(result: Any) -> dict[str, Any]:
-    """For OpenAPI: `@app.get("/trips/{id}", **status_schema(Itinerary))`."""
+    """Describe a status for OpenAPI: `@app.get("/trips/{id}", **status_schema(Itinerary))`."""
     return {"response_model": WorkflowStatus[result], "responses": _problems(404, 503)}
 
 
@@ -113,7 +113,7 @@ def _problems(*statuses: int) -> dict[int, object]:
 
 
 def codec_router(*, authorize: Callable[..., object]) -> APIRouter:
-    """For Temporal's UI: `app.include_router(codec_router(...), prefix="/codec")`.
+    """The routes for Temporal's UI: `app.include_router(codec_router(...), prefix="/codec")`.
 
     `authorize` is a dependency that returns True.
     """

@@ -64,7 +64,7 @@ def events_response(workflow_id: str, *, wait_for_start: bool = False) -> Respon
 
 
 def codec_blueprint(*, authorize: Callable[[], bool]) -> Blueprint:
-    """For Temporal's UI: `app.register_blueprint(codec_blueprint(...), url_prefix="/codec")`."""
+    """The routes for Temporal's UI: `app.register_blueprint(codec_blueprint(...), ...)`."""
     ext.CodecEndpoint.require_check(authorize)
     blueprint = Blueprint("tenuto_codec", __name__)
 

@@ -93,7 +93,7 @@ class Activity(BaseActivity[P, Called, Result]):
     ) -> WorkflowHandle[Any, list[Result | Exception]]: ...
     # fmt: on
     def enqueue_many(self: Any, /, *iterables: Iterable[object], **options: Any) -> Any:
-        """One job that runs `map` with these items and options."""
+        """Enqueue one job that runs `map` with these items and options."""
         return enqueueing.enqueue_many(self, iterables, options)
 
     # overloads for many items: AsyncWorkflowHandle[Any, list[{}]]

@@ -55,7 +55,7 @@ class AsyncUpdateHandle(Generic[T]):
     id: str
     """The update's id."""
     workflow_id: str
-    """Its workflow's id."""
+    """The id of the update's workflow."""
 
     def __init__(self, app: Application, handle: client.WorkflowUpdateHandle[T]) -> None:
         self._app = app
@@ -69,7 +69,7 @@ class AsyncUpdateHandle(Generic[T]):
 
 
 class AsyncWorkflowHandle(Generic[W, R]):
-    """One workflow. Unless it was asked for by `run_id`, calls go to the latest run."""
+    """A workflow's handle. Unless it was asked for by `run_id`, calls go to the latest run."""
 
     id: str
     """The workflow's id."""
@@ -87,7 +87,7 @@ class AsyncWorkflowHandle(Generic[W, R]):
         self._returns: Hint = None
         self._unsent: Unsent | None = None
         self._items: Signature | None = None
-        """That of the activity, if this is a job of many items."""
+        """The activity's signature, if this is a job of many items."""
 
     async def result(
         self,
@@ -366,7 +366,7 @@ class AsyncWorkflowHandle(Generic[W, R]):
 
 
 class AsyncActivityHandle(Generic[T]):
-    """One standalone activity."""
+    """A standalone activity's handle."""
 
     id: str
     """The activity's id."""

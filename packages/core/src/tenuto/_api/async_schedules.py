@@ -10,7 +10,7 @@ from tenuto._database.open_writes import refuse_amid_writes
 
 
 class AsyncScheduleHandle:
-    """One schedule. If there is none with its id, calls raise `WorkflowNotFoundError`."""
+    """A schedule's handle. If no schedule has its id, calls raise `WorkflowNotFoundError`."""
 
     id: str
     """The schedule's id."""

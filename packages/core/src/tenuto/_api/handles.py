@@ -24,7 +24,7 @@ class UpdateHandle(Generic[T]):
     id: str
     """The update's id."""
     workflow_id: str
-    """Its workflow's id."""
+    """The id of the update's workflow."""
 
     def __init__(self, original: AsyncUpdateHandle[T]) -> None:
         self._async = original
@@ -37,7 +37,7 @@ class UpdateHandle(Generic[T]):
 
 
 class WorkflowHandle(Generic[W, R]):
-    """One workflow. Unless it was asked for by `run_id`, calls go to the latest run."""
+    """A workflow's handle. Unless it was asked for by `run_id`, calls go to the latest run."""
 
     id: str
     """The workflow's id."""
@@ -229,7 +229,7 @@ class WorkflowHandle(Generic[W, R]):
 
 
 class ActivityHandle(Generic[T]):
-    """One standalone activity."""
+    """A standalone activity's handle."""
 
     id: str
     """The activity's id."""

@@ -11,7 +11,7 @@ _HANDLE_METHODS = {"signal": "signal", "query": "query", "update": "execute_upda
 
 
 class _UnknownHandlerError(UnknownNameError, AttributeError):
-    """Also an AttributeError, which `hasattr` and templates expect."""
+    """An unknown name that is an AttributeError too, which `hasattr` and templates expect."""
 
 
 class Proxy:

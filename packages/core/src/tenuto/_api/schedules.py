@@ -8,7 +8,7 @@ from tenuto._client.bridge import block
 
 
 class ScheduleHandle:
-    """One schedule. If there is none with its id, calls raise `WorkflowNotFoundError`."""
+    """A schedule's handle. If no schedule has its id, calls raise `WorkflowNotFoundError`."""
 
     id: str
     """The schedule's id."""

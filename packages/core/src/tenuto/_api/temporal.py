@@ -28,7 +28,7 @@ class Temporal:
     """
 
     _of_the_project: ClassVar["Temporal | None"] = None
-    """That of a framework with one app to a process, for the test kit to find."""
+    """The instance of a framework with one app to a process, for the test kit to find."""
 
     def __init__(self, **settings: Unpack[SettingsArguments]) -> None:
         loaded = load_settings(settings)

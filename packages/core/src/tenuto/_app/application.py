@@ -31,9 +31,9 @@ class Health(NamedTuple):
     """How the worker in this process stands."""
 
     live: bool
-    """It is running, though it may be waiting for the server. False calls for a restart."""
+    """The worker is running, or waiting for the server. False calls for a restart."""
     ready: bool
-    """It is polling, and the server answers."""
+    """The worker is polling, and the server answers."""
 
 
 class RunningWorker(Protocol):
@@ -170,4 +170,4 @@ class InNamespace(Application):
 
 
 current_app: ContextVar[Application | None] = ContextVar("tenuto_app", default=None)
-"""That of the running attempt."""
+"""The app of the running attempt."""

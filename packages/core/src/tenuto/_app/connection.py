@@ -40,7 +40,7 @@ _inherited: list[object] = []
 
 
 request_id: ContextVar[str | None] = ContextVar("tenuto_request_id", default=None)
-"""For a call that its caller may repeat. The server drops a signal whose id it has had."""
+"""The id for a call that may be repeated. The server drops a signal whose id it has had."""
 
 
 class Connection(Service):

@@ -10,4 +10,4 @@ from tenuto._app.connection import Connection
 class Offline(Connection):
     @abstractmethod
     def take(self, request: Message) -> None:
-        """In place of sending it."""
+        """Record a request in place of sending it."""

@@ -69,7 +69,7 @@ def is_too_large(error: RPCError) -> bool:
 
 
 def is_of_the_namespace(error: RPCError) -> bool:
-    """It is missing, failing over or not ready, which says nothing about the request."""
+    """Whether the namespace is missing, failing over or not ready, whatever the request."""
     return _has_detail(
         error,
         details.NamespaceNotFoundFailure,
@@ -83,7 +83,7 @@ def is_gone(error: RPCError) -> bool:
 
 
 async def unless_gone(call: Awaitable[T]) -> T | None:
-    """None if the server doesn't have what the call is about."""
+    """Return the call's answer, or None if the server doesn't have what it is about."""
     try:
         return await call
     except RPCError as error:

@@ -68,7 +68,7 @@ def using_the_runtime() -> Iterator[None]:
 
 
 def keep_the_runtime() -> None:
-    """For a worker, which polls by itself."""
+    """Keep the runtime alive for a worker, which polls by itself."""
     _process().uses.add("worker")
 
 
@@ -103,7 +103,7 @@ def _wait_for_native_threads(seconds: float) -> bool:
 
 
 def _has_native_threads_in_python() -> bool:
-    """One that hands over a reply has no frame, or one of asyncio's."""
+    """Whether a native thread is handing over a reply: it has no frame, or one of asyncio's."""
     known = {thread.ident for thread in threading.enumerate()} | {threading.get_ident()}
     frames = sys._current_frames()
     return any(

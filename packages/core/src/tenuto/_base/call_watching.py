@@ -35,7 +35,7 @@ class CallWatcher:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Around code that needs no watching, since before Python 3.12 each call costs time."""
+        """Stop watching in this block, since before Python 3.12 each call costs time."""
         if sys.getprofile() != self._on_profile_event:
             yield
             return
@@ -46,7 +46,7 @@ class CallWatcher:
             sys.setprofile(self._on_profile_event)
 
     def _monitor(self) -> bool:
-        """From Python 3.12, a place that calls something else is looked at only once."""
+        """Watch through `sys.monitoring` if it exists, which looks at other calls only once."""
         monitoring: Any = getattr(sys, "monitoring", None)
         free = [each for each in _FREE_TOOL_IDS if monitoring and not monitoring.get_tool(each)]
         if not free:

@@ -22,7 +22,7 @@ Run: TypeAlias = Callable[[W, *Ts], Awaitable[R]]
 """A workflow's run method, with the types of its class, arguments and result."""
 Method: TypeAlias = Callable[[W, *Ts], Awaitable[T] | T]
 Function: TypeAlias = Callable[..., Any]
-"""One of the app's, whose signature is read at run time."""
+"""A function of the app's, whose signature is read at run time."""
 Hint: TypeAlias = Any
 """A type as an annotation gives it, for which `typing` has no name."""
 Options: TypeAlias = dict[str, Any]

@@ -62,7 +62,7 @@ def run_despite_exits(loop: asyncio.AbstractEventLoop, main: asyncio.Future[T]) 
 
 
 def apart(coroutine: Coroutine[object, object, T]) -> T:
-    """For tests: on a thread of its own, so that its caller may have a running loop."""
+    """Run a coroutine on a thread of its own, so that a test may have a running loop."""
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(asyncio.run, coroutine).result()
 

@@ -1,4 +1,4 @@
-"""Those that want to hear of attempts and failures, as an error tracker does."""
+"""The observers of attempts and failures, such as an error tracker."""
 
 from collections.abc import Mapping
 from contextlib import AbstractContextManager

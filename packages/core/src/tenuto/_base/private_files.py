@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 
 def make_directory(path: Path) -> None:
-    """Or close one that exists to others. It stays open to a group that shares its parent."""
+    """Make a directory, or close one to others. A group that shares its parent keeps access."""
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
     with suppress(PermissionError):  # Another member of the group may have made it.
         _set_mode(path, private=0o700, shared=0o2770)

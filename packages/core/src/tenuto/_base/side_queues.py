@@ -4,7 +4,7 @@ MARK = "@tenuto-"
 
 
 def jobs_queue(queue: str) -> str:
-    """For Tenuto's own workflows. Other services and older workers may poll the app's queue."""
+    """The queue for Tenuto's own workflows, since other services may poll the app's."""
     return f"{apps_queue(queue)}{MARK}jobs"
 
 

@@ -1,4 +1,4 @@
-"""From a call as the app wrote it to the SDK's arguments, refusing what would hang."""
+"""Turning a call of the app's into the SDK's arguments, and refusing what would hang."""
 
 import functools
 import inspect

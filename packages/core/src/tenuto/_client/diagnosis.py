@@ -30,7 +30,7 @@ _LONGEST_CAUSE = 300
 
 
 class Diagnosis:
-    """It asks about each queue once, so make a new one for each page or command."""
+    """Finds why runs are stuck. It remembers each queue, so make one for each page or command."""
 
     def __init__(self, client: Client) -> None:
         self._client = client
@@ -42,7 +42,7 @@ class Diagnosis:
         return await self.of(described, depth) if described else None
 
     async def of(self, run: WorkflowExecutionDescription, depth: int = 2) -> str | None:
-        """None if it has closed, or if nothing keeps it from going on."""
+        """Why the run is stuck, or None if it has closed or can go on."""
         raw = run.raw_description
         if run.close_time:
             return None

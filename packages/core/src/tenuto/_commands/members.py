@@ -27,7 +27,7 @@ _WEIGH_EVERY = 1
 
 
 class Status(NamedTuple):
-    """One line of JSON."""
+    """What a worker tells its supervisor, as one line of JSON."""
 
     live: bool = True
     ready: bool = False
@@ -78,7 +78,7 @@ class Member:
         cancel: Callable[[], None],
         retire: Callable[[], None],
     ) -> None:
-        """On threads, which go on while an activity blocks the loop."""
+        """Talk to the supervisor on threads, which go on while an activity blocks the loop."""
 
         def listen() -> None:
             with suppress(OSError):
@@ -117,7 +117,7 @@ class Member:
 
 
 def _memory() -> int:
-    """Its own, and what its children don't share with it."""
+    """This process's memory, and what its children don't share with it."""
     own = psutil.Process()
     used = own.memory_info().rss
     for child in own.children(recursive=True):

@@ -44,7 +44,7 @@ def serving_health(address: Address, health: Callable[[], Health]) -> AbstractCo
 def serving_merged_metrics(
     address: Address, ports: Callable[[], Mapping[int, int]]
 ) -> AbstractContextManager[None]:
-    """Those of several workers, given their ports by process id, which becomes a label."""
+    """Serve several workers' metrics, given their ports by process id, which becomes a label."""
 
     def answer(path: str) -> tuple[HTTPStatus, str]:
         families: dict[str, dict[str, None]] = {}

@@ -43,7 +43,7 @@ def hearing_signals(on_signal: Callable[[int], None]) -> Iterator[None]:
 
 @contextmanager
 def _reset_in_children() -> Iterator[None]:
-    """Or a child that `multiprocessing` terminates would live on, and stop the worker instead."""
+    """Reset the handlers in forks, or a terminated `multiprocessing` child stops the worker."""
     workers = {os.getpid()}
 
     def mask(how: int) -> None:

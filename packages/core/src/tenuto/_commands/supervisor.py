@@ -23,7 +23,7 @@ from tenuto._worker.overdue import STALLED_SECONDS
 logger = logging.getLogger("tenuto.worker")
 
 _SHORTEST_LIFE = 1
-"""So that a worker that keeps dying doesn't take a whole core."""
+"""The seconds before a replacement, so that a worker that keeps dying doesn't take a core."""
 _GRACE_ON_RELOAD_SECONDS = 2
 
 
@@ -67,7 +67,7 @@ class _Process:
 
 
 class Supervisor:
-    """Only a pool replaces its workers and serves their probes. A single worker has its own."""
+    """Runs workers as children. Only a pool replaces them, and serves their probes."""
 
     def __init__(self, arguments: Namespace, console: Console) -> None:
         self._arguments, self._console = arguments, console

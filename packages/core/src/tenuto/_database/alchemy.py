@@ -117,7 +117,7 @@ class AlchemyDatabases(Databases):
 
     @contextmanager
     def _prepared(self, session: Session, seconds: float) -> Iterator[None]:
-        """Around all of an attempt's transaction but its commit, which gives up the connection."""
+        """Limit an attempt's transaction up to its commit, which gives up the connection."""
         _refuse_autocommit(session)
         connection = session.connection()
         execute = functools.partial(_execute, connection, self._store)

@@ -51,7 +51,7 @@ class _Call:
 
 @dataclass
 class _Notes:
-    """Of one session's outermost transaction."""
+    """What is known of one session's outermost transaction."""
 
     calls: list[_Call] = field(default_factory=list)
     is_an_attempts: bool = False

@@ -20,7 +20,7 @@ class SessionWrites(Writes):
     def __init__(self, session: Session) -> None:
         self.session = weakref.ref(session)
         self.engines: dict[Engine, SessionTransaction | None] = {}
-        """Those that it has written to, each with the savepoint of its first write."""
+        """The engines that the session has written to, each with its first write's savepoint."""
 
     @classmethod
     def of(cls, session: Session) -> "SessionWrites":
@@ -73,7 +73,7 @@ def is_in_autocommit(connection: Connection) -> bool:
 
 
 def is_within(inner: SessionTransaction | None, outer: SessionTransaction | None) -> bool:
-    """Given savepoints, where None stands for the whole transaction."""
+    """Whether one savepoint is inside another. None stands for the whole transaction."""
     while inner not in (None, outer):
         inner = inner and inner.parent
     return inner is outer
@@ -125,7 +125,7 @@ def _forget_the_undone(session: Session) -> None:
 
 @event.listens_for(Session, "after_commit", insert=True)
 def _forget_the_committed(session: Session) -> None:
-    """Before the app's own listeners, which may make direct calls."""
+    """Forget the writes before the app's own listeners run, which may make direct calls."""
     if not session.in_nested_transaction():
         SessionWrites.of(session).engines.clear()
 

@@ -37,11 +37,11 @@ class Dialect(ABC):
         return data
 
     def insert_if_absent(self, into: str) -> str:
-        """It waits for a transaction that has inserted the same id."""
+        """An insert that waits for a transaction that has inserted the same id."""
         return f"INSERT INTO {into} ON CONFLICT (id) DO NOTHING"
 
     def delete(self, execute: Execute, table: str, ids: Sequence[int] | Sequence[str]) -> None:
-        """It locks no other row."""
+        """Delete those rows, and lock no others."""
         named = _named(ids)
         execute(f"DELETE FROM {table} WHERE id IN ({', '.join(f':{n}' for n in named)})", named)
 
@@ -143,7 +143,7 @@ DIALECTS: Mapping[str, Dialect] = {
     "mariadb": _MySQL(),
     "sqlite": _SQLite(),
 }
-"""By the names that Django and SQLAlchemy give them."""
+"""The dialects, by the names that Django and SQLAlchemy give them."""
 
 
 def dialect_of(vendor: str) -> Dialect:

@@ -67,7 +67,7 @@ def send_now() -> Iterator[None]:
 
 
 def uncommitted_writes() -> list[Writes]:
-    """Those of the caller, the most recently used first. None inside `send_now`."""
+    """The caller's uncommitted writes, the most recently used first, or none inside `send_now`."""
     if is_sending_now.get():
         return []
     unit = unit_of_work.get()
@@ -93,6 +93,6 @@ def refuse_amid_writes(call: str) -> None:
 
 @functools.cache
 def watch_sqlalchemy() -> None:
-    """From before the first write, whether or not the settings name a database."""
+    """Watch SQLAlchemy from before the first write, whether or not the settings name a database."""
     watcher = "tenuto._database.alchemy_writes"
     after_import("sqlalchemy", functools.partial(importlib.import_module, watcher))

@@ -29,7 +29,7 @@ class Store(ABC):
     name: str
     """What messages and `outbox status` call it. The default one is "default"."""
     vendor: str
-    """As Django and SQLAlchemy name it, such as "postgresql"."""
+    """The kind of database as Django and SQLAlchemy name it, such as "postgresql"."""
     how_to_create: str
     """A sentence that tells the user how to create the tables."""
 
@@ -55,7 +55,7 @@ class Store(ABC):
 
     @abstractmethod
     def connect(self) -> AbstractContextManager[Execute]:
-        """For one thread, outside of the app's transactions. Each statement commits at once."""
+        """Connect this thread outside of the app's transactions. Each statement commits at once."""
 
     def require_support(self) -> None:
         """Raise ConfigurationError on a kind of database that the outbox doesn't work on."""

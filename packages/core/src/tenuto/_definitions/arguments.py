@@ -15,17 +15,17 @@ from tenuto._payloads.leaves import repeatable
 from tenuto._payloads.writing import write_json
 
 Why: TypeAlias = Callable[[object, Hint], str | None]
-"""Given a value and its type: why it doesn't fit, if it doesn't."""
+"""A function from a value and its type to why it doesn't fit, if it doesn't."""
 
 
 class Arguments(tuple[object, ...]):
-    """They can be written any number of times, and have been checked if `is_checked`."""
+    """A call's arguments, which can be written any number of times."""
 
     is_checked = False
     skipped: tuple[int, ...] = ()
     """The positions that a default fills, since a later argument was passed by name."""
     headers: Mapping[str, Payload] = {}
-    """For the call that takes them. The SDK lets only an interceptor add one."""
+    """The headers of the call that takes them. The SDK lets only an interceptor add one."""
 
     @classmethod
     def of(cls, args: Sequence[object]) -> "Arguments":
@@ -51,13 +51,13 @@ class Arguments(tuple[object, ...]):
         return copy.deepcopy(dict(args.headers)) if isinstance(args, cls) and args.headers else {}
 
     def announce(self, name: str) -> "Arguments":
-        """In a workflow, just before the call: the SDK hands its interceptors a plain tuple."""
+        """Announce them just before a workflow's call, whose interceptors get a plain tuple."""
         _announced.set((name, self))
         return self
 
     @classmethod
     def announced(cls, name: str, args: Sequence[object]) -> "Arguments":
-        """That tuple with what was announced of it, whatever the app's interceptors made of it."""
+        """Give an interceptor's tuple what was announced of it."""
         found, own = _announced.get(), cls.of(args)
         if found and found[0] == name:
             _announced.set(None)
@@ -84,7 +84,7 @@ class Arguments(tuple[object, ...]):
 
 
 def _filler(default: object) -> object:
-    """Only a receiver that reads by position uses it, so None stands for what can't travel."""
+    """What stands for a skipped default with a receiver that reads by position."""
     try:
         write_json(default)
     except (TypeError, ValueError):

@@ -80,7 +80,7 @@ def bind(signature: Signature, sent: Parameters, count: int) -> Binding:
 
 
 def _spelled_out(names: Sequence[str], count: int) -> list[str]:
-    """With a name of its own for each value that `*args` may take."""
+    """The parameters' names, with one for each value that `*args` may take."""
     if names and names[-1].startswith("*"):
         return [*names[:-1], *(f"*{number}" for number in range(count))]
     return list(names)

@@ -54,19 +54,19 @@ class Parameters(Header):
 
 @dataclass(frozen=True)
 class MessageParameters(Parameters):
-    """For a signal or an update. A signal-with-start has one set of headers for both parts."""
+    """The parameters of a signal or an update, which may share its headers with a start."""
 
     KEY = "tenuto-message-parameters-v1"
 
 
 @dataclass(frozen=True)
 class CallRules(Header):
-    """For the worker that runs an activity."""
+    """What a call tells the worker that runs its activity."""
 
     KEY = "tenuto-rules-v1"
 
     retry_on: list[str] | None = None
-    """In place of the declared classes."""
+    """The call's own `retry_on`, in place of the declared classes."""
     parameters: Parameters = field(default=Parameters())
     key: str | None = None
     """The idempotency key that it had in a run that has been retried."""

@@ -19,7 +19,7 @@ HandlerKind: TypeAlias = Literal["signal", "query", "update"]
 @dataclass(frozen=True)
 class Handler:
     name: str | None
-    """None for a dynamic handler."""
+    """The handler's name, or None for a dynamic one."""
     method_name: str
     signature: Signature
 
@@ -27,7 +27,7 @@ class Handler:
 @dataclass(frozen=True)
 class WorkflowRecord:
     name: str | None
-    """None for the dynamic workflow."""
+    """The workflow's name, or None for the dynamic one."""
     cls: type
     queue: str | None
     signature: Signature
@@ -72,7 +72,7 @@ class ActivityRecord:
     behaviour: Behaviour = field(default_factory=Behaviour)
     options: Options = field(default_factory=dict)
     declaration: BaseActivity[..., Any, Any] | None = None
-    """If `@tenuto.activity` made it."""
+    """What `@tenuto.activity` made of the function, or None under the SDK's decorator."""
 
     @classmethod
     def of(cls, target: Any, owner: Any = None) -> Self | None:
@@ -104,7 +104,7 @@ class ActivityRecord:
 
     @property
     def name(self) -> str | None:
-        """None for the dynamic activity."""
+        """The activity's name, or None for the dynamic one."""
         return self.declared.name
 
     @property

@@ -84,7 +84,7 @@ class Registry:
 
     @property
     def home_queue(self) -> str:
-        """One that the app's workers serve: the default one, if anything runs there."""
+        """A queue that the app's workers serve: the default one, if anything runs there."""
         queues = self.queues
         return (
             self.default_queue

@@ -19,7 +19,7 @@ class ServiceRecord:
 
     @classmethod
     def of(cls, handler: type, instance: object = None) -> Self | None:
-        """None for any other class, such as one that only defines a service."""
+        """The record of a handler of a service, or None for any other class."""
         methods = [value for base in handler.__mro__ for value in vars(base).values()]
         if not any(type(each) is FunctionType and nexusrpc.get_operation(each) for each in methods):
             return None

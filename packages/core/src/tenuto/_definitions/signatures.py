@@ -54,7 +54,7 @@ def marker_of(parameter: Parameter) -> object:
 
 
 def signature_of(function: Function) -> inspect.Signature:
-    """From Python 3.14, an annotation that names something undefined would raise."""
+    """The function's signature. From Python 3.14, an undefined name in it would raise."""
     if sys.version_info >= (3, 14):
         from annotationlib import Format
 
@@ -70,7 +70,7 @@ def _annotations_of(function: Function) -> dict[str, Hint]:
 
 
 def _hints(function: Function, *, include_extras: bool) -> dict[str, object]:
-    """One at a time, since the type of what is injected may be imported for type checkers only."""
+    """Read the hints one at a time, since an injected type may exist for type checkers only."""
     names = getattr(inspect.unwrap(function), "__globals__", {})
     hints: dict[str, object] = {}
     defaults = {name: each.default for name, each in signature_of(function).parameters.items()}
@@ -148,7 +148,7 @@ class Signature:
         return [index for index in range(len(args), max(named, default=0)) if index not in named]
 
     def split(self, values: Sequence[object]) -> tuple[Sequence[object], dict[str, object]]:
-        """From positions back to a call, with the keyword-only arguments by name."""
+        """Turn positions back into a call, with the keyword-only arguments by name."""
         names = self._keyword_only
         first = len(self.sent.parameters) - len(names)
         if not names or len(values) > first + len(names):

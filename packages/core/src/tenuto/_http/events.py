@@ -30,7 +30,7 @@ _END = "end"
 _KEEP_ALIVE_SECONDS = 3
 _LONGEST_LOOK_SECONDS = 20
 _GRACE_SECONDS = 2
-"""For a start that is on its way from the outbox."""
+"""How long to wait for a start that is on its way from the outbox."""
 _BRIEF_SECONDS = 20
 _MOST_FAILED_QUERIES = 5
 
@@ -44,7 +44,7 @@ class EventStream:
         "X-Accel-Buffering": "no",
         "Content-Encoding": "identity",
     }
-    """They also keep proxies and compressing middleware from holding events back."""
+    """The stream's headers, which also keep proxies and compression from holding events back."""
 
     def __init__(self, app: Application, follower: Follower, seconds: float) -> None:
         self._app = app

@@ -39,7 +39,7 @@ def fingerprint_of(app: Application, args: Sequence[object], context: Mapping[st
 
 
 def _content(payload: Payload, converter: PayloadConverter) -> object:
-    """Its classes and values. The order of a set or of an object's keys makes no difference."""
+    """A payload's classes and values, whatever the order of a set or of an object's keys."""
     if payload.metadata["encoding"] != JSON.encode():
         return payload.data.hex()
     [value] = converter.from_payloads([payload])
@@ -60,7 +60,7 @@ async def require_same(
 
 
 async def has_started(app: Application, id: str, fingerprint: str) -> bool:
-    """For a caller in a transaction, which an outage must not hold up."""
+    """Whether the request has a run. An outage must not hold up a caller in a transaction."""
     if app.is_offline:
         return False
     with suppress(WorkflowNotFoundError, UnavailableError):

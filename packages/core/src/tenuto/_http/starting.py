@@ -117,7 +117,7 @@ async def status_reply(app: Application, id: str) -> Reply:
 
 
 async def standing(app: Application, id: str, run_id: str | None = None) -> dict[str, object]:
-    """Unless it is a refusal, why a workflow failed is for the app's logs, not for its callers."""
+    """How a workflow stands. Why it failed is left to the app's logs, unless it is a refusal."""
     require_possible(id)
     client = AsyncClient(app)
     run = await client.get_workflow_handle(id, run_id=run_id).describe()

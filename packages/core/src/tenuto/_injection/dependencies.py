@@ -39,7 +39,7 @@ class Dependency(ABC):
 class Source(ABC):
     @abstractmethod
     def dependency(self, parameter: Parameter, wiring: "Resolver") -> Dependency | None:
-        """None if the marker is of another kind. Raises ConfigurationError if it is a wrong one."""
+        """The marker's dependency, or None if it is another source's. A wrong one raises."""
 
 
 class Resolver(ABC):

@@ -22,7 +22,7 @@ class Injector(Protocol):
         """Whether it can fill the parameter. `check` and a starting worker ask this."""
 
     def attempt(self) -> AbstractContextManager[_Get] | AbstractAsyncContextManager[_Get]:
-        """One attempt's scope. It gives a function from a parameter to its value."""
+        """Open one attempt's scope, which gives a function from a parameter to its value."""
 
 
 class InjectorSource(Source):

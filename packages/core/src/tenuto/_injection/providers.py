@@ -28,7 +28,7 @@ class Need:
 
     name: str
     type: Hint
-    """Its annotation, without `Annotated`."""
+    """The parameter's annotation, without `Annotated`."""
     metadata: tuple[object, ...]
     """What `Annotated` adds."""
     default: object

@@ -25,7 +25,10 @@ async def fetch(app: Application, run: WorkflowExecution) -> WorkflowHistory:
 
 
 def save(history: WorkflowHistory, run_id: str, directory: Path) -> None:
-    """In the CLI's format. An id may hold anything, so the file's name only resembles it."""
+    """Save it in the CLI's format.
+
+    An id may hold anything, so the file's name only resembles it.
+    """
     name = re.sub(r"[^A-Za-z0-9_-]+", "_", history.workflow_id)[:100]
     with private_files.create(directory / f"{name}.{run_id}.json") as file:
         file.write(history.to_json().encode())

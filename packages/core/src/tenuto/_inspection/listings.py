@@ -88,7 +88,7 @@ async def runs_of(sdk: Client, id: str) -> list[Summary]:
 
 
 async def summaries(sdk: Client, runs: Sequence[WorkflowExecution]) -> list[Summary]:
-    """Of a page of runs. Each open one costs a call, to find what it is stuck on."""
+    """Summarise a page of runs. Each open one costs a call, to find what it is stuck on."""
     diagnosis = Diagnosis(sdk)
 
     async def summary(run: WorkflowExecution) -> Summary:

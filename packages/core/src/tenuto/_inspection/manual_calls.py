@@ -28,7 +28,7 @@ _KEEPS_A_LIMIT = "{!r} keeps a semaphore's limit. Stop the holder that you mean.
 
 
 def parse_arguments(texts: Sequence[str]) -> list[object]:
-    """Their types are checked by the client, as any caller's are."""
+    """Parse arguments as JSON. The client checks their types, as it does any caller's."""
     values = []
     for number, text in enumerate(texts, 1):
         try:

@@ -24,7 +24,7 @@ class OutboxRequest:
     """A request that is still in the outbox."""
 
     id: str
-    """As `outbox status` shows it."""
+    """The request's id, as `outbox status` shows it."""
     state: str
     kind: str
     workflow_id: str
@@ -95,7 +95,7 @@ def _as_request(database: str, entry: Entry) -> OutboxRequest:
 
 @contextmanager
 def open_tables(app: Application) -> Iterator[dict[str, OutboxTable]]:
-    """By database. One without the tables is left out, unless all are."""
+    """Open each database's outbox. One without the tables is left out, unless all are."""
     databases = app.require_databases()
     with ExitStack() as stack:
         tables, missing = {}, []
@@ -113,7 +113,7 @@ def open_tables(app: Application) -> Iterator[dict[str, OutboxTable]]:
 
 
 def unsent_input(app: Application, workflow_id: str) -> list[Payload] | None:
-    """On the caller's own connections, so that it sees what an open transaction has written."""
+    """Read an unsent start's input on the caller's connections, which see its open transaction."""
     for store in app.require_databases().stores():
         with suppress(MissingTablesError), store.connect() as execute:
             table = table_of(app.connection, store, execute)

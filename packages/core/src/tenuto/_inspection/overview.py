@@ -44,7 +44,7 @@ class Overview:
     """How many of the open runs were examined."""
     queues: list[Queue]
     schedules: list[ScheduleDescription]
-    """Of the first fifty, those that have missed a run or were paused by a failure."""
+    """The schedules, among the first fifty, that have missed a run or were paused by a failure."""
 
 
 async def overview(app: Application) -> Overview:
@@ -92,7 +92,7 @@ async def _failed(sdk: Client, ours: str) -> list[Summary]:
 
 
 async def _queue(app: Application, name: str) -> Queue:
-    """With those that a worker serves beside it."""
+    """A queue's figures, with those of the queues that a worker serves beside it."""
     registry = app.registry
     activities = (registry.route(str(each.name), name) for each in registry.activities_on(name))
     parts = {(name, WORKFLOWS), (jobs_queue(name), WORKFLOWS), (name, ACTIVITIES)}

@@ -71,7 +71,7 @@ async def replaying(
 
 @functools.cache
 def _quiet_runtime(pid: int) -> Runtime:
-    """It has no log, which would repeat each failure.
+    """A runtime with no log, which would repeat each failure.
 
     It is never freed: that waits for its threads with the GIL held, which they may be waiting for.
     """

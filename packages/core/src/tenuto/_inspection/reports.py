@@ -46,7 +46,7 @@ class Summary:
     stuck: str | None = None
     """What keeps an open run from going on, in a sentence."""
     attributes: Mapping[str, object] = field(default_factory=dict)
-    """Its search attributes, without the server's own."""
+    """The run's search attributes, without the server's own."""
 
     @property
     def job(self) -> str | None:
@@ -55,7 +55,7 @@ class Summary:
 
     @classmethod
     def of(cls, run: WorkflowExecution, stuck: str | None = None) -> "Summary":
-        """From the SDK's entry in a list, or its description."""
+        """Summarise the SDK's entry in a list, or its description."""
         return cls(
             run.id,
             run.run_id,
@@ -89,13 +89,13 @@ class Step:
     attempts: int | None
     error: str | None
     due: datetime | None = None
-    """When a timer is to fire."""
+    """The time at which a timer is to fire."""
     child: str | None = None
     """A child's workflow id."""
 
     @property
     def took(self) -> str:
-        """Its length in words, if it has one."""
+        """The step's length in words, if it has one."""
         return in_words(self.seconds) if self.seconds else ""
 
 
@@ -120,7 +120,7 @@ class Report:
 
     @property
     def took(self) -> str:
-        """Its length so far, in words."""
+        """The run's length so far, in words."""
         return in_words(self.seconds)
 
     @property

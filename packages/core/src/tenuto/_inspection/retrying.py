@@ -58,7 +58,7 @@ async def why_not(sdk: Client, id: str, statuses: Collection[str]) -> str | None
 
 
 async def retry(sdk: Client, id: str, statuses: Collection[str]) -> None:
-    """Under the same id, so the server refuses it if another has retried it meanwhile."""
+    """Run a job again under its id, so that the server refuses a second retry at the same time."""
     if reason := await why_not(sdk, id, statuses):
         raise TenutoError(reason)
     if found := await unless_gone(sdk.get_workflow_handle(id).describe()):

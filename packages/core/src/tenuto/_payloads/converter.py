@@ -34,7 +34,7 @@ KEY_ID = "encryption-key-id"
 is_new_input: ContextVar[Callable[[], bool]] = ContextVar("tenuto_is_new_input", default=bool)
 """Asked of a payload that breaks a rule of its type. One that has been accepted before loads."""
 reading_run: ContextVar[Callable[[], bool] | None] = ContextVar("tenuto_reading_run", default=None)
-"""In a workflow: says whether it gets stable sets and lists. A history from before them doesn't."""
+"""Says whether the running workflow gets stable sets and lists. An older history doesn't."""
 
 
 class JsonConverter(PydanticJSONPlainPayloadConverter):

@@ -10,7 +10,7 @@ from temporalio.common import HeaderCodecBehavior, RawValue
 async def read_headers(
     sdk: Client, headers: Mapping[str, Payload], wanted: Iterable[str]
 ) -> dict[str, Payload]:
-    """Those of the wanted ones that are there, decrypted."""
+    """Decrypt the wanted headers that are there."""
     names = [name for name in wanted if name in headers]
     values = [headers[name] for name in names]
     if values and sdk.config()["header_codec_behavior"] != HeaderCodecBehavior.NO_CODEC:

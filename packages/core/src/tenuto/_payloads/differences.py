@@ -14,7 +14,7 @@ _SEQUENCES = (list, tuple, deque)
 def differences(
     sent: object, arrived: object, path: str, *, converts: bool, allows_json: bool
 ) -> Iterator[str]:
-    """With `converts`, the sender has asked for another type, as with a dict for a dataclass.
+    """Name each difference. `converts` says that the sender has asked for another type.
 
     With `allows_json`, anything may arrive as its plain JSON.
     """

@@ -68,7 +68,7 @@ def change_on_the_way(
 
 
 def why_not(value: object, hint: Hint, *, data_converter: DataConverter) -> str | None:
-    """As `why_unreadable`, but what would load only by a lax conversion doesn't fit either."""
+    """Why a value doesn't fit. What would load only by a lax conversion doesn't fit either."""
     converter = data_converter.payload_converter
     payload, adapter = converter.to_payloads([value])[0], _json.adapters[hint]
     if adapter is None or hint is Any or data_converter.payload_converter_class is not Converter:

@@ -81,7 +81,7 @@ def _parts(hint: Hint) -> Iterator[object]:
 
 
 def field_hints(cls: Hint) -> dict[str, Hint]:
-    """Those of a model, a dataclass, a TypedDict or a NamedTuple. It may raise NameError."""
+    """The hints of a model, a dataclass, a TypedDict or a NamedTuple. It may raise NameError."""
     if isinstance(cls, type) and issubclass(cls, BaseModel):
         return {name: field.annotation for name, field in cls.model_fields.items()}
     has_fields = hasattr(cls, "__required_keys__") or hasattr(cls, "_fields")
@@ -89,7 +89,7 @@ def field_hints(cls: Hint) -> dict[str, Hint]:
 
 
 def class_of(hint: Hint) -> Any:
-    """That of the values of a hint."""
+    """The class of a hint's values."""
     origin: object = get_origin(hint)
     if origin is Annotated:
         return class_of(get_args(hint)[0])
@@ -160,7 +160,7 @@ def hint_of_item(hint: Hint, kind: type) -> Callable[[object], Hint]:
 
 
 def rivals_in(hint: Hint) -> dict[object, list[Hint]]:
-    """For each class in a union somewhere in the hint, the classes of objects beside it."""
+    """Map each class in a union somewhere in the hint to the classes of objects beside it."""
     rivals: dict[object, list[Hint]] = {}
     for union in _hints_in(hint, []):
         origin: object = get_origin(union)

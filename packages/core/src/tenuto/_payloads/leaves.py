@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 
 def fields_of(value: Any) -> Mapping[str, object] | None:
-    """Those of a model or a dataclass, and None for anything else."""
+    """The fields of a model or a dataclass, or None for anything else."""
     if isinstance(value, BaseModel):
         names, own = type(value).__pydantic_fields__, value.__dict__
         return own if len(own) == len(names) else {name: own.get(name) for name in names}

@@ -77,7 +77,7 @@ def _parsed(key: str) -> object:
 
 
 class PartByPart(JSONTypeConverter):
-    """For a type that Pydantic can't read whole. The SDK walks it, and Pydantic reads its parts."""
+    """Reads a type that Pydantic can't read whole: the SDK walks it, and Pydantic its parts."""
 
     def __init__(self, adapters: Adapters) -> None:
         self._adapters = adapters

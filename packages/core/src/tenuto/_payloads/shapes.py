@@ -124,7 +124,7 @@ class Restoration:
         return value
 
     def _as_the_member_sent(self, value: object, sent: str, source: Callable[[], Any]) -> object:
-        """Only a class of the receiver's own union is ever made, whatever the payload says."""
+        """Read the value as the member that was sent, if it is of the receiver's own union."""
         module, _, name = sent.partition(":")
         if type(value).__qualname__ == name and type(value).__module__ == module:
             return value

@@ -45,13 +45,13 @@ def notes_a_set(payload: Payload) -> bool:
 
 
 def drop_types(payload: Payload) -> Payload:
-    """For a reader that is promised plain JSON values."""
+    """Remove the note of types, for a reader that is promised plain JSON values."""
     payload.metadata.pop(METADATA_KEY, None)
     return payload
 
 
 def restore_types(value: object, payload: Payload, hint: Hint, adapters: Adapters) -> object:
-    """Only where the hint allows what was sent. Nothing but the types above is ever made."""
+    """Restore the types that were sent, where the hint allows them. No other class is ever made."""
     if METADATA_KEY not in payload.metadata:
         return value
     nodes = json.loads(payload.metadata[METADATA_KEY])

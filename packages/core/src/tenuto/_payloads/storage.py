@@ -136,7 +136,7 @@ def stored_payloads_explained() -> Iterator[None]:
 
 
 def drop_large_payloads(replayed: WorkflowActivationCompletion) -> None:
-    """These commands are only compared with the history, and each replay would store them anew."""
+    """Empty a replay's large payloads, which are only compared, and would be stored anew."""
     if replayed.ByteSize() < THRESHOLD:
         return
     for command in replayed.successful.commands:

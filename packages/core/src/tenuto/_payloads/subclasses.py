@@ -27,7 +27,7 @@ def note_bases(classes: Collection[type], payload: Payload) -> None:
 
 
 def subclass_sent(payload: Payload, sent: str, annotated: Iterable[type]) -> type | None:
-    """Only a loaded subclass of one of the annotated classes is ever given."""
+    """The subclass that was sent, which must be a loaded subclass of an annotated class."""
     if METADATA_KEY not in payload.metadata:
         return None
     added: Mapping[str, list[str]] = json.loads(payload.metadata[METADATA_KEY]).get(sent, {})

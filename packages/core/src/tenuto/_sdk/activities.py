@@ -32,7 +32,7 @@ class Attempts:
             self._runner._handle_cancel_activity_task = self._cancel_if_running
 
     def cancel(self, token: bytes, *, is_timed_out: bool = False) -> None:
-        """As the SDK's core would for a timeout or a shutdown, but now."""
+        """Cancel an attempt now, as the SDK's core would for a timeout or a shutdown."""
         cancellation = Cancel()
         cancellation.details.is_timed_out = is_timed_out
         cancellation.details.is_worker_shutdown = not is_timed_out

@@ -16,7 +16,7 @@ def mute_failure_warnings() -> None:
 
 
 def mute_the_grace_period() -> None:
-    """For a process that keeps the grace period itself, so that the SDK's is not the true one."""
+    """Drop the SDK's line about its grace period, for a process that keeps its own."""
     logging.getLogger(Worker.__module__).addFilter(lambda said: "will wait" not in str(said.msg))
 
 

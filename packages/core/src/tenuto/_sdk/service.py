@@ -56,7 +56,7 @@ def has_default_runtime() -> bool:
 
 
 def release_native_part(owner: object) -> None:
-    """Of a runtime or a service client that won't be used again, whoever still refers to it."""
+    """Free the native part of a runtime or a service client, whoever still refers to it."""
     for name in ("_core_runtime", "_bridge_client"):
         if bridge := getattr(owner, name, None):
             vars(bridge).clear()

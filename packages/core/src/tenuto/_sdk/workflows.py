@@ -76,7 +76,7 @@ def unproxied(value: object) -> object:
 
 
 class Activations:
-    """Those that a worker is handling. A workflow that blocks keeps one, and its slot, for ever."""
+    """The activations that a worker is handling. A blocked workflow keeps one, and its slot."""
 
     def __init__(self, worker: Worker) -> None:
         self._began: dict[object, float] = {}

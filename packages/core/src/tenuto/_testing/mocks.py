@@ -68,7 +68,7 @@ def _signature_of(operation: nexusrpc.Operation[Any, Any]) -> Signature:
 
 
 def _make(signature: Signature, options: Options) -> MagicMock:
-    """It takes the arguments that travel, and no injected ones."""
+    """Make a mock that takes the arguments that travel, and no injected ones."""
 
     class Stand:
         def __call__(self) -> None: ...

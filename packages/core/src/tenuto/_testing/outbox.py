@@ -13,7 +13,7 @@ _POLL_SECONDS = 0.05
 
 
 class KitRelay:
-    """It touches a database only once the test has written to that database's outbox."""
+    """The kit's relay, which touches a database only once the test has written to its outbox."""
 
     def __init__(self, connection: Connection, state: KitState) -> None:
         self._connection = connection

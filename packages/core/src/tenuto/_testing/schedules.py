@@ -57,7 +57,7 @@ class KitSchedules:
         self._left_out: set[str] = set()
 
     async def call(self, rpc: Rpc, sdk: Client, send: Callable[[], Awaitable[Any]]) -> Any:
-        """For a request of the app's about a schedule."""
+        """Serve a request of the app's about a schedule."""
         request: Any = rpc.request
         id, kept = request.schedule_id, self._kept.get(request.schedule_id)
         if rpc.name in ("create_schedule", "update_schedule"):
@@ -86,7 +86,7 @@ class KitSchedules:
         return response
 
     async def prepare(self, app: Application, until: datetime, *, are_wanted: bool) -> None:
-        """For an advance to that time."""
+        """Choose the schedules for an advance to that time."""
         if not self._has_the_declared:
             self._has_the_declared, sdk = True, recording_client(app)
             for each in declared_in(app.registry):
@@ -188,7 +188,7 @@ def _interval_after(interval: IntervalSpec, after: datetime) -> Iterator[datetim
 
 
 def _calendars_after(spec: ScheduleSpec, zone: ZoneInfo, after: datetime) -> Iterator[datetime]:
-    """It skips a time that doesn't exist, and takes both of two that are equal."""
+    """The calendars' times, without one that doesn't exist and with both of two that are equal."""
     day, empty_days = after.astimezone(zone).date(), 0
     while spec.structured_calendar and empty_days < _LONGEST_GAP_DAYS:
         walls = {

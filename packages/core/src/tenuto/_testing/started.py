@@ -18,7 +18,7 @@ class Started:
     """The workflow's name, or that of a job's activity."""
     id: str
     args: list[Any]
-    """By position. A job of `enqueue_many` has a list for each parameter."""
+    """The arguments by position. A job of `enqueue_many` has a list for each parameter."""
 
 
 def started() -> list[Started]:

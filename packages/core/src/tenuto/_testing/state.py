@@ -11,7 +11,7 @@ from tenuto._testing.schedules import KitSchedules
 
 
 class ActivityTimeout(Exception):  # noqa: N818
-    """As a mock's `side_effect`: the attempt times out at once."""
+    """A mock's `side_effect` that makes the attempt time out at once."""
 
 
 class Clock:
@@ -40,9 +40,9 @@ class Clock:
 class Run:
     workflow_id: str
     is_a_line: bool
-    """Of a semaphore."""
+    """Whether the run is a semaphore's line."""
     timers: dict[int, int] = field(default_factory=dict)
-    """When each is due, by its sequence number."""
+    """When each timer is due, by its sequence number."""
     in_transit: set[tuple[str, int]] = field(default_factory=set)
     """Signals and cancellations on their way to other workflows."""
 
@@ -60,9 +60,9 @@ class KitState:
     starts: dict[str, object] = field(default_factory=dict)
     """The requests that started something, by run."""
     mocks: dict[tuple[str, str | None], Mocked] = field(default_factory=dict)
-    """By kind and name."""
+    """The mocks, by kind and name."""
     endpoints: dict[str, str] = field(default_factory=dict)
-    """For each of the app's Nexus services."""
+    """The endpoint of each of the app's Nexus services."""
     schedules: KitSchedules = field(init=False)
     expected: tuple[type[BaseException], ...] = ()
     bug: BaseException | None = None

@@ -43,9 +43,9 @@ class Attempt:
         """Whether its child process has logged its failure."""
         self.has_returned = False
         self.has_unsendable_result = False
-        """Of a kind that no payload can hold, so another attempt would do no better."""
+        """Whether no payload can hold its result, so that another attempt would do no better."""
         self.runs_on: asyncio.Task[object] | int | None = None
-        """Its body's task, or the id of its thread."""
+        """The body's task, or the id of its thread."""
         self.context = copy_context()
         self.began = self.last_heartbeat = time.monotonic()
         self._deadline = self.began + _allowed_seconds(start)
@@ -123,7 +123,7 @@ def _allowed_seconds(start: Start) -> float:
 
 
 def _seconds_for_the_call(start: Start) -> float:
-    """From durations and the server's own times, so that this host's clock has no say."""
+    """The time left for the call, from the server's own times, so this host's clock has no say."""
     in_all = start.schedule_to_close_timeout.ToNanoseconds() or math.inf
     if not start.is_local:
         in_all -= start.started_time.ToNanoseconds() - start.scheduled_time.ToNanoseconds()

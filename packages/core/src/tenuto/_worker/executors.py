@@ -27,7 +27,7 @@ Perform: TypeAlias = Callable[["Executor", tuple[object, ...]], Pending[object]]
 
 
 class Executor(ABC):
-    """One for each attempt. A cancellation reaches only what `call_body` runs."""
+    """Runs one attempt's steps. A cancellation reaches only what `call_body` runs."""
 
     @classmethod
     @abstractmethod
@@ -49,7 +49,7 @@ class Executor(ABC):
 
     @abstractmethod
     async def wait(self, coroutine: Pending[T]) -> T:
-        """For what needs a real event loop, as a call to the server does."""
+        """Wait for what needs a real event loop, as a call to the server does."""
 
     @abstractmethod
     async def call_body(self, body: Callable[[], object]) -> object: ...

@@ -76,7 +76,7 @@ class WorkerFactory:
         report_failure(attempt, error)
 
     def adjust_retries(self, policy: RetryPolicy) -> None:
-        """Of a batch's items, which the server doesn't count."""
+        """Change the retry policy of a batch's items, which the server doesn't count."""
 
     def given_to_workflows(self) -> dict[str, object]:
         return {}
@@ -94,7 +94,7 @@ class WorkerFactory:
         return []
 
     def takes_everything(self, queue: str) -> bool:
-        """Any other queue polls only for what it has: another service may take the rest."""
+        """Whether to poll for all kinds of task. Otherwise another service may take the rest."""
         return queue not in self.app.registry.queues or queue in self.app.settings.queues
 
     def defaults(self, settings: QueueSettings) -> Options:

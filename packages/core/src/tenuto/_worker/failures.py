@@ -122,7 +122,7 @@ def _chain(error: BaseException | None, most_causes: int) -> Iterator[BaseExcept
 
 
 def _cause_of(error: BaseException) -> BaseException | None:
-    """As the SDK has it: only its own errors keep an exception that they were raised during."""
+    """The cause as the SDK sees it: only its own errors keep the one they were raised during."""
     has_context = isinstance(error, FailureError) and not error.__suppress_context__
     return error.__cause__ or (error.__context__ if has_context else None)
 

@@ -74,11 +74,11 @@ class Feature(CallStep):
         return nullcontext()
 
     async def around_attempt(self, attempt: Attempt, proceed: Proceed) -> object:
-        """On the worker's loop, around all of any activity's attempt."""
+        """Surround all of any activity's attempt, on the worker's loop."""
         return await proceed()
 
     async def before_scope(self, app: Application, attempt: Attempt) -> None:
-        """On the worker's loop, before an attempt of the app's enters its framework's scope."""
+        """Act on the worker's loop, before an attempt of the app's enters its framework's scope."""
 
     async def within_scope(
         self,
@@ -88,7 +88,7 @@ class Feature(CallStep):
         executor: Executor,
         proceed: Proceed,
     ) -> object:
-        """In the attempt's executor, around its dependencies and its body."""
+        """Surround an attempt's dependencies and its body, in its executor."""
         return await proceed()
 
 

@@ -73,7 +73,7 @@ class WorkerGroup:
 
     @property
     def health(self) -> Health:
-        """Any thread may ask. It isn't live if its loop is blocked, or too many slots hang."""
+        """The group's health, for any thread. It isn't live if its loop or too many slots hang."""
         is_blocked = time.monotonic() - self._last_turn > STALLED_SECONDS
         has_hung = any(slots.are_stuck for slots in self._factory.slots)
         is_live = not (self._has_ended or is_blocked or has_hung or self._factory.children.are_lost)
@@ -139,7 +139,7 @@ class WorkerGroup:
             slots.cancel_all()
 
     def running_activities(self) -> list[str]:
-        """Any thread may ask."""
+        """The names of the running activities. Any thread may ask."""
         return [each.start.activity_type for slots in self._factory.slots for each in slots.running]
 
     async def _connect(self) -> bool:

@@ -24,17 +24,17 @@ STALLED_SECONDS = 30
 
 @dataclass
 class Slots:
-    """Those of one of the SDK's workers."""
+    """The slots of one of the SDK's workers."""
 
     attempts: Attempts
     supervisor: Supervisor
     for_items: Supervisor
-    """Of the items of batches, which hold no slots of their own."""
+    """The supervisor of batches' items, which hold no slots of their own."""
     remote: int
     local: int
     activations: Activations
     for_workflows: int
-    """So many blocked workflows can keep all others waiting."""
+    """How many blocked workflows can keep all others waiting."""
 
     @property
     def running(self) -> list[Attempt]:
@@ -85,7 +85,7 @@ def _report(attempt: Attempt) -> None:
 
 
 def _frames(attempt: Attempt) -> Iterator[FrameType]:
-    """From the outermost in."""
+    """The attempt's frames, from the outermost in."""
     if isinstance(attempt.runs_on, asyncio.Task):
         waiting: object = attempt.runs_on.get_coro()
         while frame := getattr(waiting, "cr_frame", None) or getattr(waiting, "ag_frame", None):

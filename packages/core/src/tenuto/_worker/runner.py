@@ -36,7 +36,7 @@ class ActivityRunner:
     """Each step surrounds those after it. Between the two lists, the SDK calls `for_sdk()`."""
 
     def outer_steps(self) -> Sequence[OuterStep]:
-        """On the worker's loop."""
+        """The steps on the worker's loop."""
         return (
             self.adopt_context,
             self.heartbeat,
@@ -46,7 +46,7 @@ class ActivityRunner:
         )
 
     def inner_steps(self) -> Sequence[InnerStep]:
-        """In the executor, around the body."""
+        """The steps in the executor, around the body."""
         return self.open_scope, self.enter_features, self.open_dependencies
 
     def __init__(
@@ -139,7 +139,7 @@ class ActivityRunner:
         return await proceed()
 
     async def open_async_dependencies(self, attempt: Attempt, proceed: Proceed) -> object:
-        """Those of a `def` activity, whose thread has no loop for them."""
+        """Open a `def` activity's async dependencies, since its thread has no loop for them."""
         if self.record.declared.is_async:
             return await proceed()
         on_the_loop = (each for each in self.needs if each.needs_loop(attempt.lifetime))

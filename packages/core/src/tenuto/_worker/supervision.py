@@ -38,7 +38,7 @@ class Supervisor:
         may_shrink: bool,
     ) -> None:
         self.running: dict[bytes, Attempt] = {}
-        """By task token."""
+        """The running attempts, by task token."""
         self.begun = 0
         """How many attempts of the app's own activities have come."""
         self._report = report

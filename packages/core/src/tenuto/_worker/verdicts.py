@@ -32,7 +32,10 @@ def is_final(error: BaseException, attempt: Attempt, options: Options) -> bool:
 
 
 def retried_classes(attempt: Attempt, options: Options) -> list[str] | None:
-    """By name. The call's own `retry_on` comes before the declared one."""
+    """The names of the classes to retry.
+
+    The call's own `retry_on` comes before the declared one.
+    """
     if (own := CallRules.read(attempt.headers).retry_on) is not None:
         return own
     return None if options.get("retry_on") is None else [*map(class_name, options["retry_on"])]

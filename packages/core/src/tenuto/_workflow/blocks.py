@@ -21,9 +21,12 @@ class Step:
     task: asyncio.Task[object]
     queue: str | None = None
     is_out_of_reach: bool = False
-    """Its worker is lost, so nothing waits for it."""
+    """Whether the step's worker is lost, so that nothing waits for it."""
     is_stopping: bool = False
-    """It has been cancelled. Its task can't tell, since the SDK takes that back at once."""
+    """Whether the step was cancelled.
+
+    Its task can't tell, since the SDK takes that back at once.
+    """
 
     @property
     def has_ended(self) -> bool:
@@ -104,7 +107,7 @@ class StepHandle(asyncio.Future[object]):
 
 @contextmanager
 def no_blocks() -> Iterator[None]:
-    """For what is no step of an enclosing block."""
+    """Leave the enclosing blocks, for what is no step of theirs."""
     enclosing = open_blocks.get()
     open_blocks.set(())
     try:

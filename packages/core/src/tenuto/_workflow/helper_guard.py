@@ -116,7 +116,7 @@ def _harms_of_defaults(
 
 
 def _callers(frame: FrameType | None) -> list[FrameType]:
-    """From the call up to the workflow's own code or to a task's start. None below trusted code."""
+    """The frames from the call up to the workflow's code or a task's start, if none is trusted."""
     found = []
     while frame:
         module = frame.f_globals.get("__name__", "")

@@ -29,7 +29,7 @@ from tenuto._workflow.sent_values import SentValues
 _QUEUES = "activity_queues"
 
 signal_headers: ContextVar[Mapping[str, Payload]] = ContextVar("tenuto_signal_headers")
-"""Those of the signal that is being handled."""
+"""The headers of the signal that is being handled."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Routes:
     workflows: Mapping[str | None, str]
     activities: Mapping[str | None, str]
     own_activities: Collection[str | None]
-    """Those that this app's workers can run."""
+    """The activities that this app's workers can run."""
     run_states: Sequence[type[RunState]]
     sent: SentValues
     registry: Registry
@@ -158,14 +158,14 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
         return with_fairness(priority, passed_on_context(), name) if name else priority
 
     def _names(self, name: str, queue: str | None) -> Mapping[str, Payload]:
-        """On a queue that isn't the app's, the same name is another service's workflow."""
+        """The header of a workflow's parameters, unless its queue is another service's."""
         registry = self._routes.registry
         record = registry.workflows_by_name.get(name)
         is_own = record and queue in (None, registry.queue_of(record))
         return parameters_of(record.signature).as_headers() if record and is_own else {}
 
     def _name_its_arguments(self, input: ActivityInput) -> None:
-        """For a call through the SDK's own functions. Tenuto's have given their rules."""
+        """Add the parameters' names to a call that came through the SDK's own functions."""
         registry, queue = self._routes.registry, getattr(input, "task_queue", None)
         record = registry.activities_by_name.get(input.activity)
         is_passed_on = any(isinstance(each, RawValue) for each in input.args)
@@ -211,7 +211,7 @@ def _headers(
 
 
 def queue_for(activity: str) -> str | None:
-    """In a workflow: where a call of it goes that names no queue."""
+    """The queue for a workflow's call of that activity that names none."""
     return _queue(notes_of_this_run().get(_QUEUES, {}), activity)
 
 

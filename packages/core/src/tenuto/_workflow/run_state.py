@@ -21,10 +21,10 @@ STABLE_VALUES = "tenuto-stable-values-v1"
 
 
 class RunState:
-    """It lives in the worker's memory, so a replay must be able to rebuild it."""
+    """A feature's state in one run. It lives in memory, so a replay must be able to rebuild it."""
 
     def __init__(self, info: workflow.Info, *, hears_events: bool) -> None:
-        """Under a runner of the app's own, only `start_activity` and its like are ever called."""
+        """`hears_events` is false under a runner of the app's own, where only calls are seen."""
 
     @classmethod
     def of_this_run(cls) -> Self:

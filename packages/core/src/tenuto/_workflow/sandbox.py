@@ -141,7 +141,7 @@ class _Finder(MetaPathFinder):
 
 
 def _loader_for(module: ModuleType) -> Loader | None:
-    """None leaves it to its own loader, which may do more than compile it, as pytest's does."""
+    """The module's loader, or None to keep its own, which may do more, as pytest's does."""
     with suppress(OSError, TypeError):  # It has no source.
         source, own = inspect.getsource(module), getattr(module.__spec__, "loader", None)
         if type(own) is SourceFileLoader or "case " in source:

@@ -107,7 +107,7 @@ class Inspector:
     def summary(
         self, workflow_id: str, run_id: str | None = None, *, diagnosing: bool = False
     ) -> Summary:
-        """One run, or the latest. With `diagnosing`, it also says what the run is stuck on."""
+        """Summarise one run, or the latest. With `diagnosing`, also say what it is stuck on."""
         with self._explained():
             client = self._temporal.client
             run = client.get_workflow_handle(workflow_id, run_id=run_id).describe(
@@ -214,11 +214,11 @@ class Inspector:
         return outbox.unsent_input(self._app, workflow_id)
 
     def retry_request(self, id: str) -> int:
-        """As `outbox retry ID`. Returns how many requests will be sent again."""
+        """Send a request again, as `outbox retry ID` does, and return how many will be sent."""
         return outbox.retry_one(self._app, id)
 
     def discard_request(self, id: str) -> None:
-        """As `outbox discard ID`."""
+        """Give up a request, as `outbox discard ID` does."""
         outbox.discard(self._app, id)
 
     def _open(self, workflow_id: str, run_id: str | None) -> WorkflowHandle[object, object]:

@@ -24,14 +24,17 @@ class Detail:
         self._page, self._request, self.id = page, request, id
         self._site = page.admin_site.name
         self.run_id = request.POST.get("run") or request.GET.get("run") or None
-        """After a click, that of the run that the page showed."""
+        """The run's id. After a click, it is that of the run that the page showed."""
 
     def render(self, failed: HandlerForm | None = None) -> HttpResponse:
         template = "tenuto/workflow.html"
         return self._page.render(self._request, template, self.id, lambda: self._context(failed))
 
     def send(self) -> HttpResponse | None:
-        """If that fails, the page shows the form again as it was filled in."""
+        """Send the form's message.
+
+        If that fails, the page shows the form again as it was filled in.
+        """
         request, posted = self._request, self._request.POST
         match posted.get("action"):
             case "signal" | "update" | "query" as kind:

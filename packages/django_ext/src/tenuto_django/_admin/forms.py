@@ -27,7 +27,7 @@ class HandlerForm(forms.Form):
 
 
 class RawForm(HandlerForm):
-    """For a workflow whose types are not known here."""
+    """The form for a workflow whose types are not known here."""
 
     def __init__(self, kind: Kind, posted: QueryDict | None) -> None:
         super().__init__(kind, "", posted)

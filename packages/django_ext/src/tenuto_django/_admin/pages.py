@@ -74,7 +74,7 @@ class Page(ModelAdmin):  # type: ignore[valid-type,misc]
         raise NotImplementedError
 
     def act(self, request: HttpRequest) -> HttpResponse | None:
-        """None leads back to the page."""
+        """Carry out a POST. Returning None leads back to the page."""
         raise PermissionDenied
 
     def serve(

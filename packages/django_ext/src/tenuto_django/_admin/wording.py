@@ -22,7 +22,7 @@ STATUSES = {
     "TimedOut": "Ran out of time",
     "ContinuedAsNew": "Went on as a new run",
 }
-"""By what the server calls them."""
+"""The words for each status, by what the server calls it."""
 _OF_A_STEP = {"pending": "Waiting", "fired": "Over", "abandoned": "Left unfinished"}
 _KINDS = {
     "activity": "Step",
@@ -108,7 +108,7 @@ def label(name: str) -> str:
 
 
 def plainly(reason: str) -> str:
-    """Without the place in the code, which the page has further down."""
+    """The error without its place in the code, which the page has further down."""
     reason = re.sub(r" \(at [^()]+:\d+\)$", "", reason.strip()).replace("tenuto.Refusal: ", "")
     return reason.replace("Its activity ", "Its step ").replace("polls the task", "serves the")
 

@@ -34,7 +34,7 @@ class Follower:
         self._later_runs: list[str] = []
         self._visited: set[str] = set()
         self._history_length = 0
-        """Of the run, when all that it had was read."""
+        """The history's length at the last complete read."""
         self._last_change = time.monotonic()
 
     async def events(self, timeout: Duration | None) -> AsyncIterator[Event]:

@@ -51,7 +51,7 @@ class Live(RunState):
         self.semaphores: list[str] = []
         self.events: list[Payload] = []
         self._senders: dict[str, tuple[int, int]] = {}
-        """For each: the number of its latest news, and how many of its events have come."""
+        """For each sender, the number of its latest news and how many of its events have come."""
 
     def headers_for_the_next_run(self) -> Mapping[str, Payload]:
         if self.events:

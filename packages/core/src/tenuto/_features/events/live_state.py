@@ -18,7 +18,7 @@ _NO_ANSWER = (TimeoutError, RPCError, WorkflowQueryFailedError, ValueError)
 async def live_state(
     sdk: Client, run: WorkflowExecutionDescription, seconds: float = _PATIENCE_SECONDS
 ) -> State:
-    """An empty one, unless it is answered in time."""
+    """The run's state, or an empty one if no worker answers in time."""
     can_answer = not run.close_time and run.raw_description.pending_workflow_task.attempt <= 1
     with suppress(*_NO_ANSWER):
         async with asyncio.timeout(seconds):

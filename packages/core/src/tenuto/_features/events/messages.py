@@ -44,7 +44,7 @@ class Event:
     id: int
     """Larger than that of every earlier event of the workflow. Pass it as `after` to go on."""
     value: Any
-    """As plain JSON: a model or a dataclass arrives as a dict."""
+    """The published value as plain JSON: a model or a dataclass arrives as a dict."""
 
 
 def checked_progress(done: float, total: float | None, message: str) -> Progress:
@@ -78,7 +78,7 @@ class _Bundle:
 
 @dataclass(frozen=True, kw_only=True)
 class News(_Bundle):
-    """From an attempt to its workflow. It may arrive twice, or after what was sent later."""
+    """What an attempt sends its workflow. It may arrive twice, or after what was sent later."""
 
     sender: str
     number: int
@@ -89,7 +89,7 @@ class News(_Bundle):
 
 @dataclass(frozen=True, kw_only=True)
 class Page(_Bundle):
-    """From a run to a reader."""
+    """What a run answers a reader."""
 
     after: int
     """The id just before that of its first event."""
@@ -100,7 +100,7 @@ class Page(_Bundle):
 
 @dataclass(frozen=True)
 class Handover(Header):
-    """From a run to the one that continues it."""
+    """What a run hands to the one that continues it."""
 
     KEY = "tenuto-events-v1"
 
@@ -112,7 +112,7 @@ class Handover(Header):
 
 @dataclass(frozen=True)
 class Audience(Header):
-    """For a map's tasks: the run that gets their events. The map keeps the progress itself."""
+    """The run that gets the events of a map's tasks. The map keeps the progress itself."""
 
     KEY = "tenuto-audience-v1"
 

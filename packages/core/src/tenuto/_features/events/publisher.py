@@ -47,7 +47,7 @@ class Publisher:
         self._sending: asyncio.Task[None] | None = None
         self._has_ended = False
         self._events: list[Payload] = []
-        """Those that the server has not confirmed."""
+        """The events that the server has not confirmed."""
         self._progress: Progress | None = None
         self._sent_progress: Progress | None = None
         self._confirmed = self._number = self._size = 0
@@ -70,7 +70,7 @@ class Publisher:
                 self._progress = progress
 
     async def finish(self, result: Payload | None) -> None:
-        """After a success. What is left is put in the result's metadata, or sent before it."""
+        """After a success, put what is left in the result's metadata, or send it before that."""
         if not (self._stop() and self._has_news):
             return
         size = sum(each.ByteSize() for each in self._events)
@@ -84,7 +84,7 @@ class Publisher:
             raise TenutoError(self._refusal)
 
     async def give_up(self) -> None:
-        """After a failure."""
+        """After a failure, try briefly to send what is left."""
         if self._stop():
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._send_the_rest(), _PATIENCE_AFTER_FAILURE)

@@ -18,10 +18,10 @@ class Entry:
     id: str
     request: Any
     job: SentJob | None = None
-    """If it is to run inline."""
+    """The job, if it is to run inline."""
     has_begun: bool = False
     outcomes: list[Payload] | None = None
-    """Of its items, once it has."""
+    """The outcomes of its items, once it has run."""
 
 
 _latest: list[tuple[object, list[Entry]]] = [(None, [])]

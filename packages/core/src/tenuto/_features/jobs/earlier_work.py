@@ -31,7 +31,7 @@ from tenuto._payloads.packing import Item, unpack_items, unpacked
 def key_of_its_call(
     sdk: Client, run_id: str, activity: str, events: Sequence[HistoryEvent]
 ) -> str | None:
-    """For a job of one call. None if its last arguments were never run."""
+    """The key of a job of one call, or None if its last arguments were never run."""
     for event in reversed(events):
         if event.workflow_execution_signaled_event_attributes.signal_name == names.AGAIN:
             break

@@ -29,7 +29,7 @@ class Unsent:
     written: datetime = field(default_factory=lambda: datetime.now(UTC))
 
     async def handle(self, sdk: client.Client, id: str) -> client.WorkflowHandle[Any, Any]:
-        """Once it has been sent."""
+        """Wait until the job has been sent, and return its handle."""
         pause = 0.005
         while True:
             run = await unless_gone(sdk.get_workflow_handle(id).describe())

@@ -30,7 +30,7 @@ def stands_for(workflow_type: str, run: client.WorkflowExecutionDescription) -> 
 
 
 def is_cancelled(run: client.WorkflowExecutionDescription) -> bool:
-    """Or about to be."""
+    """True once a cancellation has been requested."""
     return run.raw_description.workflow_extended_info.cancel_requested
 
 

@@ -11,7 +11,7 @@ from tenuto._features.maps.headers import Many, StoredOptions
 
 @dataclass(frozen=True)
 class JobPlan(Header):
-    """For a job's workflow. What it leaves out is as the activity declares it, when it runs."""
+    """A job's timing and options. What it leaves out is as the activity declares when it runs."""
 
     KEY = "tenuto-job-v1"
 

@@ -20,7 +20,7 @@ from tenuto._payloads.packing import Item, unpack_items
 class SentJob:
     sdk: Client
     args: list[Payload]
-    """For a job of many items, their packed parts."""
+    """The job's arguments or, for a job of many items, their packed parts."""
     headers: dict[str, Payload]
 
     @classmethod
@@ -30,7 +30,7 @@ class SentJob:
 
     @classmethod
     async def of_history(cls, sdk: Client, events: Sequence[HistoryEvent]) -> Self:
-        """With the last arguments that it was given."""
+        """Read a job from its history, with the last arguments that it was given."""
         signals = [each.workflow_execution_signaled_event_attributes for each in events]
         calls = [each for each in signals if each.signal_name == names.AGAIN]
         last = calls[-1] if calls else events[0].workflow_execution_started_event_attributes
@@ -56,7 +56,7 @@ class SentJob:
             self.args.append(part.payload)
 
     def values(self, record: ActivityRecord | None) -> list[Any]:
-        """Its arguments, as they were passed."""
+        """The job's arguments, as they were passed."""
         many, read = self.plan.many, self.sdk.data_converter.payload_converter.from_payloads
         count = many.arity if many else len(self.args)
         rows = [

@@ -1,4 +1,4 @@
-"""From an activity and its arguments to the start of a job."""
+"""Turning an activity and its arguments into the start of a job."""
 
 import dataclasses
 import functools
@@ -51,7 +51,7 @@ def job_start(
 def many_start(
     app: Application, activity: AnyActivity, iterables: Sequence[Iterable[object]], given: Options
 ) -> tuple[Call, list[tuple[str, RawValue]]]:
-    """Also the arguments of the signals that bring the items for which its start has no room."""
+    """A job's start, and the arguments of the signals that bring the items beyond its room."""
     plan, options = _planned(app, activity)
     if plan.debounce is not None:
         raise TypeError(f"{activity._name}: enqueue_many can't be debounced.")
@@ -77,7 +77,7 @@ def _is_the_callers_own(activity: AnyActivity, id: str) -> bool:
 
 
 def _after_this_run(plan: JobPlan) -> JobPlan:
-    """Its id is taken, so it is sent as a debounced call, which leads to one more run."""
+    """A plan for a job whose id is taken by its caller: a debounced call leads to one more run."""
     delay = plan.start_at - datetime.now(UTC) if plan.start_at else plan.start_delay
     debounce = max(delay or timedelta(0), timedelta(0))
     return dataclasses.replace(plan, start_at=None, start_delay=debounce, debounce=debounce)

@@ -122,7 +122,7 @@ class Line:
         asyncio.create_task(send())  # noqa: RUF006
 
     async def _watch_the_holders(self) -> None:
-        """One that is terminated, or times out, can't say that it has left."""
+        """Drop holders that were terminated or timed out, and so couldn't say that they left."""
         # A busy line may continue as new more often than this looks.
         pause = timedelta(0) if workflow.info().continued_run_id else LOOK_EVERY
         while True:

@@ -25,7 +25,7 @@ logger = logging.getLogger("tenuto.worker")
 
 _MARK = "tenuto-rate-v1"
 _ANY = ""
-"""In place of an activity's name. Its mark spares apps without limits a call for each activity."""
+"""Stands for any activity. Its mark spares apps without limits a call for each activity."""
 _KIND = TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY
 _REFUSALS = (RPCStatusCode.UNIMPLEMENTED, RPCStatusCode.PERMISSION_DENIED)
 _UNLIMITED = 100_000
@@ -66,7 +66,7 @@ async def serving_rate_queues(workers: Workers) -> AsyncIterator[None]:
 
 
 class RateQueues:
-    """Those beside one of the app's queues."""
+    """The rate queues beside one of the app's queues."""
 
     def __init__(self, app: Application, queue: str) -> None:
         self._app, self._queue = app, queue

@@ -73,7 +73,7 @@ class _Caller:
 
     last_number: int = 0
     answers: dict[tuple[str, int], str | None] = field(default_factory=dict)
-    """By key and number. None while it waits, and then why it was refused, if it was."""
+    """The answers by key and number: None while one waits, and then why it was refused, if so."""
 
     @classmethod
     def of_this_run(cls) -> "_Caller":

@@ -43,7 +43,7 @@ class _Checkpoint(NamedTuple):
     tries: int = 0
     """How many attempts of the first unfinished item have begun."""
     since: float = 0
-    """When the first of those began."""
+    """When the first of those attempts began."""
     paused_by: int = 0
     """The attempt of the batch that wrote this as it ended, if it did."""
 

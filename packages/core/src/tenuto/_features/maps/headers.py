@@ -47,7 +47,7 @@ class Many:
 
 @dataclass(frozen=True)
 class Items(Header):
-    """For a batch, or a child workflow, that runs some of a map's items."""
+    """What a batch, or a child workflow, needs to run some of a map's items."""
 
     KEY = "tenuto-items-v1"
 

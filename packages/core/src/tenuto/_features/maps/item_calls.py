@@ -38,7 +38,7 @@ class ItemCalls:
         self.tries = 0
         """How many attempts of the present item have begun."""
         self.since = 0.0
-        """When the first of those began."""
+        """When the present item's first attempt began."""
 
     @property
     def is_on_its_last(self) -> bool:

@@ -44,7 +44,7 @@ _TIME_TO_FINISH = timedelta(seconds=5)
 
 
 async def run_tasks(items: Items, part: Sequence[Item], take: Take) -> None:
-    """Unless exceptions are returned, it ends with the first outcome that is a failure."""
+    """Run the items, up to the first failure unless exceptions are returned."""
     many = items.many
     batches = in_parts(part, many.batch_size, _BATCH_BYTES)
     first, has_failed, is_over = items.first, False, False

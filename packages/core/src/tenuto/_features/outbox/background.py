@@ -100,7 +100,7 @@ def _relay(connection: Connection, store: Store, stop: threading.Event) -> None:
 
 
 class _QuickSender:
-    """Its thread ends when it has been idle a while, and gives back its connection."""
+    """Sends rows after their commit, on a thread that ends when it has been idle a while."""
 
     def __init__(self, connection: Connection, store: Store) -> None:
         self._connection = connection

@@ -15,7 +15,7 @@ from tenuto._database.stores import Store, dialect_for
 
 
 def check_tables(app: Application) -> Iterator[Problem]:
-    """Only a warning for an app that shows no use for them."""
+    """Report missing tables, with only a warning for an app that shows no use for them."""
     if app.databases is None:
         return
     usings = {r.behaviour.using for r in app.registry.activities if r.behaviour.transactional}

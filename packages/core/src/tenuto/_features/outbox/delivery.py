@@ -58,7 +58,7 @@ class Delivery:
         self._request: Any = None
 
     async def prepare(self) -> Outcome | None:
-        """None means that it is to be sent."""
+        """Return the row's outcome if that is known already, or None if it is to be sent."""
         try:
             self._request = read_request(self.row)
         except ValueError as error:
@@ -119,7 +119,7 @@ class Delivery:
         return GIVES_WAY if self._is_passing else None
 
     async def _choose_signal_or_start(self) -> Outcome | None:
-        """Its pin says that it may have been sent, and which run it could first have reached."""
+        """Choose by the row's pin, the first run that an earlier send could have reached."""
         latest = await self._describe(None)
         if self.row.run_id and await self._has_arrived(latest):
             return DELIVERED
@@ -143,7 +143,7 @@ class Delivery:
         return await search.finds_it(latest, pinned)
 
     async def _waits_to_begin(self, run: WorkflowExecutionDescription) -> bool:
-        """Only a real signal-with-start ends a start delay."""
+        """Whether the run is in its start delay, which only a real signal-with-start ends."""
         if not run.execution_time or run.execution_time - run.start_time <= _USUAL_BACKOFF:
             return False
         handle = self._connection.client.get_workflow_handle(run.id, run_id=run.run_id)

@@ -26,7 +26,7 @@ class Search:
     async def finds_it(
         self, latest: WorkflowExecutionDescription, pinned: WorkflowExecutionDescription | None
     ) -> bool:
-        """It can't be in a run before the pinned one. An open run may hold it out of sight."""
+        """Whether the request is in the pinned run or a later one. An open run may hide it."""
         written = datetime.fromtimestamp(self._row.created_ms / 1000, UTC) - _CLOCK_MARGIN
         since = pinned.start_time if pinned else written
         if pinned and await self._is_in(pinned.run_id):

@@ -18,7 +18,7 @@ _NEVER_SUCCEEDS = (Status.INVALID_ARGUMENT, Status.FAILED_PRECONDITION, Status.N
 @dataclass(frozen=True)
 class Outcome:
     state: str | None
-    """None when it has been delivered."""
+    """The row's next state, or None when it has been delivered."""
     reason: str = ""
     is_outage: bool = False
 

@@ -15,9 +15,9 @@ LEASE_SECONDS = 30
 
 WAITING = "waiting"
 FAILED = "failed"
-"""It holds up the later requests for its workflow id."""
+"""The state of a row that holds up the later requests for its workflow id."""
 MISSED = "missed"
-"""It found no workflow to go to, or is a job whose id is taken. It holds up nothing."""
+"""The state of a row that found no workflow, or its activity's id taken. It holds up nothing."""
 
 _LONGEST_REASON = 2000
 
@@ -38,7 +38,7 @@ class Row(NamedTuple):
 
     @property
     def age_ms(self) -> int:
-        """By the database's clock, when it was leased."""
+        """The row's age when it was leased, by the database's clock."""
         return self.due_ms - LEASE_SECONDS * 1000 - self.created_ms
 
 
@@ -57,7 +57,7 @@ class Entry(NamedTuple):
 
 class Counts(NamedTuple):
     waiting: int
-    """In any namespace, since one that no relay serves must set off the same alerts."""
+    """The waiting rows of any namespace, since one that no relay serves must set off alerts too."""
     failed: int
     oldest_waiting_seconds: float
     in_other_namespaces: int
@@ -117,7 +117,7 @@ class OutboxTable:
         return self._rows(leased, lease=lease) if self._run(update, lease=lease) else []
 
     def ms_until_its_start(self, row: Row) -> int:
-        """From this row until a start for its id was saved, or until now if none is waiting."""
+        """The time from this row until a start for its id was saved, or until now if none waits."""
         sql = f"""SELECT min(created_ms) FROM tenuto_outbox
                   WHERE namespace = :namespace AND workflow_id = :workflow_id
                     AND state = '{WAITING}' AND kind IN ('start', 'signal-with-start')"""

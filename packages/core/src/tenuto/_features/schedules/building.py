@@ -1,4 +1,4 @@
-"""From a schedule as the app writes it to the SDK's."""
+"""Turning a schedule as the app writes it into the SDK's."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
@@ -73,7 +73,7 @@ def build(app: Application, declared: Declared) -> client.Schedule:
 async def build_at_run_time(
     app: Application, id: str, target: object, args: Sequence[object], options: Options
 ) -> client.Schedule:
-    """Its runs get the caller's context, so that they work for the same user and tenant."""
+    """Build a schedule whose runs get the caller's context, and so its user and tenant."""
     check_id(id, _MOST_ID_BYTES)
     refuse_unknown_options(id, options)
     if any(each.id == id for each in declared_in(app.registry)):

@@ -37,7 +37,7 @@ class _Change(NamedTuple):
 
 @functools.lru_cache(maxsize=256)
 def corrections(line: str, zone: ZoneInfo, today: date) -> Corrections:
-    """For a line of five fields, and the changes of the coming years."""
+    """What a line of five fields needs for the changes of the coming years."""
     found = Corrections([], [])
     # Debian's cron lets a line follow the wall clock if its minute or its hour has a `*`.
     is_fixed = not any(field.startswith("*") for field in line.split()[:2])

@@ -17,7 +17,7 @@ _MUST_REACH = timedelta(days=3650)
 
 
 def coming_instants(spec: client.ScheduleSpec) -> list[datetime]:
-    """Those that stand in for its cron line when the clocks change."""
+    """The instants that stand in for the spec's cron line when the clocks change."""
     now = datetime.now(UTC)
     instants = (EPOCH + each.every for each in spec.intervals if each.every > ONCE)
     return [each for each in instants if now < each < now + _MUST_REACH]

@@ -11,9 +11,9 @@ from temporalio.service import RPCError, RPCStatusCode, WorkflowService
 from tenuto._app.rpc_errors import unless_gone
 
 OWNER_KEY = "tenuto-owner-v1"
-"""In the memo of a declared schedule."""
+"""The key in the memo of a declared schedule."""
 SET_KEY = "tenuto-set-v1"
-"""In the memo of one that is set at run time."""
+"""The key in the memo of a schedule that is set at run time."""
 
 
 def set_mark() -> dict[str, Payload]:
@@ -50,7 +50,7 @@ async def revise(
     identity: str,
     change: Callable[[api.DescribeScheduleResponse], Schedule],
 ) -> bool:
-    """Its state is the operator's, and stays. Returns False if the schedule has gone."""
+    """Change a schedule but not its state, which is the operator's. Return False if it has gone."""
     old = await unless_gone(service.describe_schedule(which, retry=True))
     while old:
         update = api.UpdateScheduleRequest(

@@ -22,7 +22,7 @@ def is_like_utc(zone: ZoneInfo, period: timedelta = timedelta.max) -> bool:
 
 
 def _misspelling_of(name: str) -> str | None:
-    """Only of a place. An abbreviation or an offset that looks alike is hours away."""
+    """The place that the name misspells. An abbreviation that looks alike is hours away."""
     region, _, place = name.casefold().replace(" ", "_").rpartition("/")
     zones = {
         each.casefold().rpartition("/")[2]: each

@@ -28,7 +28,7 @@ from tenuto._workflow.blocks import ActivityInput, open_blocks
 from tenuto._workflow.run_state import STABLE_VALUES, RunState, StartActivity
 
 HEADER = "tenuto-call-v1"
-"""Also the key in the metadata of a local call's result, where it holds the call's name."""
+"""The note's header, and the key of the call's name in a local call's result's metadata."""
 
 _TIME = re.compile(rb"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{6})|(\d{10}[\d.]*)")
 
@@ -230,7 +230,7 @@ class Calls(RunState):
         return f"{name} #{times}" if times else name
 
     def _digest(self, args: Sequence[object]) -> str:
-        """Without what differs when a task runs again: the clock, and the order of sets."""
+        """Hash the arguments without what differs in a repeated task: clock and order of sets."""
         digest = hashlib.sha256()
         for value in args:
             payload = workflow.payload_converter().to_payloads([value])[0]

@@ -90,7 +90,7 @@ async def _was_left_running(client: Client, info: activity.Info) -> bool:
 
 
 def put_up_fences(app: Application, attempt: Attempt) -> None:
-    """Before a body runs. It waits out a locked database, since a compensation may not retry."""
+    """Fence off earlier calls. Wait out a locked database, since a compensation may not retry."""
     for fence in note_of(attempt).fences:
         while True:
             try:

@@ -10,7 +10,7 @@ _LONGEST_KEY_BYTES = 64
 
 
 def with_fairness(priority: Priority, context: Mapping[str, object], name: str | None) -> Priority:
-    """With the context's value of that name as its key, unless the caller gave one."""
+    """The priority with that context value as its fairness key, unless the caller gave one."""
     value = context.get(name) if name else None
     if value is None or priority.fairness_key:
         return priority

@@ -31,7 +31,7 @@ _inherited: list[object] = []
 
 @contextmanager
 def fork_server_for(app: Application) -> Iterator[ForkServer | None]:
-    """If an activity needs one. Enter it before the SDK has threads: an inner use shares it."""
+    """The app's fork server, if an activity needs one. Enter it before the SDK has threads."""
     if app in _servers or not any(each.behaviour.process for each in app.registry.activities):
         yield _servers.get(app)
         return

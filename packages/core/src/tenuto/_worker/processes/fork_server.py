@@ -22,7 +22,7 @@ _PR_SET_PDEATHSIG = 1
 
 
 class ForkServer:
-    """It and its children end when this process does, however that comes about."""
+    """Forks children. It and they end when this process does, however that comes about."""
 
     def __init__(self, prepare: Callable[[], None], serve: Callable[[socket.socket], None]) -> None:
         """`prepare` runs once in the server, and `serve` in each child."""

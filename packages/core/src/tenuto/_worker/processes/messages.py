@@ -28,7 +28,7 @@ class Returned(NamedTuple):
 
 class Failed(NamedTuple):
     failure: Failure | None
-    """None if the server is to hear nothing, as after `raise_complete_async`."""
+    """The failure, or None if the server is to hear nothing, as after `raise_complete_async`."""
 
 
 class Channel:
@@ -48,7 +48,7 @@ class Channel:
         self._writer.write(len(data).to_bytes(8) + data)
 
     async def receive(self) -> object:
-        """None once the other side has gone."""
+        """The next message, or None once the other side has gone."""
         try:
             size = int.from_bytes(await self._reader.readexactly(8))
             return pickle.loads(await self._reader.readexactly(size))

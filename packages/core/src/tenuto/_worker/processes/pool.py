@@ -57,7 +57,7 @@ class _Child:
 
 
 class Children:
-    """One for each running attempt, and a few that wait for the next."""
+    """The child processes: one for each running attempt, and a few that wait for the next."""
 
     def __init__(self) -> None:
         self._server: ForkServer | None = None
