@@ -45,9 +45,9 @@ from tenuto._client.options import (
     ExecuteJobOptions,
     ExecuteOptions,
     HandleOptions,
-    JobOptions,
     ListOptions,
     RpcOptions,
+    StandaloneOptions,
     StartOptions,
     UpdateOptions,
 )
@@ -292,51 +292,52 @@ class AsyncClient:
         )
         return result
 
-    # overloads: activity, JobOptions
+    # overloads: activity, StandaloneOptions
     # fmt: off
     @overload
     async def start_activity(
         self, activity: Callable[[*Ts], Awaitable[T]], /, *values: *Ts, id: str,
-        **options: Unpack[JobOptions]
+        **options: Unpack[StandaloneOptions]
     ) -> AsyncActivityHandle[T]: ...
     @overload
     async def start_activity(
         self, activity: Callable[[*Ts], Awaitable[T]], /, *, id: str, args: tuple[*Ts],
-        **options: Unpack[JobOptions]
+        **options: Unpack[StandaloneOptions]
     ) -> AsyncActivityHandle[T]: ...
     @overload
     async def start_activity(
         self, activity: Callable[[A], Awaitable[T]], /, *, id: str, args: list[A],
-        **options: Unpack[JobOptions]
+        **options: Unpack[StandaloneOptions]
     ) -> AsyncActivityHandle[T]: ...
     @overload
     async def start_activity(
         self, activity: NotUnary[Awaitable[T]], /, *, id: str, args: UncheckedList,
-        **options: Unpack[JobOptions]
+        **options: Unpack[StandaloneOptions]
     ) -> AsyncActivityHandle[T]: ...
     @overload
     async def start_activity(
-        self, activity: Callable[[*Ts], T], /, *values: *Ts, id: str, **options: Unpack[JobOptions]
+        self, activity: Callable[[*Ts], T], /, *values: *Ts, id: str,
+        **options: Unpack[StandaloneOptions]
     ) -> AsyncActivityHandle[T]: ...
     @overload
     async def start_activity(
         self, activity: Callable[[*Ts], T], /, *, id: str, args: tuple[*Ts],
-        **options: Unpack[JobOptions]
+        **options: Unpack[StandaloneOptions]
     ) -> AsyncActivityHandle[T]: ...
     @overload
     async def start_activity(
         self, activity: Callable[[A], T], /, *, id: str, args: list[A],
-        **options: Unpack[JobOptions]
+        **options: Unpack[StandaloneOptions]
     ) -> AsyncActivityHandle[T]: ...
     @overload
     async def start_activity(
         self, activity: NotUnary[T], /, *, id: str, args: UncheckedList,
-        **options: Unpack[JobOptions]
+        **options: Unpack[StandaloneOptions]
     ) -> AsyncActivityHandle[T]: ...
     @overload
     async def start_activity(
         self, activity: str, /, *values: object, id: str, args: Sequence[object] = ...,
-        **options: Unpack[JobOptions]
+        **options: Unpack[StandaloneOptions]
     ) -> AsyncActivityHandle[Any]: ...
     # fmt: on
     # twin: starts work

@@ -23,7 +23,7 @@ from tenuto._base.generics import (
     UncheckedList,
     W,
 )
-from tenuto._client.options import HandleOptions, JobOptions, StartOptions
+from tenuto._client.options import HandleOptions, StandaloneOptions, StartOptions
 from tenuto._definitions.activities import BaseActivity
 from tenuto._features.maps.items import MapOptions, Takes, columns_of
 from tenuto._features.outbox.terms import SignalOptions, Terms
@@ -217,51 +217,52 @@ class Outbox(Writer):
         handle = self._write(self._client.start_workflow, workflow, *values, **options)
         return OutboxHandle(self, handle)
 
-    # overloads: activity, JobOptions
+    # overloads: activity, StandaloneOptions
     # fmt: off
     @overload
     def start_activity(
         self, activity: Callable[[*Ts], Awaitable[T]], /, *values: *Ts, id: str,
-        **options: Unpack[JobOptions]
+        **options: Unpack[StandaloneOptions]
     ) -> None: ...
     @overload
     def start_activity(
         self, activity: Callable[[*Ts], Awaitable[T]], /, *, id: str, args: tuple[*Ts],
-        **options: Unpack[JobOptions]
+        **options: Unpack[StandaloneOptions]
     ) -> None: ...
     @overload
     def start_activity(
         self, activity: Callable[[A], Awaitable[T]], /, *, id: str, args: list[A],
-        **options: Unpack[JobOptions]
+        **options: Unpack[StandaloneOptions]
     ) -> None: ...
     @overload
     def start_activity(
         self, activity: NotUnary[Awaitable[T]], /, *, id: str, args: UncheckedList,
-        **options: Unpack[JobOptions]
+        **options: Unpack[StandaloneOptions]
     ) -> None: ...
     @overload
     def start_activity(
-        self, activity: Callable[[*Ts], T], /, *values: *Ts, id: str, **options: Unpack[JobOptions]
+        self, activity: Callable[[*Ts], T], /, *values: *Ts, id: str,
+        **options: Unpack[StandaloneOptions]
     ) -> None: ...
     @overload
     def start_activity(
         self, activity: Callable[[*Ts], T], /, *, id: str, args: tuple[*Ts],
-        **options: Unpack[JobOptions]
+        **options: Unpack[StandaloneOptions]
     ) -> None: ...
     @overload
     def start_activity(
         self, activity: Callable[[A], T], /, *, id: str, args: list[A],
-        **options: Unpack[JobOptions]
+        **options: Unpack[StandaloneOptions]
     ) -> None: ...
     @overload
     def start_activity(
         self, activity: NotUnary[T], /, *, id: str, args: UncheckedList,
-        **options: Unpack[JobOptions]
+        **options: Unpack[StandaloneOptions]
     ) -> None: ...
     @overload
     def start_activity(
         self, activity: str, /, *values: object, id: str, args: Sequence[object] = ...,
-        **options: Unpack[JobOptions]
+        **options: Unpack[StandaloneOptions]
     ) -> None: ...
     # fmt: on
     def start_activity(self, activity: object, /, *values: object, **options: object) -> None:

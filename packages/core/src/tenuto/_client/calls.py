@@ -12,7 +12,7 @@ from tenuto._app.application import Application
 from tenuto._base.errors import UnknownNameError, suggest
 from tenuto._base.generics import Function, Options
 from tenuto._base.options import for_the_sdk
-from tenuto._client.options import JobOptions
+from tenuto._client.options import StandaloneOptions
 from tenuto._definitions.arguments import Arguments
 from tenuto._definitions.binding import parameters_of
 from tenuto._definitions.headers import CallRules, MessageParameters
@@ -98,7 +98,11 @@ def _standalone_options(record: ActivityRecord) -> Options:
             raise TypeError(
                 f"{record.name}: {option} is for `enqueue`, and not for start_activity."
             )
-    return {k: v for k, v in sdk_options(record.options).items() if k in JobOptions.__annotations__}
+    return {
+        k: v
+        for k, v in sdk_options(record.options).items()
+        if k in StandaloneOptions.__annotations__
+    }
 
 
 def handler_call(

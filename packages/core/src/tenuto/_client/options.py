@@ -68,7 +68,7 @@ class ListOptions(RpcOptions, total=False):
     next_page_token: bytes | None
 
 
-class JobOptions(RpcOptions, total=False):
+class StandaloneOptions(RpcOptions, total=False):
     task_queue: str | None
     result_type: type | None
     schedule_to_close_timeout: Duration | None
@@ -84,5 +84,5 @@ class JobOptions(RpcOptions, total=False):
     priority: common.Priority | int
 
 
-class ExecuteJobOptions(JobOptions, total=False):
+class ExecuteJobOptions(StandaloneOptions, total=False):
     timeout: Duration | None

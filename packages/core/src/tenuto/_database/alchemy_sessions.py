@@ -38,7 +38,7 @@ class AttemptRules(NamedTuple):
 
 
 @dataclass
-class _Call:
+class _PendingCall:
     call: hazards.OutboxCall
     after_commit: Callable[[], None]
     transaction: SessionTransaction | None
@@ -53,7 +53,7 @@ class _Call:
 class _Notes:
     """What is known of one session's outermost transaction."""
 
-    calls: list[_Call] = field(default_factory=list)
+    calls: list[_PendingCall] = field(default_factory=list)
     is_an_attempts: bool = False
     closed_by: BaseException | None = None
 
@@ -62,7 +62,7 @@ def follow(session: Session, call: hazards.OutboxCall, after_commit: Callable[[]
     loss = weakref.finalize(session, logging.getLogger("tenuto.outbox").error, hazards.lost(call))
     savepoint, connection = session.get_nested_transaction(), session.connection()
     _notes(session).calls.append(
-        _Call(call, after_commit, savepoint, connection, loss.detach, sys.exception())
+        _PendingCall(call, after_commit, savepoint, connection, loss.detach, sys.exception())
     )
     _notes(session).is_an_attempts = is_the_activitys(session)
     if proxy := async_session(session):

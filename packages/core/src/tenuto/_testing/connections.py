@@ -32,7 +32,7 @@ class NotingConnection(Connection):
         state = self._state
         if rpc.name == "start_activity_execution":
             hurry(request.retry_policy)
-            state.job_ids[request.activity_id] = None
+            state.standalone_ids[request.activity_id] = None
         if hasattr(request, "schedule_id"):
             return await state.schedules.call(
                 rpc, self.client, functools.partial(super().call, rpc)

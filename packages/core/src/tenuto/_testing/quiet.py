@@ -50,7 +50,7 @@ async def _look(state: KitState, client: Client) -> tuple[list[str], dict[str, o
         awaits_child |= any(not each.operation_token for each in raw.pending_nexus_operations)
         if raw.HasField("pending_workflow_task") or awaits_child or (notes and notes.in_transit):
             busy.append(f"the workflow {id!r} is still at work")
-    for id in list(state.job_ids):
+    for id in list(state.standalone_ids):
         job = await unless_gone(client.get_activity_handle(id).describe())
         if job and job.status is ActivityExecutionStatus.RUNNING:
             busy.append(f"the job {id!r} is still running")

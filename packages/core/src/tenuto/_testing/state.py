@@ -56,7 +56,7 @@ class KitState:
     resting_lines: set[str] = field(default_factory=set)
     """Runs that have looked at their holders since any other timer fired. Once is enough."""
     workflow_ids: dict[str, None] = field(default_factory=dict)
-    job_ids: dict[str, None] = field(default_factory=dict)
+    standalone_ids: dict[str, None] = field(default_factory=dict)
     starts: dict[str, object] = field(default_factory=dict)
     """The requests that started something, by run."""
     mocks: dict[tuple[str, str | None], Mocked] = field(default_factory=dict)

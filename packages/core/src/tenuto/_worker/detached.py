@@ -18,8 +18,8 @@ from tenuto._sdk.activities import UNREADABLE_ARGUMENTS
 from tenuto._sdk.attempt_context import AttemptContext
 from tenuto._sdk.bridge import Start
 from tenuto._worker.attempt import current_attempt
+from tenuto._worker.monitor import AttemptMonitor
 from tenuto._worker.runner import ActivityRunner
-from tenuto._worker.supervision import Supervisor
 
 
 class Detached:
@@ -28,7 +28,7 @@ class Detached:
     def __init__(
         self,
         runner: ActivityRunner,
-        supervisor: Supervisor,
+        monitor: AttemptMonitor,
         client: Client,
         threads: concurrent.futures.Executor | None,
     ) -> None:
@@ -37,7 +37,7 @@ class Detached:
         """Called on the loop."""
         self._function = runner.for_sdk()
         self._is_async = inspect.iscoroutinefunction(self._function)
-        self._supervisor = supervisor
+        self._monitor = monitor
         self._client = client
         self._threads = threads
         self._context: AttemptContext | None = None
@@ -47,7 +47,7 @@ class Detached:
         heartbeat = functools.partial(self._hand_over, asyncio.get_running_loop())
         context = self._context = AttemptContext(info, self._client, heartbeat)
         result = await context.run(
-            lambda: self._supervisor(info.task_token, start, lambda: self._attempt(start, context))
+            lambda: self._monitor(info.task_token, start, lambda: self._attempt(start, context))
         )
         if isinstance(result, RawValue):
             return result.payload

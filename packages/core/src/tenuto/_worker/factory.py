@@ -26,12 +26,12 @@ from tenuto._worker.attempt import Attempt
 from tenuto._worker.detached import Detached
 from tenuto._worker.feature import Host, Workers, features_of, own_workflows
 from tenuto._worker.interceptor import ActivityInterceptor, WorkflowInterceptor
+from tenuto._worker.monitor import AttemptMonitor
 from tenuto._worker.nexus import NexusInterceptor
 from tenuto._worker.overdue import Slots
 from tenuto._worker.processes.pool import Children, ProcessRunner
 from tenuto._worker.reporting import report_failure
 from tenuto._worker.runner import ActivityRunner
-from tenuto._worker.supervision import Supervisor
 from tenuto._worker.threads import thread_pool
 from tenuto._workflow.instance import PAYLOAD_LIMIT, Runner
 
@@ -183,8 +183,8 @@ class WorkerFactory:
         codec = sdk.data_converter.payload_codec
         may_shrink = bool(getattr(codec, "inner", codec) or sdk.data_converter.external_storage)
         limit = {PAYLOAD_LIMIT: None if may_shrink else size_limit}
-        supervisor, for_items = (
-            Supervisor(app, size_limit, self.report_failure, may_shrink=may_shrink)
+        monitor, for_items = (
+            AttemptMonitor(app, size_limit, self.report_failure, may_shrink=may_shrink)
             for _ in range(2)
         )
 
@@ -211,7 +211,7 @@ class WorkerFactory:
             ],
             **options,
         )
-        attempts = Attempts(built, self._hints, supervisor)
+        attempts = Attempts(built, self._hints, monitor)
         # The retries of a blocked workflow's task keep coming, and can take up a second slot.
         for_workflows = min(
             math.ceil((options.get("max_concurrent_workflow_tasks") or _SDKS_WORKFLOW_SLOTS) / 2),
@@ -220,7 +220,7 @@ class WorkerFactory:
         self.slots.append(
             Slots(
                 attempts,
-                supervisor,
+                monitor,
                 for_items,
                 slots,
                 local_slots,

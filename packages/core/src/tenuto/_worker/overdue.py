@@ -11,8 +11,8 @@ from types import FrameType
 from tenuto._sdk.activities import Attempts
 from tenuto._sdk.workflows import Activations
 from tenuto._worker.attempt import Attempt
+from tenuto._worker.monitor import AttemptMonitor
 from tenuto._worker.reporting import tell_observers
-from tenuto._worker.supervision import Supervisor
 
 logger = logging.getLogger("tenuto.activity")
 
@@ -27,9 +27,9 @@ class Slots:
     """The slots of one of the SDK's workers."""
 
     attempts: Attempts
-    supervisor: Supervisor
-    for_items: Supervisor
-    """The supervisor of batches' items, which hold no slots of their own."""
+    monitor: AttemptMonitor
+    for_items: AttemptMonitor
+    """The monitor of batches' items, which hold no slots of their own."""
     remote: int
     local: int
     activations: Activations
@@ -38,7 +38,7 @@ class Slots:
 
     @property
     def running(self) -> list[Attempt]:
-        return list(self.supervisor.running.values())
+        return list(self.monitor.running.values())
 
     @property
     def are_stuck(self) -> bool:
@@ -52,11 +52,11 @@ class Slots:
         )
 
     def cancel_all(self) -> None:
-        for token in list(self.supervisor.running):
+        for token in list(self.monitor.running):
             self.attempts.cancel(token)
 
     def see_to_overdue(self) -> None:
-        for token, attempt in list(self.supervisor.running.items()):
+        for token, attempt in list(self.monitor.running.items()):
             if not attempt.is_overdue and attempt.seconds_overdue > _GRACE_SECONDS:
                 attempt.is_overdue = True
                 attempt.context.run(_report, attempt)

@@ -23,9 +23,9 @@ from tenuto._payloads.limits import DEFAULT_LIMIT
 from tenuto._payloads.packing import Item
 from tenuto._worker.detached import Detached
 from tenuto._worker.failures import StandInError
+from tenuto._worker.monitor import AttemptMonitor
 from tenuto._worker.reporting import report_failure
 from tenuto._worker.runner import ActivityRunner
-from tenuto._worker.supervision import Supervisor
 from tenuto._worker.threads import thread_pool
 
 
@@ -54,7 +54,7 @@ async def _run_items(
     calls = ItemCalls(items, job.headers, within)
     hurry(calls.policy)
     runner = ActivityRunner(app, record, app.wiring.needs[name], {})
-    supervisor = Supervisor(app, DEFAULT_LIMIT, report_failure, may_shrink=True)
+    monitor = AttemptMonitor(app, DEFAULT_LIMIT, report_failure, may_shrink=True)
 
     async def outcome_of(each: Detached, index: int, item: Item) -> Payload:
         calls.tries = 0
@@ -76,7 +76,7 @@ async def _run_items(
     outcomes: list[Payload] = []
     async with thread_pool(1, "inline", app.framework.release_thread) as threads, lifetime.on_loop:
         await runner.prepare(lifetime)
-        each = Detached(runner, supervisor, sdk, threads)
+        each = Detached(runner, monitor, sdk, threads)
         for index, item in enumerate(job.items):
             outcomes.append(await outcome_of(each, index, item))
             if is_failure(outcomes[-1]) and not many.return_exceptions:

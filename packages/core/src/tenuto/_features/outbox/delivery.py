@@ -18,10 +18,10 @@ from tenuto._features.jobs.ids import is_cancelled, stands_for
 from tenuto._features.outbox.earlier_runs import ListLagsError, Search
 from tenuto._features.outbox.outcomes import (
     DELIVERED,
-    GIVES_WAY,
     LEASE_RAN_OUT,
     MOVED_ON,
     NOT_STARTED,
+    SIGNAL_GOES_FIRST,
     Outcome,
 )
 from tenuto._features.outbox.requests import KINDS, read_request, replaces_a_run, signal_of
@@ -116,7 +116,7 @@ class Delivery:
         if latest.close_time:
             return Outcome(MISSED, "Its workflow has closed.")
         self.new_pin = latest.run_id
-        return GIVES_WAY if self._is_passing else None
+        return SIGNAL_GOES_FIRST if self._is_passing else None
 
     async def _choose_signal_or_start(self) -> Outcome | None:
         """Choose by the row's pin, the first run that an earlier send could have reached."""
@@ -127,7 +127,7 @@ class Delivery:
         if latest is None or latest.close_time or replaces_a_run(self._request):
             return None
         if self._is_passing:
-            return GIVES_WAY
+            return SIGNAL_GOES_FIRST
         name = self._request.workflow_type.name
         if stands_for(name, latest) and not await self._waits_to_begin(latest):
             # A busy run keeps a signal out of its history for a while, but knows its request id.

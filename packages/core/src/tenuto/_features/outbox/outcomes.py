@@ -8,7 +8,7 @@ from temporalio.service import RPCStatusCode as Status
 
 from tenuto._app.rpc_errors import is_gone, is_of_the_namespace, is_too_large, lacks_single_jobs
 from tenuto._base.errors import ConfigurationError, PayloadTooLargeError
-from tenuto._features.outbox.table import FAILED, MISSED, WAITING, Row
+from tenuto._features.outbox.table import FAILED, MISSED, STANDALONE, WAITING, Row
 
 logger = logging.getLogger("tenuto.outbox")
 
@@ -26,7 +26,7 @@ class Outcome:
 DELIVERED = Outcome(None)
 MOVED_ON = Outcome(WAITING, "Its run closed before it arrived.")
 NOT_STARTED = Outcome(WAITING, "It waits for its workflow to start.")
-GIVES_WAY = Outcome(WAITING, "Its workflow has started, so an earlier signal goes first.")
+SIGNAL_GOES_FIRST = Outcome(WAITING, "Its workflow has started, so an earlier signal goes first.")
 LEASE_RAN_OUT = Outcome(WAITING, "Its relay was too slow to send it within its lease.")
 
 
@@ -46,7 +46,7 @@ def _of_the_servers_answer(error: RPCError, row: Row) -> Outcome:
         return DELIVERED
     if is_gone(error) and row.kind == "patch-schedule":
         return Outcome(MISSED, "No schedule has its id.")
-    if error.status is Status.ALREADY_EXISTS and row.kind == "job":
+    if error.status is Status.ALREADY_EXISTS and row.kind == STANDALONE:
         return Outcome(MISSED, f"Its id is taken by another job: {error.message}")
     if error.status is Status.ALREADY_EXISTS:
         return Outcome(FAILED, f"Its id is taken by another run: {error.message}")

@@ -9,7 +9,13 @@ from typing import TypeVar
 from tenuto._app.connection import Connection
 from tenuto._base.loops import run_blocking
 from tenuto._features.outbox.delivery import Delivery
-from tenuto._features.outbox.outcomes import GIVES_WAY, MOVED_ON, NOT_STARTED, Outcome, outcome_of
+from tenuto._features.outbox.outcomes import (
+    MOVED_ON,
+    NOT_STARTED,
+    SIGNAL_GOES_FIRST,
+    Outcome,
+    outcome_of,
+)
 from tenuto._features.outbox.table import EARLY_SIGNAL, LEASE_SECONDS, WAITING, OutboxTable, Row
 
 T = TypeVar("T")
@@ -86,7 +92,7 @@ class Relay:
         for row, outcome in outcomes:
             if outcome is MOVED_ON:
                 self._table.pin(row, "")
-            if outcome in (MOVED_ON, GIVES_WAY):
+            if outcome in (MOVED_ON, SIGNAL_GOES_FIRST):
                 self._table.release(row, WAITING, outcome.reason)
             elif outcome is NOT_STARTED:
                 delay = min(max(row.age_ms / 10_000, 0.25), _LONGEST_DELAY_SECONDS)

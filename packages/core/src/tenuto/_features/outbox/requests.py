@@ -8,7 +8,7 @@ from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import WorkflowIdConflictPolicy, WorkflowIdReusePolicy
 from temporalio.api.workflowservice import v1 as api
 
-from tenuto._features.outbox.table import EARLY_SIGNAL, FORMAT, Row
+from tenuto._features.outbox.table import EARLY_SIGNAL, FORMAT, STANDALONE, Row
 
 
 class Kind(NamedTuple):
@@ -23,7 +23,7 @@ KINDS = {
     ),
     "signal": Kind("signal_workflow_execution", api.SignalWorkflowExecutionRequest),
     "cancel": Kind("request_cancel_workflow_execution", api.RequestCancelWorkflowExecutionRequest),
-    "job": Kind("start_activity_execution", api.StartActivityExecutionRequest),
+    STANDALONE: Kind("start_activity_execution", api.StartActivityExecutionRequest),
     EARLY_SIGNAL: Kind("signal_workflow_execution", api.SignalWorkflowExecutionRequest),
     "set-schedule": Kind("create_schedule", api.CreateScheduleRequest),
     "patch-schedule": Kind("patch_schedule", api.PatchScheduleRequest),

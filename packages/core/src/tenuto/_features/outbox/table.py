@@ -8,7 +8,9 @@ from typing import NamedTuple
 from tenuto._database.dialects import Dialect, Execute, Rows
 
 FORMAT = 2
-_KINDS_OF_FORMAT_1 = ("start", "signal-with-start", "signal", "cancel", "job")
+STANDALONE = "job"
+"""The kind of a row that starts a standalone activity. Tables hold this name."""
+_KINDS_OF_FORMAT_1 = ("start", "signal-with-start", "signal", "cancel", STANDALONE)
 EARLY_SIGNAL = "early-signal"
 """The kind of a signal that may wait for its workflow's start."""
 LEASE_SECONDS = 30

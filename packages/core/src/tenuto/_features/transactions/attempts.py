@@ -26,7 +26,7 @@ logger = logging.getLogger("tenuto.activity")
 async def run_once(
     app: Application, record: ActivityRecord, attempt: Attempt, executor: Executor, proceed: Proceed
 ) -> object:
-    call, databases = _Call(app, record, attempt), app.require_databases()
+    call, databases = _OnceOnly(app, record, attempt), app.require_databases()
     guard = WriteGuard(str(record.name), record.behaviour.other_databases)
     begin = executor.transaction(databases, record.behaviour.using, attempt.seconds_left, guard)
     with call.timing_out():
@@ -40,7 +40,7 @@ async def run_once(
             return result
 
 
-class _Call:
+class _OnceOnly:
     def __init__(self, app: Application, record: ActivityRecord, attempt: Attempt) -> None:
         self._converter = app.converter
         self._returns = record.signature.returns

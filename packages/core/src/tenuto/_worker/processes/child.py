@@ -18,12 +18,12 @@ from tenuto._base.loops import run_despite_exits
 from tenuto._injection.lifetime import Lifetime
 from tenuto._sdk.bridge import Start
 from tenuto._worker.detached import Detached
+from tenuto._worker.monitor import AttemptMonitor
 from tenuto._worker.preparation import prepare_the_process
 from tenuto._worker.processes.fork_server import ForkServer
 from tenuto._worker.processes.messages import Channel, Failed, Heartbeat, Returned, Work
 from tenuto._worker.reporting import report_failure
 from tenuto._worker.runner import ActivityRunner
-from tenuto._worker.supervision import Supervisor
 
 _servers: WeakKeyDictionary[Application, ForkServer] = WeakKeyDictionary()
 _inherited: list[object] = []
@@ -73,8 +73,8 @@ async def _serve(app: Application, end: socket.socket) -> None:
         record = app.registry.activities_by_name[name]
         runner = ActivityRunner(app, record, app.wiring.needs[name], instances)
         await runner.prepare(lifetime)
-        supervisor = Supervisor(app, work.size_limit, report_failure, may_shrink=work.may_shrink)
-        detached = Detached(runner, supervisor, sdk, thread)
+        monitor = AttemptMonitor(app, work.size_limit, report_failure, may_shrink=work.may_shrink)
+        detached = Detached(runner, monitor, sdk, thread)
         detached.on_heartbeat = lambda *details: channel.send(
             Heartbeat(converter.to_payloads(details))
         )

@@ -28,7 +28,7 @@ from tenuto._worker.reporting import is_retried
 from tenuto._worker.tracebacks import trim_traceback
 
 
-class Supervisor:
+class AttemptMonitor:
     def __init__(
         self,
         app: Application,
