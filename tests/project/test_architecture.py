@@ -7,6 +7,7 @@ import pkgutil
 import re
 import subprocess
 import sys
+import tomllib
 from importlib.metadata import version
 from pathlib import Path
 from typing import Protocol, get_args, get_origin
@@ -14,6 +15,8 @@ from typing import Protocol, get_args, get_origin
 import django
 import grimp
 import pytest
+
+from tenuto._sdk.compatibility import NEWEST_TESTED, PRIVATE_NAMES
 
 ROOT = Path(__file__).parents[2]
 PACKAGES = {path.name: path for path in ROOT.glob("packages/*/src/tenuto*")}
@@ -79,9 +82,28 @@ def test_only_one_folder_imports_the_sdks_private_names():
         path.parent.name
         for package in PACKAGES
         for path, name in imports_of(package)
-        if name.startswith("temporalio") and "._" in name
+        if name.startswith("temporalio") and re.search(r"\._|\.bridge\b", name)
     }
     assert users == {"_sdk"}
+
+
+def test_the_start_up_check_has_every_private_name_that_is_used():
+    listed = set(re.findall(r"\w+", " ".join([*PRIVATE_NAMES, *PRIVATE_NAMES.values()])))
+    for path in PACKAGES["tenuto"].glob("_sdk/*.py"):
+        text = re.sub(r"tenuto\.\S+|\._asdict", "", path.read_text())
+        own = set(re.findall(r"(?:def |^|self\.)(_\w+)(?=\(self|:.* =| =)", text, re.MULTILINE))
+        used = set(re.findall(r"""[."](_[A-Za-z]\w+|__temporal\w+)""", text))
+        assert (path.name, used - own - listed) == (path.name, set())
+
+
+def test_the_sdks_range_ends_at_the_newest_tested_version():
+    major, minor = NEWEST_TESTED.split(".")
+    assert f',<{major}.{int(minor) + 1}"' in (ROOT / "pyproject.toml").read_text()
+
+
+def test_the_changelog_begins_with_this_version():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert re.search("^## (.+)", (ROOT / "CHANGELOG.md").read_text(), re.M)[1] == project["version"]
 
 
 @pytest.mark.parametrize("package", [name for name in PACKAGES if name != "tenuto"])

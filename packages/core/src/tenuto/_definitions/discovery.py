@@ -4,7 +4,6 @@ import importlib
 import inspect
 import pkgutil
 import sys
-import traceback
 from collections.abc import Iterable, Iterator
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
@@ -13,7 +12,7 @@ from tenuto._base.errors import ConfigurationError
 from tenuto._definitions.activities import BaseActivity
 from tenuto._definitions.records import ActivityRecord, WorkflowRecord, workflow_record
 from tenuto._definitions.services import ServiceRecord
-from tenuto._sdk.declarations import declared_activity
+from tenuto._sdk.declarations import declared_activity, function_being_declared
 
 # Importing these would run a program or need the tools of development.
 _SKIPPED = {"__main__", "conftest", "tests", "migrations"}
@@ -38,12 +37,8 @@ def _import(name: str) -> ModuleType:
     try:
         return importlib.import_module(name)
     except NameError as error:
-        frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-        readers = [f for f in frames if f.f_code.co_name == "_type_hints_from_func"]
-        if not readers:
+        if not (function := function_being_declared(error)):
             raise
-        # The SDK's decorators read the types as they are applied.
-        function = getattr(readers[0].f_locals.get("func"), "__qualname__", "A function")
         raise ConfigurationError(
             f"{function} in {name} needs its types at run time, and {error}. "
             "Import it outside of `if TYPE_CHECKING`, or define it earlier."

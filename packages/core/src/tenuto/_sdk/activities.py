@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeAlias, cast
 
+from temporalio import activity
 from temporalio.bridge.proto.activity_task import Cancel, Start
 from temporalio.worker import Worker
 
@@ -13,6 +14,11 @@ UNREADABLE_ARGUMENTS = "Failed decoding arguments"
 
 HintsFor: TypeAlias = Callable[[Start], Awaitable[list[Hint] | None]]
 Around: TypeAlias = Callable[[bytes, Start, Callable[[], Awaitable[object]]], Awaitable[object]]
+
+
+def completes_later(error: BaseException) -> bool:
+    """Whether `raise_complete_async` has raised it."""
+    return isinstance(error, activity._CompleteAsyncError)
 
 
 class Attempts:

@@ -1,9 +1,11 @@
 """The SDK's private names that Tenuto relies on, and the check that they are still there."""
 
+import inspect
 import pkgutil
 from collections.abc import Iterator
 from importlib.metadata import version
 from types import CodeType
+from typing import Any
 
 from tenuto._base.errors import ConfigurationError
 
@@ -14,7 +16,7 @@ _SANDBOX = "temporalio.worker.workflow_sandbox"
 _WITH_START = "temporalio.client:WithStartWorkflowOperation"
 _ACTIVITIES = "temporalio.worker._activity:_ActivityWorker"
 
-# A function, and the parameters, attributes and strings that its code must have.
+# A function or a class, and the parameters, attributes and strings that its code must have.
 PRIVATE_NAMES = {
     "temporalio.workflow:_Definition.from_class": "__temporal_workflow_definition",
     "temporalio.workflow:_Definition.from_run_fn": "",
@@ -23,12 +25,23 @@ PRIVATE_NAMES = {
     "temporalio.workflow:_QueryDefinition.from_fn": "",
     "temporalio.workflow:update": "_defn",
     "temporalio.activity:_Definition.from_callable": "__temporal_activity_definition",
+    "temporalio.activity:_Context.__init__": "cancelled_event cancellation_details client",
+    "temporalio.activity:_Context.set": "",
+    "temporalio.activity:_ActivityCancellationDetailsHolder.__init__": "details",
+    "temporalio.activity:raise_complete_async": "_CompleteAsyncError",
+    "temporalio.common:_CompositeEvent.__init__": "thread_event async_event",
+    "temporalio.common:_type_hints_from_func": "func",
+    "temporalio.runtime:Runtime.__init__": "_core_runtime",
+    "temporalio.service:_BridgeServiceClient.__init__": "_bridge_client",
+    "temporalio.worker._activity:_ThreadExceptionRaiser.raise_in_thread": "",
+    _INSTANCE: "__temporal_error_identifier",
     "temporalio.runtime:Runtime.default": "_runtime_ref",
     "temporalio.runtime:_RuntimeRef.default": "_default_runtime",
     "temporalio.service:ServiceClient._rpc_call": "service retry metadata timeout",
     "temporalio.client:ScheduleSpec._to_proto": "",
     f"{_WITH_START}.__init__": "_start_workflow_input _workflow_handle",
     f"{_SANDBOX}._runner:_Instance._run_code": "",
+    f"{_SANDBOX}._runner:_Instance": "__temporal_main__",
     f"{_SANDBOX}._runner:_Instance.__init__": "importer _create_instance",
     f"{_SANDBOX}._importer:Importer.__init__": "restricted_builtins orig",
     f"{_SANDBOX}._restrictions:RestrictionContext.unwrap_if_proxied": "_RestrictedProxy",
@@ -58,11 +71,20 @@ def require_private_names() -> None:
 def missing_names() -> Iterator[str]:
     for path, names in PRIVATE_NAMES.items():
         try:
-            found = set(_names_in(pkgutil.resolve_name(path).__code__))
+            found = {
+                name for code in _code_of(pkgutil.resolve_name(path)) for name in _names_in(code)
+            }
         except (ImportError, AttributeError):
             yield path
         else:
             yield from (f"{name} in {path}" for name in names.split() if name not in found)
+
+
+def _code_of(target: Any) -> list[CodeType]:
+    if not isinstance(target, type):
+        return [target.__code__]
+    members = (getattr(each, "fget", each) for each in vars(target).values())
+    return [each.__code__ for each in members if inspect.isfunction(each)]
 
 
 def _names_in(code: CodeType) -> Iterator[str]:
@@ -70,5 +92,5 @@ def _names_in(code: CodeType) -> Iterator[str]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _names_in(constant)
-        elif isinstance(constant, str):
-            yield constant
+        elif isinstance(constant, str | tuple):
+            yield from map(str, constant) if isinstance(constant, tuple) else [constant]

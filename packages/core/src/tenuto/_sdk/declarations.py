@@ -1,6 +1,7 @@
 """What the SDK's decorators record."""
 
 import dataclasses
+import traceback
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -83,3 +84,11 @@ def load_in_runner(runner: WorkflowRunner, cls: type) -> None:
     definition = workflow._Definition.from_class(cls)
     if definition and definition.sandboxed:
         runner.prepare_workflow(definition)
+
+
+def function_being_declared(error: BaseException) -> str | None:
+    """The name of the function whose types one of the SDK's decorators has failed to read."""
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        if frame.f_code.co_name == "_type_hints_from_func":
+            return str(getattr(frame.f_locals.get("func"), "__qualname__", "A function"))
+    return None

@@ -17,6 +17,7 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, _restric
 
 from tenuto._base.generics import Function
 
+MAIN_IN_THE_SANDBOX = "__temporal_main__"
 _compile_once = functools.cache(functools.partial(compile, filename="<string>", mode="exec"))
 
 

@@ -12,6 +12,8 @@ from temporalio.api.failure.v1 import Failure
 from temporalio.converter import DataConverter
 from temporalio.exceptions import ApplicationError, CancelledError, FailureError
 
+from tenuto._sdk.activities import completes_later
+
 RETRY_LIMIT = 4096
 """What the server keeps of a failure that it retries. It can't shorten an encrypted one."""
 
@@ -50,7 +52,7 @@ def stand_in(error: BaseException, *, is_final: bool = False) -> StandInError:
 
 def would_harm_the_worker(error: BaseException) -> bool:
     """asyncio ends its loop for some exceptions, and the SDK its worker for others."""
-    is_the_sdks_own = type(error).__module__ == "temporalio.activity"  # raise_complete_async
+    is_the_sdks_own = completes_later(error)
     if isinstance(error, asyncio.CancelledError | CancelledError) or is_the_sdks_own:
         return False
     is_reserved = isinstance(error, StopIteration | concurrent.futures.BrokenExecutor)

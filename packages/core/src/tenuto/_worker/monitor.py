@@ -17,7 +17,7 @@ from tenuto._base.units_of_work import unit_of_work
 from tenuto._injection.lifetime import attempt_lifetime
 from tenuto._payloads.converter import is_new_input
 from tenuto._payloads.reading import describe
-from tenuto._sdk.activities import UNREADABLE_ARGUMENTS
+from tenuto._sdk.activities import UNREADABLE_ARGUMENTS, completes_later
 from tenuto._sdk.bridge import Start
 from tenuto._sdk.logs import mute_failure_warnings
 from tenuto._worker.attempt import Attempt, current_attempt
@@ -99,7 +99,7 @@ class AttemptMonitor:
             if not start.is_local:
                 activity.raise_complete_async()  # So that its workflow gets the server's timeout.
             return error
-        if (is_cancellation and heard) or type(error).__module__ == "temporalio.activity":
+        if (is_cancellation and heard) or completes_later(error):
             return error
         trim_traceback(error)
         error = _about_arguments(start, error) or error

@@ -8,6 +8,7 @@ from tenuto._base.errors import PayloadTooLargeError
 from tenuto._base.generics import Options
 from tenuto._definitions.headers import CallRules
 from tenuto._definitions.options import class_name
+from tenuto._sdk.activities import completes_later
 from tenuto._worker.attempt import Attempt
 from tenuto._worker.failures import StandInError
 from tenuto._worker.lateness import TooLateError
@@ -45,7 +46,7 @@ def _is_no_verdict_of_the_body(error: BaseException, attempt: Attempt) -> bool:
     interruptions = (asyncio.CancelledError, CancelledError, TooLateError, ProcessDiedError)
     return (
         isinstance(error, interruptions)
-        or type(error).__module__ == "temporalio.activity"  # raise_complete_async
+        or completes_later(error)
         or getattr(error, "next_retry_delay", None) is not None  # It asks to be retried.
         or attempt.has_returned
         or attempt.is_reported

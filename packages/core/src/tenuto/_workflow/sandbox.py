@@ -27,7 +27,7 @@ from temporalio.worker.workflow_sandbox import (
     SandboxRestrictions,
 )
 
-from tenuto._sdk.workflows import Sandbox
+from tenuto._sdk.workflows import MAIN_IN_THE_SANDBOX, Sandbox
 from tenuto._workflow import class_patterns
 
 _NOW = "workflow.now()"
@@ -61,7 +61,7 @@ def build_runner(
         members = _forbid(members, call.split("."), message)
     restrictions = dataclasses.replace(
         SandboxRestrictions.default,
-        passthrough_modules=_AllBut({*modules, *parents, "sys", "__temporal_main__"}),
+        passthrough_modules=_AllBut({*modules, *parents, "sys", MAIN_IN_THE_SANDBOX}),
         invalid_module_members=members,
         import_notification_policy=workflow.SandboxImportNotificationPolicy.SILENT,
     )
@@ -124,7 +124,7 @@ class _Copied(Loader):
 class _Finder(MetaPathFinder):
     def __init__(self) -> None:
         self.specs: dict[str, ModuleSpec | None] = {}
-        self.guarded = {"__temporal_main__"}
+        self.guarded = {MAIN_IN_THE_SANDBOX}
 
     def serve(self, guarded: Iterable[ModuleType], parents: Iterable[ModuleType]) -> None:
         for package in parents:

@@ -16,6 +16,7 @@ from temporalio.converter import DefaultFailureConverter
 from tenuto._app.application import Application
 from tenuto._base.loops import run_despite_exits
 from tenuto._injection.lifetime import Lifetime
+from tenuto._sdk.activities import completes_later
 from tenuto._sdk.bridge import Start
 from tenuto._worker.detached import Detached
 from tenuto._worker.monitor import AttemptMonitor
@@ -89,7 +90,7 @@ async def _serve(app: Application, end: socket.socket) -> None:
             try:
                 reply = Returned(await known[name].run(start, work.info))
             except BaseException as error:
-                if type(error).__module__ != "temporalio.activity":
+                if not completes_later(error):
                     reply = Failed(failure := Failure())
                     DefaultFailureConverter().to_failure(error, converter, failure)
             sys.stdout.flush()  # It may be killed at any time from now on.
