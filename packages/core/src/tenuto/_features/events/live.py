@@ -3,6 +3,10 @@
 All of it is in the worker's memory, where a replay rebuilds it. Its queries and signals are taken
 out of each activation before the SDK sees it, so the workflow's handlers and the app's
 interceptors never meet them.
+
+The SDK's `workflow_streams` would need every workflow to opt in and to carry its log across
+continue-as-new, and its readers poll with updates, which add to the history. Here any workflow
+can publish, and reading costs the history nothing.
 """
 
 import dataclasses
