@@ -117,10 +117,10 @@ def _is_denied(name: str) -> bool:
 
 
 def _is_encrypting() -> bool:
+    apps = [each for each in environments.apps if isinstance(each, Application)]
+    own = current_app.get()
     return any(
-        app.converter.payload_codec
-        for app in environments.apps
-        if isinstance(app, Application) and (app.latest_worker or app is current_app.get())
+        app.converter.payload_codec for app in apps if (app is own if own else app.latest_worker)
     )
 
 
