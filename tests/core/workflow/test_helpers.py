@@ -31,6 +31,10 @@ HELPERS = """
         with workflow.unsafe.sandbox_unrestricted():
             return time.time()
 
+    def unrestricted_choice():
+        with workflow.unsafe.sandbox_unrestricted():
+            return secrets.choice("ab")
+
     def swallowing():
         try:
             return uuid.uuid4()
@@ -92,6 +96,14 @@ def test_it_is_refused_with_no_setting(calling, id, caplog, expression, instead)
         handle.terminate()
     assert instead in said
     assert "helpers.py, line " in said
+
+
+def test_also_after_another_generator_has_been_used(calling, id, caplog):
+    app = calling("unrestricted_choice(), random.choice('ab')")
+    with app.worker():
+        handle = app.client.start_workflow("Flow", id=id)
+        assert "workflow.random()" in str(logged(caplog, id).exc_info[1])
+        handle.terminate()
 
 
 def test_logging_and_seeded_generators_are_allowed(calling, id):

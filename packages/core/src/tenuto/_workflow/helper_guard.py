@@ -10,7 +10,7 @@ import sysconfig
 import time
 from collections.abc import Iterator
 from datetime import date
-from types import BuiltinFunctionType, FrameType, MethodDescriptorType
+from types import BuiltinFunctionType, FrameType, MethodDescriptorType, MethodType
 from typing import Any, get_args
 
 from temporalio import workflow
@@ -50,6 +50,8 @@ _INSTALLED = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<")
 
 
 def _is_watched(function: Any) -> bool:
+    if type(function) is MethodType:  # `random` calls SystemRandom's from the same places.
+        return getattr(function.__func__, "__name__", "") in ("random", "getrandbits")
     return type(function) in (BuiltinFunctionType, MethodDescriptorType) and (
         function.__name__ in _NAMES
     )
