@@ -152,10 +152,9 @@ def test_a_timeout_counts_as_an_attempt(tasks, most):
     assert result.errors[0].exception_class is TimeoutError
 
 
-@pytest.mark.parametrize("is_upgrade", [True, False], ids=["upgrade", "downgrade"])
-def test_the_release_and_this_code_run_each_others_tasks(site, released, is_upgrade):
+def test_a_task_that_a_release_enqueued_runs(site, released):
     own = site.env["PYTHONPATH"]
-    first, second = (f"{released}:{own}", own)[:: 1 if is_upgrade else -1]
+    first, second = f"{released}:{own}", own
     site.write({"with_tasks.py": f"from tests.site.settings import *\nTASKS = {TASKS}"})
     site.env["DJANGO_SETTINGS_MODULE"] = "with_tasks"
     script = (

@@ -15,7 +15,13 @@ ROOT = Path(__file__).parents[2]
 @pytest.mark.parametrize("folder", ["django_shop", "fastapi_trips", "flask_media"])
 def test_the_apps_own_tests(folder):
     with Process(
-        "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", cwd=SANDBOX / folder
+        "pytest",
+        "-q",
+        "--tb=short",
+        "-p",
+        "no:cacheprovider",
+        cwd=SANDBOX / folder,
+        env={"TEMPORAL_IN_TESTS": ""},
     ) as run:
         assert run.wait(240) == 0, run.output
 

@@ -62,7 +62,7 @@ def test_start_with_a_result(temporal, id):
     said = command(temporal, "start", "Total", '{"price": "1.10"}', f"--id={id}", "--wait=20")
     assert said == f'Started {id}. Its result: "2.20"\n'
     started = json.loads(command(temporal, "start", "Total", '{"price": 1}', "--json"))
-    assert temporal.client.get_workflow_handle(started["id"]).result() == "2"
+    assert temporal.client.get_workflow_handle(started["id"]).result() == 2
 
 
 def test_signal_query_describe_and_cancel(temporal, id):

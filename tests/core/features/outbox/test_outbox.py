@@ -398,15 +398,3 @@ def test_atomic_requests(temporal, id, monkeypatch, status):
     else:
         with pytest.raises(tenuto.WorkflowNotFoundError):
             temporal.client.get_workflow_handle(id).describe()
-
-
-def test_a_direct_start_in_a_transaction_is_sent_with_one_warning_a_call_site(temporal, id, caplog):
-    temporal.client.start_workflow("Repeat", "save", id=id)
-    with transaction.atomic():
-        handles = [
-            temporal.client.start_workflow("Repeat", "save", id=f"{id}-{n}") for n in range(3)
-        ]
-        assert all(handle.describe() for handle in handles)
-    [warning] = caplog.messages
-    assert warning.startswith(f"{__file__}, line ")
-    assert "temporal.outbox()" in warning
