@@ -10,11 +10,12 @@ import grpc
 from temporalio.api.workflowservice import v1 as api
 
 from scripts.proxy import DroppedError
+from tenuto._base.timings import LEASE_SECONDS
 
 _TO_A_RUN = ("Signal", "RequestCancel")
 _REPORTS = ("RespondActivityTaskCompleted", "RespondWorkflowTaskCompleted")
 _OUTBOX_REQUEST = re.compile(rb" outbox ([0-9a-f-]{36})")
-PAST_A_LEASE_SECONDS = 35
+PAST_A_LEASE_SECONDS = LEASE_SECONDS + 5
 _WELL_WITHIN_A_LEASE_SECONDS = 3
 
 

@@ -10,7 +10,9 @@ pytestmark = [pytest.mark.once, pytest.mark.timeout(600)]
 
 def soak(*options):
     command = (sys.executable, "-m", "scripts.soak", "--seed=2", *options)
-    with Process(*command, cwd=Path(__file__).parents[2]) as process:
+    with Process(
+        *command, cwd=Path(__file__).parents[2], env={"TENUTO_TIMINGS": '{"lease": 15}'}
+    ) as process:
         return process.wait(550), process.output
 
 

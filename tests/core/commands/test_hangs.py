@@ -88,6 +88,7 @@ def test_an_overdue_attempt_is_logged_and_cancelled_and_fails_the_probe(app, id)
 
 @pytest.mark.once
 def test_workflows_that_block_half_the_slots_fail_the_probe(app, id):
+    app.env["TENUTO_TIMINGS"] = '{"stalled": 5}'
     _, live = with_probes(app)
     app.client.start_workflow("Blocked", id=id, task_queue=app.queue)
     wait_until(lambda: live() == 503)

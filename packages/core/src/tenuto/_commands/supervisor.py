@@ -14,11 +14,11 @@ from contextlib import ExitStack, suppress
 from threading import Thread
 
 from tenuto._app.application import Health
+from tenuto._base.timings import STALLED_SECONDS
 from tenuto._commands import probes
 from tenuto._commands.code_changes import changed_files
 from tenuto._commands.console import Console
 from tenuto._commands.members import CANCEL, LINK, STOP, Status, is_a_pool
-from tenuto._worker.overdue import STALLED_SECONDS
 
 logger = logging.getLogger("tenuto.worker")
 

@@ -17,13 +17,13 @@ from tenuto._base.generics import Options
 from tenuto._base.loops import is_patched_by_gevent
 from tenuto._base.problems import refuse_errors
 from tenuto._base.side_queues import apps_queue
+from tenuto._base.timings import STALLED_SECONDS
 from tenuto._injection.lifetime import Lifetime
 from tenuto._worker.checks.default_queue import check_default_queue
 from tenuto._worker.checks.offline import check
 from tenuto._worker.factory import WorkerFactory
 from tenuto._worker.feature import features_of
 from tenuto._worker.local_server import create_search_attributes, dev_server
-from tenuto._worker.overdue import STALLED_SECONDS
 from tenuto._worker.preparation import prepare_the_process
 from tenuto._worker.processes.child import fork_server_for
 from tenuto._worker.watchdog import watching

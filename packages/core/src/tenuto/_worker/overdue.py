@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from types import FrameType
 
+from tenuto._base.timings import STALLED_SECONDS
 from tenuto._sdk.activities import Attempts
 from tenuto._sdk.workflows import Activations
 from tenuto._worker.attempt import Attempt
@@ -19,7 +20,6 @@ logger = logging.getLogger("tenuto.activity")
 # The server's own timer may be this late, and would take a result until then.
 _GRACE_SECONDS = 1
 _FRAMES_SHOWN = 8
-STALLED_SECONDS = 30
 
 
 @dataclass

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from tenuto._app.connection import Connection
 from tenuto._base.loops import run_blocking
+from tenuto._base.timings import LEASE_SECONDS
 from tenuto._features.outbox.delivery import Delivery
 from tenuto._features.outbox.outcomes import (
     MOVED_ON,
@@ -16,7 +17,7 @@ from tenuto._features.outbox.outcomes import (
     Outcome,
     outcome_of,
 )
-from tenuto._features.outbox.table import EARLY_SIGNAL, LEASE_SECONDS, WAITING, OutboxTable, Row
+from tenuto._features.outbox.table import EARLY_SIGNAL, WAITING, OutboxTable, Row
 
 T = TypeVar("T")
 logger = logging.getLogger("tenuto.outbox")

@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
+from tenuto._base.timings import LEASE_SECONDS
 from tenuto._database.dialects import Dialect, Execute, Rows
 
 FORMAT = 2
@@ -13,7 +14,6 @@ STANDALONE = "job"
 _KINDS_OF_FORMAT_1 = ("start", "signal-with-start", "signal", "cancel", STANDALONE)
 EARLY_SIGNAL = "early-signal"
 """The kind of a signal that may wait for its workflow's start."""
-LEASE_SECONDS = 30
 
 WAITING = "waiting"
 FAILED = "failed"
