@@ -23,7 +23,7 @@ from tenuto._payloads.hints import Adapters, holds_iterable, holds_set
 from tenuto._payloads.leaves import repeatable, with_lists
 from tenuto._payloads.reading import PartByPart, breaks_a_rule, read_json
 from tenuto._payloads.stable_sets import with_stable_sets
-from tenuto._payloads.standard_types import note_types, notes_a_set, restore_types
+from tenuto._payloads.standard_types import NOTES_OF_SCALARS, note_types, notes_a_set, restore_types
 from tenuto._payloads.writing import UnknownTypeError, write_json
 from tenuto._payloads.zones import note_zones, restore_zones
 
@@ -45,6 +45,10 @@ class JsonConverter(PydanticJSONPlainPayloadConverter):
         self._other = other
 
     def to_payload(self, value: object) -> Payload:
+        if (notes := NOTES_OF_SCALARS.get(type(value))) is not None:  # Maps write thousands.
+            return Payload(
+                metadata={"encoding": JSON.encode(), **notes}, data=write_json(value, ())
+            )
         survey = shapes.Survey(value)
         if survey.has_iterator:
             value = repeatable(value)

@@ -1,7 +1,10 @@
 """Whether a value would arrive as it was sent, as the type that its receiver asks for."""
 
 import itertools
+from datetime import date
+from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 from temporalio import workflow
 from temporalio.api.common.v1 import Payload
@@ -16,7 +19,7 @@ from tenuto._payloads.leaves import children
 from tenuto._payloads.reading import describe, read_json
 
 _json = JsonConverter()
-_SCALARS = (bool, int, float, str)
+_SCALARS = (bool, int, float, str, UUID, date)
 _MOST_NAMED = 3
 
 
@@ -36,7 +39,8 @@ class Change(str):
 
 def surely_arrives(value: object, hint: Hint) -> bool:
     kind = type(value)
-    return kind is RawValue or (kind in _SCALARS and (hint is kind or hint is Any))
+    is_scalar = kind in _SCALARS or (kind is Decimal and Decimal.is_finite(value))  # type: ignore[arg-type]
+    return kind is RawValue or (is_scalar and (hint is kind or hint is Any))
 
 
 def why_unreadable(value: object, hint: Hint) -> str | None:

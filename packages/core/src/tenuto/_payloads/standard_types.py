@@ -34,6 +34,15 @@ _MOST_FIELDS = 100
 _BY_NAME: dict[str, Any] = {each.__name__: each for each in (*_LEAVES, *_CONTAINERS, *_KEYS)}
 
 
+NOTES_OF_SCALARS: dict[type, dict[str, bytes]] = {
+    **{kind: {} for kind in _AS_IN_JSON},
+    **{
+        kind: {METADATA_KEY: b'[["%b"]]' % kind.__name__.encode()} for kind in (Decimal, UUID, date)
+    },
+}
+"""The metadata for a value of a type that has no parts and no zone."""
+
+
 def note_types(value: object, payload: Payload) -> None:
     notes = _Notes()
     if notes.node_of(value) is not None:
@@ -72,6 +81,8 @@ class _Notes:
             items = self._runs(map(self.node_of, value.values()))
             keys = self._runs(map(self._node_of_key, value))
             return self._number("dict", items, keys) if items or keys else None
+        if type(value) in _LEAVES:
+            return self._number(type(value).__name__)
         if (fields := fields_of(value)) is not None:
             return self._by_name("object", fields)
         kind = next((each for each in (*_CONTAINERS, *_LEAVES) if isinstance(value, each)), None)
