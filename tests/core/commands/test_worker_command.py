@@ -156,6 +156,12 @@ def test_dev_starts_a_server_keeps_its_state_and_reloads(app, id):
     assert again.stop() == 0
 
 
+def test_reload_ends_with_the_status_of_a_worker_that_has_failed(app):
+    app.write({"jobs/more.py": "import not_installed"})
+    worker = app.start(*TENUTO, "worker", "--reload").wait_for("when the code changes")
+    assert worker.stop() == 1
+
+
 def test_dev_refuses_an_address_that_is_not_loopback(app):
     said = app.run(*TENUTO, "worker", "--dev", status=1, TEMPORAL_ADDRESS="temporal.invalid")
     assert said.startswith("error: dev_server starts a server on this machine")

@@ -57,6 +57,7 @@ def is_a_pool(arguments: Namespace) -> bool:
 class Member:
     def __init__(self, link: socket.socket, arguments: Namespace) -> None:
         self._link = link
+        self._is_in_a_pool = is_a_pool(arguments)
         self._most_attempts: int | None = arguments.max_activities
         self._most_bytes: int | None = arguments.max_memory
         self._weighed_at = 0.0
@@ -67,8 +68,9 @@ class Member:
     def of_this_process(cls, arguments: Namespace) -> Self | None:
         if (number := os.environ.pop(LINK, None)) is None:
             return None
-        os.set_inheritable(int(number), False)
-        return cls(socket.socket(fileno=int(number)), arguments)
+        link = socket.socket(fileno=int(number))
+        link.set_inheritable(False)
+        return cls(link, arguments)
 
     def serve(
         self,
@@ -84,7 +86,8 @@ class Member:
             with suppress(OSError):
                 while order := self._link.recv(1):
                     {STOP: stop, CANCEL: cancel}[order]()
-            os.kill(os.getpid(), signal.SIGKILL)  # As its supervisor has been.
+            # Its supervisor has been killed, and a pool ends with that.
+            os.kill(os.getpid(), signal.SIGKILL) if self._is_in_a_pool else stop()
 
         def tell() -> None:
             with suppress(OSError):

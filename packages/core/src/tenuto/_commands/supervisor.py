@@ -31,12 +31,13 @@ class _Process:
     def __init__(self, *, is_one_of_many: bool) -> None:
         self._link, theirs = socket.socketpair()
         environment = {**os.environ, LINK: str(theirs.fileno())}
+        theirs.set_inheritable(True)  # Windows has no `pass_fds`.
         with theirs:
             self.popen = subprocess.Popen(
                 [sys.executable, *sys.orig_argv[1:]],
                 env=environment,
                 stdin=subprocess.DEVNULL if is_one_of_many else None,
-                pass_fds=[theirs.fileno()],
+                close_fds=False,
                 start_new_session=True,  # Ctrl-C must reach it only once.
             )
         self.began = self._heard_at = time.monotonic()
@@ -53,6 +54,14 @@ class _Process:
             return Health(live=True, ready=False)
         is_heard = time.monotonic() - self._heard_at < STALLED_SECONDS
         return Health(is_heard and self.status.live, is_heard and self.status.ready)
+
+    @property
+    def exit_status(self) -> int:
+        """As a shell gives it. A worker that was stopped while it was starting has not failed."""
+        code = self.popen.returncode
+        if code == -signal.SIGTERM and self.status is None:
+            return 0
+        return code if code >= 0 else 128 - code
 
     def order(self, what: bytes) -> None:
         with suppress(OSError):
@@ -74,12 +83,13 @@ class Supervisor:
         self._is_a_pool = is_a_pool(arguments)
         self._processes: list[_Process] = []
         self._signals = 0
-        self._has_worked = False
+        self._has_worked = self._waits_for_a_change = False
 
     @property
     def health(self) -> Health:
         processes = list(self._processes)
         is_live = all(each.health.live for each in processes if not each.is_retiring)
+        is_live &= not self._waits_for_a_change
         is_ready = any(each.health.ready for each in processes)
         return Health(is_live, is_live and is_ready and not self._signals)
 
@@ -101,17 +111,18 @@ class Supervisor:
         self._signals += 1
 
     def _follow_the_code(self) -> int:
-        has_ended = False
+        status = 0
         for path in changed_files():
             if self._signals:
                 break
             if path:
                 self._console.say(f"{path} changed: reloading the worker.")
                 self._stop_them(grace=_GRACE_ON_RELOAD_SECONDS)
-                self._processes, self._has_worked, has_ended = [], False, False
-            if not has_ended and (has_ended := self._keep_them_running() is not None):
+                self._processes, self._has_worked, self._waits_for_a_change = [], False, False
+            if not self._waits_for_a_change and (ended := self._keep_them_running()) is not None:
+                self._waits_for_a_change, status = True, max(ended, self._stop_them())
                 self._console.say("The worker has exited. It starts again when the code changes.")
-        return self._stop_them()
+        return status if self._waits_for_a_change else self._stop_them()
 
     def _keep_them_running(self) -> int | None:
         """Start the workers that are missing. Return an exit status if there is no use in that."""
@@ -121,7 +132,7 @@ class Supervisor:
             if (code := each.popen.poll()) is None:
                 continue
             if not self._is_a_pool or (not self._has_worked and code > 0):
-                return code if code >= 0 else 128 - code
+                return each.exit_status
             if time.monotonic() - each.began > _SHORTEST_LIFE:
                 self._processes.remove(each)
                 if not each.is_retiring:
@@ -143,9 +154,9 @@ class Supervisor:
                 order = orders.pop(0)
                 for each in running:
                     each.order(order)
+            self._reap_orphans()
             time.sleep(0.05)
-        # A worker that was still starting has died of the signal, which is no failure.
-        return max([0, *(each.popen.returncode for each in running)])
+        return max([0, *(each.exit_status for each in running)])
 
     def _reap_orphans(self) -> None:
         """PID 1 inherits them. A worker would also take the statuses that activities wait for."""

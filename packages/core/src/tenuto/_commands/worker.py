@@ -64,7 +64,7 @@ def _work(app: Application, arguments: Namespace, console: Console, member: Memb
                 member.metrics_port = address.port
             runtime = probes.metrics_runtime(app, address)
             app.override(client_options={**app.settings.client_options, "runtime": runtime})
-        factory = _PatientFactory if member else WorkerFactory
+        factory = _PatientFactory if is_a_pool(arguments) else WorkerFactory
         group = WorkerGroup(app, arguments.queues, patient=True, factory=factory)
         stack.enter_context(fork_server_for(app))  # Before the framework's scope, and any thread.
         if arguments.metrics:
@@ -75,8 +75,9 @@ def _work(app: Application, arguments: Namespace, console: Console, member: Memb
         loop = stack.enter_context(asyncio.Runner()).get_loop()
         stopper = _Stopper(group, loop, is_a_member=bool(member))
         stack.enter_context(hearing_signals(stopper.on_signal))
-        if member:
+        if is_a_pool(arguments):
             mute_the_grace_period()
+        if member:
             member.serve(group, stop=stopper.stop, cancel=stopper.cancel, retire=stopper.retire)
         run_despite_exits(loop, loop.create_task(_serve(group, console), context=Context()))
     return 0

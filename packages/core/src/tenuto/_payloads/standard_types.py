@@ -35,7 +35,7 @@ _BY_NAME: dict[str, Any] = {each.__name__: each for each in (*_LEAVES, *_CONTAIN
 
 
 NOTES_OF_SCALARS: dict[type, dict[str, bytes]] = {
-    **{kind: {} for kind in _AS_IN_JSON},
+    **{kind: {} for kind in (str, int, float, bool)},
     **{
         kind: {METADATA_KEY: b'[["%b"]]' % kind.__name__.encode()} for kind in (Decimal, UUID, date)
     },

@@ -120,7 +120,7 @@ class WorkerGroup:
     def start(self, worker: worker.Worker) -> None:
         if not self._workers:  # None polls until all of the first ones have been built.
             self._unstarted.append(worker)
-        elif not all(task.done() for task in self._workers.values()):
+        elif not self.stopping.is_set():
             self._run(worker)
 
     async def serve_beside(self, queue: str, side_queue: str, options: Options) -> None:
