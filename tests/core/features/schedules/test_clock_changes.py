@@ -10,7 +10,7 @@ from temporalio.api.workflowservice import v1 as api
 
 from scripts.processes import wait_until
 from tenuto._features.schedules.replacing import set_mark
-from tenuto._testing.schedules import times_after
+from tenuto._features.schedules.times import times_after
 from tests.helpers import command
 from tests.site.flows import Inbox
 

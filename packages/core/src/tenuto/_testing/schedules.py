@@ -4,19 +4,16 @@ The server keeps those that are set at run time, but may not act on them: its cl
 test's. `advance` starts their runs, and those of the declared ones.
 """
 
-import functools
-import heapq
 import itertools
 import logging
 import uuid
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from temporalio.api.enums.v1 import ScheduleOverlapPolicy as Overlap
-from temporalio.api.schedule.v1 import IntervalSpec, Schedule, ScheduleSpec, StructuredCalendarSpec
+from temporalio.api.schedule.v1 import Schedule
 from temporalio.api.workflowservice import v1 as api
 from temporalio.client import Client
 
@@ -25,14 +22,12 @@ from tenuto._app.rpc_errors import unless_gone
 from tenuto._features.outbox.recording import record, recording_client
 from tenuto._features.schedules.building import build
 from tenuto._features.schedules.declaring import declared_in
-from tenuto._features.schedules.planning import values_in
+from tenuto._features.schedules.times import times_after
 from tenuto._sdk.service import Rpc
 
 logger = logging.getLogger("tenuto.testing")
 
 _MOST_RUNS_OF_AN_ADVANCE = 500
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_LONGEST_GAP_DAYS = 8 * 366  # From one 29 February to the next.
 _BUFFERS = {
     Overlap.SCHEDULE_OVERLAP_POLICY_BUFFER_ONE: 1,
     Overlap.SCHEDULE_OVERLAP_POLICY_BUFFER_ALL: 1000,
@@ -157,54 +152,3 @@ async def _start(sdk: Client, kept: _Kept, time: datetime) -> None:
     )
     kept.last_run = request.workflow_id = f"{action.workflow_id}-{time:%Y-%m-%dT%H:%M:%SZ}"
     await sdk.workflow_service.start_workflow_execution(request, retry=True)
-
-
-def times_after(spec: ScheduleSpec, after: datetime) -> Iterator[datetime]:
-    zone = ZoneInfo(spec.timezone_name or "UTC")
-    intervals = (_interval_after(each, after) for each in spec.interval)
-    skipped_in = functools.cache(
-        lambda year: [
-            each
-            for each in spec.exclude_structured_calendar
-            if not each.year or year in values_in(each.year)
-        ]
-    )
-    for time in heapq.merge(*intervals, _calendars_after(spec, zone, after)):
-        wall = time.astimezone(zone)
-        if not any(_has(each, wall) for each in skipped_in(wall.year)):
-            yield time
-
-
-def _has(calendar: StructuredCalendarSpec, wall: datetime) -> bool:
-    values = {"month": wall.month, "day_of_month": wall.day, "day_of_week": wall.isoweekday() % 7}
-    values |= {"hour": wall.hour, "minute": wall.minute, "second": wall.second}
-    return all(value in values_in(getattr(calendar, name)) for name, value in values.items())
-
-
-def _interval_after(interval: IntervalSpec, after: datetime) -> Iterator[datetime]:
-    every, first = interval.interval.ToTimedelta(), _EPOCH + interval.phase.ToTimedelta()
-    for number in itertools.count((after - first) // every + 1):
-        yield first + every * number
-
-
-def _calendars_after(spec: ScheduleSpec, zone: ZoneInfo, after: datetime) -> Iterator[datetime]:
-    """The calendars' times, without one that doesn't exist and with both of two that are equal."""
-    day, empty_days = after.astimezone(zone).date(), 0
-    while spec.structured_calendar and empty_days < _LONGEST_GAP_DAYS:
-        walls = {
-            datetime(day.year, day.month, day.day, hour, minute, second, tzinfo=zone)
-            for each in spec.structured_calendar
-            if day.month in values_in(each.month)
-            and day.day in values_in(each.day_of_month)
-            and day.isoweekday() % 7 in values_in(each.day_of_week)
-            for hour in values_in(each.hour)
-            for minute in values_in(each.minute)
-            for second in values_in(each.second)
-        }
-        times = {wall.replace(fold=fold).astimezone(UTC) for wall in walls for fold in (0, 1)}
-        yield from sorted(
-            time
-            for time in times
-            if time > after and time.astimezone(zone).replace(fold=0) in walls
-        )
-        day, empty_days = day + timedelta(1), 0 if walls else empty_days + 1

@@ -15,12 +15,12 @@ from tenuto._base.errors import TenutoError
 from tenuto._base.problems import Problem
 from tenuto._client.diagnosis import Diagnosis
 from tenuto._features.jobs.names import activity_of, job_type
+from tenuto._features.schedules.triggering import run_now
 from tenuto._inspection import listings, manual_calls, outbox, retrying
 from tenuto._inspection.listings import PATIENCE, Filters
 from tenuto._inspection.outbox import OutboxOverview, OutboxRequest
 from tenuto._inspection.overview import Overview, overview
 from tenuto._inspection.reports import Report, Summary, report
-from tenuto._inspection.triggering import run_now
 from tenuto._payloads.writing import write_json
 from tenuto._worker.checks.offline import check
 

@@ -1,7 +1,6 @@
 """The difference between the declared schedules and the server's, and making it."""
 
 import dataclasses
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -20,6 +19,7 @@ from tenuto._features.schedules.building import build
 from tenuto._features.schedules.clock_changes import ONCE
 from tenuto._features.schedules.declaring import declared_in
 from tenuto._features.schedules.replacing import OWNER_KEY, SET_KEY
+from tenuto._features.schedules.times import values_in
 from tenuto._payloads.writing import write_json
 
 _CLOCK_CHANGES = "clock changes"
@@ -112,14 +112,6 @@ async def _facts(app: Application, schedule: client.Schedule) -> dict[str, objec
         "execution_timeout": action.execution_timeout or None,
         "run_timeout": action.run_timeout or None,
         "retry_policy": action.retry_policy and _retries(action.retry_policy),
-    }
-
-
-def values_in(ranges: Iterable[Any]) -> set[int]:
-    return {
-        n
-        for each in ranges
-        for n in range(each.start, max(each.end, each.start) + 1, each.step or 1)
     }
 
 
