@@ -5,16 +5,16 @@ from argparse import Namespace
 from tenuto._app.application import Application
 from tenuto._base.loops import run_blocking
 from tenuto._commands.console import Console, counted
-from tenuto._features.outbox.checking import check_tables
 from tenuto._worker.checks.offline import check
 from tenuto._worker.checks.server import check_server
+from tenuto._worker.feature import features_of
 
 
 def run(app: Application, arguments: Namespace, console: Console) -> int:
     """Validate the settings, the definitions and their wiring."""
     problems = check(app)
     if arguments.connect and not any(problem.is_error for problem in problems):
-        problems += check_tables(app)
+        problems += [problem for each in features_of(app) for problem in each.check_connected(app)]
         problems += run_blocking(check_server(app))
         console.say(f"Temporal at {app.endpoint.address} serves {app.endpoint.namespace!r}.")
     for problem in problems:

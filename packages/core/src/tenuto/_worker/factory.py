@@ -39,7 +39,7 @@ from tenuto._workflow.instance import PAYLOAD_LIMIT, Runner
 _LOCAL_SLOTS = 4
 _SDKS_WORKFLOW_SLOTS = 100
 # The others are about the app's own definitions, such as their versions.
-_OPTIONS_FOR_JOBS = {
+_OPTIONS_FOR_FEATURES = {
     "debug_mode",
     "identity",
     "max_cached_workflows",
@@ -76,7 +76,7 @@ class WorkerFactory:
         report_failure(attempt, error)
 
     def adjust_retries(self, policy: RetryPolicy) -> None:
-        """Change the retry policy of a batch's items, which the server doesn't count."""
+        """Change the retry policy of a call whose attempts the server doesn't count."""
 
     def given_to_workflows(self) -> dict[str, object]:
         return {}
@@ -124,7 +124,7 @@ class WorkerFactory:
     ) -> worker.Worker:
         """The worker that runs the features' own workflows."""
         settings = self.app.settings.for_queue(queue)
-        options = {k: v for k, v in settings.worker_options.items() if k in _OPTIONS_FOR_JOBS}
+        options = {k: v for k, v in settings.worker_options.items() if k in _OPTIONS_FOR_FEATURES}
         return await self._build(
             jobs_queue(queue),
             settings.model_copy(update={"worker_options": options}),
@@ -183,7 +183,7 @@ class WorkerFactory:
         codec = sdk.data_converter.payload_codec
         may_shrink = bool(getattr(codec, "inner", codec) or sdk.data_converter.external_storage)
         limit = {PAYLOAD_LIMIT: None if may_shrink else size_limit}
-        monitor, for_items = (
+        monitor, for_detached = (
             AttemptMonitor(app, size_limit, self.report_failure, may_shrink=may_shrink)
             for _ in range(2)
         )
@@ -191,7 +191,7 @@ class WorkerFactory:
         def detach(name: str) -> Detached:
             if name not in self.runners:
                 raise ApplicationError(f"This worker has no activity {name}.", type="NotFoundError")
-            return Detached(self.runners[name], for_items, sdk, options["activity_executor"])
+            return Detached(self.runners[name], for_detached, sdk, options["activity_executor"])
 
         host = Host(workers, queue, runs_the_app, detach, self.adjust_retries)
         activities = [*built_in, *(a for each in features_of(app) for a in each.activities(host))]
@@ -221,7 +221,7 @@ class WorkerFactory:
             Slots(
                 attempts,
                 monitor,
-                for_items,
+                for_detached,
                 slots,
                 local_slots,
                 Activations(built),

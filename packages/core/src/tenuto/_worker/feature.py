@@ -55,6 +55,10 @@ class Feature(CallStep):
         """What is wrong with the app, found with no network."""
         return ()
 
+    def check_connected(self, app: Application) -> Iterable[Problem]:
+        """What `check --connect` adds. It may block."""
+        return ()
+
     async def has_work_for(self, app: Application, queue: str) -> bool:
         """Whether the server will start work for the app of that `task_queue` by itself."""
         return False

@@ -128,7 +128,7 @@ class WorkerGroup:
 
     @property
     def attempts_begun(self) -> int:
-        return sum(each.monitor.begun + each.for_items.begun for each in self._factory.slots)
+        return sum(each.monitor.begun + each.for_detached.begun for each in self._factory.slots)
 
     @property
     def has_only_overdue_attempts(self) -> bool:

@@ -28,7 +28,7 @@ class Slots:
 
     attempts: Attempts
     monitor: AttemptMonitor
-    for_items: AttemptMonitor
+    for_detached: AttemptMonitor
     """The monitor of batches' items, which hold no slots of their own."""
     remote: int
     local: int

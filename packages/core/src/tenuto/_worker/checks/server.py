@@ -1,6 +1,5 @@
 """What `check --connect` asks the server."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from temporalio.common import SearchAttributeKey
@@ -28,18 +27,7 @@ async def check_server(app: Application) -> list[Problem]:
             + key.indexed_value_type.name.title().replace("_", ""),
         )
         for key in missing
-    ] + [*of_the_queue, *_about_fairness(app)]
-
-
-def _about_fairness(app: Application) -> Iterator[Problem]:
-    per_key = [each for each in app.registry.activities if each.behaviour.rate_limit_per_key]
-    if app.settings.fairness_key or per_key:
-        yield Problem(
-            "W009",
-            f"Fairness keys need the server's dynamic config {' and '.join(FAIRNESS_FLAGS)}. "
-            "A server doesn't tell whether it has them. Without them it ignores fairness_key and "
-            "rate_limit_per_key, and hands out work in the order of its arrival.",
-        )
+    ] + of_the_queue
 
 
 async def missing_search_attributes(app: Application) -> list[SearchAttributeKey[Any]]:
