@@ -144,6 +144,34 @@ def test_a_compensation_never_overtakes_a_commit_that_is_under_way(with_ledger, 
     assert undone == [["charge"]]
 
 
+def test_nor_when_a_later_attempt_fails_for_good_before_it_has_the_lock(with_ledger, id):
+    undone, undoing = [], threading.Event()
+
+    def hook(what):
+        if what == "undo":
+            undone.append(store.ledger())
+            undoing.set()
+
+    flow = SAGA.replace("retry_policy=ONCE, **", "retry_on=LookupError, **")
+    store = with_ledger("sync-postgres", flow, hook)
+
+    @event.listens_for(store.sessions, "after_begin")
+    def refuse_the_second(*_):
+        if activity.in_activity() and activity.info().attempt == 2:
+            raise ConnectionRefusedError
+
+    @event.listens_for(store.sessions, "before_commit")
+    def freeze(_):
+        wait_until(lambda: "undo" in str(handle.fetch_history()))
+        undoing.wait(1)
+
+    with store.temporal.worker():
+        options = {"heartbeat_timeout": 1}
+        handle = store.temporal.client.start_workflow("Flow", "execute", options, id=id)
+        cause_of(handle)
+    assert undone == [["charge"]]
+
+
 def test_a_step_that_was_fenced_off_does_not_commit_even_if_the_server_seems_to_agree(
     with_ledger, proxy, gate, id
 ):

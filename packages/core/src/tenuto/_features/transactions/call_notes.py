@@ -210,8 +210,8 @@ class Calls(RunState):
         # A transactional call gives its stored result again. Any other may give another.
         if note.name and not note.token and (error or handle.result() is not None):
             self.may_diverge = True
-        # Either way its last attempt had the call's lock, so no earlier one can commit.
-        if error is None or getattr(error.__cause__, "non_retryable", False):
+        # Only a success shows that its last attempt had the lock, so that no earlier one can commit.
+        if error is None:
             self._unsettled.pop(handle, None)
         if error is None and note.fences:
             self._unsettled = {h: f for h, f in self._unsettled.items() if f not in note.fences}
