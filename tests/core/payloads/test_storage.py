@@ -1,5 +1,6 @@
 import base64
 import json
+import os
 
 import pytest
 from django.test import override_settings
@@ -151,3 +152,10 @@ def test_and_so_in_djangos_file_storage(configure, tmp_path, id):
         configure(PAYLOAD_STORAGE="large")
         tenuto_django.temporal.client.start_workflow("A", "x" * MIB, id=id, task_queue=id)
     assert modes_below(tmp_path) == {(True, 0o700), (False, 0o600)}
+
+
+def test_a_file_and_the_directories_that_name_it_are_synced(tmp_path, monkeypatch):
+    synced, fsync = set(), os.fsync
+    monkeypatch.setattr(os, "fsync", lambda fd: (synced.add(os.fstat(fd).st_ino), fsync(fd)))
+    storage.Directory(tmp_path).write("tenuto/2030-01-01/a", b"")
+    assert synced == {each.stat().st_ino for each in (tmp_path, *tmp_path.rglob("*"))}

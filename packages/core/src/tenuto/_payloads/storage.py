@@ -52,7 +52,13 @@ class Directory:
         with private_files.create(self._root / name) as file:
             file.write(data)
             file.flush()
-            os.fsync(file.fileno())  # A history will depend on it.
+            os.fsync(file.fileno())  # A history will depend on it, and on its name.
+        for directory in Path(name).parents if os.name == "posix" else ():
+            descriptor = os.open(self._root / directory, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
 
     def read(self, name: str) -> bytes:
         """Return what was stored."""
