@@ -18,6 +18,7 @@ import tenuto_django
 import tenuto_fastapi
 import tenuto_flask
 from scripts.processes import free_port, wait_until
+from tenuto import ext
 from tenuto._http.idempotency import fingerprint_of
 from tenuto_django import http as django_http
 from tenuto_fastapi import http as fastapi_http
@@ -284,3 +285,8 @@ def test_a_fingerprint_tells_classes_apart_but_not_the_orders_of_a_set(make_temp
     values = (Deposit(5), Withdrawal(5), {"tags": {0, 8}}, {"tags": {8, 0}})
     deposit, withdrawal, tags, same = (fingerprint_of(app, [each], {}) for each in values)
     assert (deposit != withdrawal, tags == same) == (True, True)
+
+
+def test_a_reply_is_json_whatever_its_numbers():
+    body = ext.Reply.json(200, {"result": [float("nan"), -float("inf"), "NaN"]}).body
+    assert body == b'{"result":[null,null,"NaN"]}'

@@ -7,7 +7,7 @@ from argparse import Namespace
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
-from tenuto._payloads.writing import write_json
+from tenuto._payloads.writing import write_strict_json
 
 
 class Stream(Protocol):
@@ -26,7 +26,7 @@ class Console:
         self.out.flush()
 
     def json(self, value: object) -> None:
-        self.say(write_json(value).decode())
+        self.say(write_strict_json(value).decode())
 
     def tell(self, arguments: Namespace, outcome: object, sentence: str) -> None:
         if arguments.json:
@@ -39,7 +39,7 @@ class Console:
         pending = "["
         for index, value in enumerate(values):
             self.say(pending + "," * bool(index))
-            pending = write_json(value).decode()
+            pending = write_strict_json(value).decode()
         self.say(f"{pending}]")
 
     def table(self, heads: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -20,7 +20,7 @@ from tenuto._features.events.messages import Event, Progress
 from tenuto._http.errors import reply_to
 from tenuto._http.replies import Reply
 from tenuto._http.starting import require_possible, standing
-from tenuto._payloads.writing import write_json
+from tenuto._payloads.writing import write_strict_json
 
 logger = logging.getLogger("tenuto.http")
 
@@ -132,4 +132,4 @@ async def _until_it_exists(app: Application, id: str) -> None:
 def _message(data: object, *, kind: str = "", id: object = None) -> bytes:
     """JSON has no raw line break, so no value can end its message or begin another."""
     head = f"event: {kind}\n" * bool(kind) + f"id: {id}\n" * (id is not None)
-    return head.encode() + b"data: " + write_json(data) + b"\n\n"
+    return head.encode() + b"data: " + write_strict_json(data) + b"\n\n"

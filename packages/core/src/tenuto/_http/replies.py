@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Self
 
-from tenuto._payloads.writing import write_json
+from tenuto._payloads.writing import write_strict_json
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,9 @@ class Reply:
     def json(cls, status: int, content: object, headers: dict[str, str] | None = None) -> Self:
         """A reply whose body is that value, written as a payload would be."""
         return cls(
-            status, write_json(content), {"Content-Type": "application/json", **(headers or {})}
+            status,
+            write_strict_json(content),
+            {"Content-Type": "application/json", **(headers or {})},
         )
 
     @classmethod

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import json
 from collections.abc import Collection, Mapping
 from functools import singledispatch
 from typing import Any
@@ -17,6 +18,13 @@ _MASKED_SECRET = b"**********"
 
 class UnknownTypeError(TypeError):
     pass
+
+
+def write_strict_json(value: object) -> bytes:
+    """For browsers and other programs, whose parsers take no NaN or Infinity. Those become null."""
+    data = write_json(value)
+    is_strict = b"NaN" not in data and b"Infinity" not in data
+    return data if is_strict else to_json(json.loads(data), inf_nan_mode="null")
 
 
 def write_json(value: object, classes: Collection[type] | None = None) -> bytes:
