@@ -18,6 +18,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
+import psutil
+
 _PR_SET_PDEATHSIG = 1
 
 
@@ -108,9 +110,13 @@ class _Server:
     def _end(self, leash: socket.socket) -> None:
         pid = self._children.pop(leash)
         self._watched.unregister(leash)
-        for kill in (os.killpg, os.kill):  # With whatever it has started.
+        descendants = psutil.Process(pid).children(recursive=True)  # Some may have left its group.
+        for kill in (os.killpg, os.kill):
             with suppress(OSError):
                 kill(pid, signal.SIGKILL)
+        for each in descendants:
+            with suppress(psutil.Error):
+                each.kill()
         code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
         with leash, suppress(OSError):
             leash.sendall(b"%d" % code)
