@@ -65,7 +65,7 @@ APP = """
         return [info.attempt, *info.heartbeat_details]
 
     def spin(name):
-        helper = subprocess.Popen(["sleep", "600"])
+        helper = subprocess.Popen(["sleep", "600"], start_new_session=name == "hung")
         pathlib.Path("next").write_text(f"{os.getpid()} {helper.pid}")
         pathlib.Path("next").rename(name)
         sum(range(10**15))  # It never lets go of the GIL.
@@ -159,6 +159,14 @@ def test_a_timeout_kills_the_child_and_what_it_started(app, worker):
     assert isinstance(failure.value.cause.cause, TimedOut)
     assert have_ended(hung)
     worker.wait_for("so its process was killed")
+
+
+def test_a_worker_whose_fork_server_is_killed_exits(app):
+    worker = app.start("tenuto", "--app", "main:temporal", "worker").wait_for("is ready")
+    [server] = psutil.Process(worker.pid).children()
+    server.kill()
+    assert worker.wait() == 1
+    assert "forks the children" in worker.output
 
 
 @pytest.mark.parametrize("flags", [(), ("--processes", "2")], ids=["alone", "supervised"])

@@ -12,7 +12,7 @@ from temporalio import worker
 from tenuto._app.application import Application, Health
 from tenuto._app.rpc_errors import translated
 from tenuto._app.runtimes import keep_the_runtime
-from tenuto._base.errors import ConfigurationError, UnavailableError, UnknownNameError
+from tenuto._base.errors import ConfigurationError, TenutoError, UnavailableError, UnknownNameError
 from tenuto._base.generics import Options
 from tenuto._base.loops import is_patched_by_gevent
 from tenuto._base.problems import refuse_errors
@@ -63,7 +63,7 @@ class WorkerGroup:
         self.polling = asyncio.Event()
         self.stopping = asyncio.Event()
         self._patient = patient
-        self._has_ended = False
+        self._has_ended = self._has_lost_its_children = False
         self._is_reachable = True
         self._last_turn = time.monotonic()
         self._factory = factory(app)
@@ -188,6 +188,8 @@ class WorkerGroup:
                     task.cancel()
             probing.cancel()
         await asyncio.gather(*self._workers.values())
+        if self._has_lost_its_children:
+            raise TenutoError("The process that forks the children of process=True has died.")
 
     async def _watch_the_server(self) -> None:
         """Pollers retry in silence. Each of these calls also hands them a rotated API key."""
@@ -214,6 +216,10 @@ class WorkerGroup:
             self._last_turn = time.monotonic()
             for slots in self._factory.slots:
                 slots.see_to_overdue()
+            # It can't be replaced: a fork of this process would now inherit threads and locks.
+            if self.polling.is_set() and self._factory.children.are_lost:
+                self._has_lost_its_children = True
+                self.stopping.set()
             await asyncio.sleep(0.5)
 
     def _end(self) -> None:
