@@ -28,6 +28,7 @@ from tenuto._payloads.packing import PART_BYTES, Item, in_parts, pack_items, pac
 
 AnyActivity: TypeAlias = BaseActivity[..., Any, Any]
 
+_LONGEST_WAIT = timedelta(days=36_525)
 _USE_EXISTING = WorkflowIDConflictPolicy.USE_EXISTING
 # They pass through the job's history twice, and the server ends one that has 50 MB.
 _MOST_ITEM_BYTES = 10_000_000
@@ -140,6 +141,9 @@ def _timing(name: str, options: Options) -> Options:
     given = {each: options[each] for each in names if options.get(each) is not None}
     if len(given.keys() - {"max_wait"}) > 1:
         raise TypeError(f"{name}: give only one of start_delay, start_at and debounce.")
+    for option, time in given.items():
+        if (time - datetime.now(UTC) if option == "start_at" else time) > _LONGEST_WAIT:
+            raise ValueError(f"{name}: {option} is more than 100 years away.")
     if "debounce" in given and options.get("id") is None:
         raise TypeError(f"{name}: debounce needs an id, which says what calls belong together.")
     if "max_wait" in given and "debounce" not in given:
