@@ -123,6 +123,34 @@ def test_the_id_of_another_workflow_is_refused(temporal, id):
         temporal.client.enqueue(note.with_options(id=id), id, 1)
 
 
+def test_a_refused_debounce_changes_nothing(temporal, id):
+    waiting = temporal.client.enqueue(note.with_options(id=id, start_delay=1), id, 7)
+    with pytest.raises(tenuto.TenutoError, match="is the id of an open job:note"):
+        temporal.client.enqueue(fail.with_options(id=id, debounce=0), id, "key")
+    assert waiting.result() == 7
+
+
+def test_one_call_and_many_items_never_share_an_id(temporal, id):
+    def many(own):
+        return temporal.client.run(temporal.aclient._enqueue_many(own, [[id], [7]], {}))
+
+    one, of_many = (note.with_options(id=f"{id}-{n}", start_delay=1) for n in ("one", "many"))
+    temporal.client.enqueue(one, id, 7), many(of_many), many(of_many)
+    with pytest.raises(tenuto.TenutoError, match="job of one call"):
+        many(one)
+    for job in (of_many, note.with_options(id=f"{id}-many", debounce=0)):
+        with pytest.raises(tenuto.TenutoError, match="job of many items"):
+            temporal.client.enqueue(job, id, 99)
+    assert temporal.client.get_workflow_handle(f"{id}-many").result() == [7]
+
+
+@pytest.mark.parametrize("option", ["debounce", "start_delay", "start_at"])
+def test_a_wait_that_no_timer_can_hold_is_refused(temporal, id, option):
+    far = datetime.max.replace(tzinfo=UTC) if option == "start_at" else timedelta.max
+    with pytest.raises(ValueError, match="100 years"):
+        temporal.client.enqueue(note.with_options(id=id, **{option: far}), id, 1)
+
+
 def test_a_delayed_job_waits_and_can_be_cancelled(temporal, id):
     due = datetime.now(UTC) + timedelta(seconds=1)
     soon = temporal.client.enqueue(note.with_options(start_at=due), id, 1)

@@ -6,7 +6,7 @@ from temporalio.service import ServiceClient
 
 from tenuto._definitions.registry import Registry
 from tenuto._features.jobs.ids import close_cancelled_run
-from tenuto._features.jobs.names import activity_of
+from tenuto._features.jobs.names import MANY, activity_of
 from tenuto._features.jobs.workflow import job_class
 from tenuto._sdk.service import Rpc
 from tenuto._worker.feature import Feature
@@ -24,7 +24,8 @@ class Jobs(Feature):
         response = await send()
         name = request.workflow_type.name if hasattr(request, "workflow_type") else ""
         while activity_of(name) and not getattr(response, "started", True):
-            if not await close_cancelled_run(sdk, name, request.workflow_id, response.run_id):
+            id, is_many = request.workflow_id, MANY in request.memo.fields
+            if not await close_cancelled_run(sdk, name, id, response.run_id, is_many=is_many):
                 break
             response = await send()
         return response

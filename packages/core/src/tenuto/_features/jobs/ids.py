@@ -12,21 +12,27 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from tenuto._app.rpc_errors import unless_gone
 from tenuto._client.calls import Call
-from tenuto._features.jobs.names import MORE_ITEMS, activity_of
+from tenuto._features.jobs.names import MANY, MORE_ITEMS, activity_of
 
 _SECONDS_TO_CLOSE = 1
 
 
-def stands_for(workflow_type: str, run: client.WorkflowExecutionDescription) -> bool:
+def stands_for(
+    workflow_type: str, run: client.WorkflowExecutionDescription, *, is_many: bool = False
+) -> bool:
     """Whether a start of that type can leave its work to this run, which has its id."""
     if not activity_of(workflow_type):
         return True
     if run.workflow_type != workflow_type:
-        message = (
-            f"{run.id!r} is the id of an open {run.workflow_type}, so no other job can have it."
-        )
-        raise RPCError(message, RPCStatusCode.ALREADY_EXISTS, b"")
-    return not is_cancelled(run)
+        other = run.workflow_type
+    elif is_cancelled(run):
+        return False
+    elif is_many != (MANY in run.raw_info.memo.fields):
+        other = "job of one call" if is_many else "job of many items"
+    else:
+        return True
+    message = f"{run.id!r} is the id of an open {other}, so no other job can have it."
+    raise RPCError(message, RPCStatusCode.ALREADY_EXISTS, b"")
 
 
 def is_cancelled(run: client.WorkflowExecutionDescription) -> bool:
@@ -35,11 +41,11 @@ def is_cancelled(run: client.WorkflowExecutionDescription) -> bool:
 
 
 async def close_cancelled_run(
-    sdk: client.Client, workflow_type: str, id: str, run_id: str | None
+    sdk: client.Client, workflow_type: str, id: str, run_id: str | None, *, is_many: bool
 ) -> bool:
     """True if that run was being cancelled. It is closed then, and the start can be repeated."""
     handle = sdk.get_workflow_handle(id, run_id=run_id)
-    if stands_for(workflow_type, await handle.describe()):
+    if stands_for(workflow_type, await handle.describe(), is_many=is_many):
         return False
     with suppress(TimeoutError):
         async with asyncio.timeout(_SECONDS_TO_CLOSE):
@@ -62,7 +68,7 @@ async def start_with_parts(
             break
         except WorkflowAlreadyStartedError as error:
             id, run_id = error.workflow_id, error.run_id
-            if not await close_cancelled_run(sdk, call.name, id, run_id):
+            if not await close_cancelled_run(sdk, call.name, id, run_id, is_many=True):
                 return sdk.get_workflow_handle(id, run_id=run_id, result_type=RawValue)
     for part in parts:
         await handle.signal(MORE_ITEMS, args=part)

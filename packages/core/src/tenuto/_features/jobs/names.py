@@ -7,6 +7,8 @@ from temporalio.api.common.v1 import Payload
 AGAIN = "tenuto.job.again.v1"
 MORE_ITEMS = "tenuto.job.items.v1"
 RESULTS = "tenuto.job.results.v1"
+MANY = "tenuto-many-v1"
+"""The key in the memo of a job of many items."""
 PAGED = "tenuto-paged-v1"
 """The metadata key of a result that only counts the items. The query RESULTS has theirs."""
 _PREFIX = "job:"

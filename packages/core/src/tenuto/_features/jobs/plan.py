@@ -30,6 +30,13 @@ class JobPlan(Header):
     parts_token: str | None = None
     """Marks the signals that bring the items that didn't fit in its start."""
 
+    activity: str | None = None
+    """That of a debounced call, which the server signals to whatever run has its id."""
+
+    def takes(self, call: "JobPlan", activity: str | None) -> bool:
+        """Whether a debounced call is for the job of that activity that has this plan."""
+        return call.activity is None or (call.activity == activity and not self.many)
+
     def over(self, declared: Mapping[str, Any]) -> StoredOptions:
         """The options of its activity's call."""
         kept = {name: value for name, value in declared.items() if name not in self.cleared}

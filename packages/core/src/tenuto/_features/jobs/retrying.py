@@ -50,6 +50,7 @@ async def start_again(sdk: Client, run: WorkflowExecutionDescription) -> None:
             args=args,
             id=run.id,
             task_queue=run.task_queue,
+            memo={names.MANY: True} if plan.many else None,
             id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY,
             priority=Priority(priority.priority_key or None, priority.fairness_key or None),
         )

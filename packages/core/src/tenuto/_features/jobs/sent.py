@@ -32,9 +32,12 @@ class SentJob:
     async def of_history(cls, sdk: Client, events: Sequence[HistoryEvent]) -> Self:
         """Read a job from its history, with the last arguments that it was given."""
         signals = [each.workflow_execution_signaled_event_attributes for each in events]
-        calls = [each for each in signals if each.signal_name == names.AGAIN]
-        last = calls[-1] if calls else events[0].workflow_execution_started_event_attributes
-        job = await cls.read(sdk, last.input, last.header)
+        start = events[0].workflow_execution_started_event_attributes
+        job = await cls.read(sdk, start.input, start.header)
+        for each in (each for each in reversed(signals) if each.signal_name == names.AGAIN):
+            call = await cls.read(sdk, each.input, each.header)
+            if job.plan.takes(call.plan, names.activity_of(start.workflow_type.name)):
+                return call
         for each in signals:
             if each.signal_name == names.MORE_ITEMS:
                 await job.add_part(each.input)

@@ -42,9 +42,10 @@ def job_start(
     rules = activity._rules(arguments.skipped)
     if plan.debounce is None and _is_the_callers_own(activity, options["id"]):
         plan = _after_this_run(plan)
-    arguments.headers = dataclasses.replace(plan, rules=rules).as_headers()
     if plan.debounce is not None:
+        plan = dataclasses.replace(plan, activity=activity._name)
         options |= {"start_signal": names.AGAIN, "start_signal_args": arguments}
+    arguments.headers = dataclasses.replace(plan, rules=rules).as_headers()
     options |= {"args": arguments, "result_type": activity._signature.returns}
     return Call(names.job_type(activity._name), options)
 
@@ -65,7 +66,7 @@ def many_start(
     token = uuid.uuid4().hex
     arguments = Arguments([RawValue(first)])
     arguments.headers = dataclasses.replace(plan, many=many, parts_token=token).as_headers()
-    options |= {"args": arguments, "result_type": RawValue}
+    options |= {"args": arguments, "result_type": RawValue, "memo": {names.MANY: True}}
     call = Call(names.job_type(activity._name), options)
     return call, [(token, RawValue(part)) for part in rest]
 

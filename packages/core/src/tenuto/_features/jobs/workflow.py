@@ -69,9 +69,10 @@ class Job:
 
     @workflow.signal(name=names.AGAIN)
     def again(self, *args: RawValue) -> None:
-        self._args, self._headers, now = args, signal_headers.get(), workflow.now()
-        self._plan = JobPlan.read(self._headers)
-        self._calls = (self._calls[0] if self._calls else now, now)
+        headers, now = signal_headers.get(), workflow.now()
+        if self._plan.takes(plan := JobPlan.read(headers), self.record.name):
+            self._args, self._headers, self._plan = args, headers, plan
+            self._calls = (self._calls[0] if self._calls else now, now)
 
     @workflow.signal(name=names.MORE_ITEMS)
     def more_items(self, token: str, part: RawValue) -> None:
