@@ -29,7 +29,7 @@ class Slots:
     attempts: Attempts
     monitor: AttemptMonitor
     for_detached: AttemptMonitor
-    """The monitor of batches' items, which hold no slots of their own."""
+    """The monitor of attempts within another, which hold no slots of their own."""
     remote: int
     local: int
     activations: Activations

@@ -210,7 +210,7 @@ class Calls(RunState):
         # A transactional call gives its stored result again. Any other may give another.
         if note.name and not note.token and (error or handle.result() is not None):
             self.may_diverge = True
-        # Only a success shows that its last attempt had the lock, so that no earlier one can commit.
+        # Only a success shows that its last attempt had the lock, so no earlier one can commit.
         if error is None:
             self._unsettled.pop(handle, None)
         if error is None and note.fences:
