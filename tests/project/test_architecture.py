@@ -91,7 +91,7 @@ def test_the_start_up_check_has_every_private_name_that_is_used():
     listed = set(re.findall(r"\w+", " ".join([*PRIVATE_NAMES, *PRIVATE_NAMES.values()])))
     for path in PACKAGES["tenuto"].glob("_sdk/*.py"):
         text = re.sub(r"tenuto\.\S+|\._asdict", "", path.read_text())
-        own = set(re.findall(r"(?:def |^|self\.)(_\w+)(?=\(self|:.* =| =)", text, re.MULTILINE))
+        own = set(re.findall(r"(?:def |^|self\.)(_\w+)(?=\(\s*self|:.* =| =)", text, re.MULTILINE))
         used = set(re.findall(r"""[."](_[A-Za-z]\w+|__temporal\w+)""", text))
         assert (path.name, used - own - listed) == (path.name, set())
 

@@ -238,12 +238,11 @@ DIRECT_CALLS = {
     "terminate": lambda client, id: client.get_workflow_handle(id).terminate(),
     "schedule": lambda client, id: client.set_schedule(id, "Any", every=60, task_queue=id),
     "pause": lambda client, id: client.get_schedule_handle(id).pause(),
-    "elsewhere": lambda client, id: client.for_namespace("other").enqueue(job),
 }
 
 
 def test_any_other_direct_call_is_refused(app, id):
-    for call in DIRECT_CALLS.values():
+    for call in (*DIRECT_CALLS.values(), lambda c, _: c.for_namespace("b").enqueue(app.job, "a")):
         with pytest.raises(tenuto.TenutoError, match=r"outbox\(\).*send_now\(\)"):
             app.run(WRITE, lambda client, call=call: call(client, id), commits=False)
     assert not app.has_sent(id)

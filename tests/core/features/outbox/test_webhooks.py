@@ -6,6 +6,7 @@ import pytest
 
 from scripts.processes import wait_until
 from tenuto._database.stores import dialect_for
+from tenuto._features.jobs.earlier_work import may_be_retried
 from tenuto._features.transactions.pruning import prune_page
 from tenuto._features.transactions.table import ResultTable
 from tests.core.features.outbox.outboxes import drain, heard, on_each_database, rows, sweep
@@ -54,7 +55,7 @@ def test_keys_are_kept_for_seven_days_and_then_forgotten(store, no_relay, id):
     table = ResultTable(store.execute, dialect_for(store._own))
     for days, count in ((0, 1), (7, 1), (2, 2)):
         store.sql(f"UPDATE tenuto_result SET created_ms = created_ms - {days * 86_400_000}")
-        prune_page(store.app.connection, table, "")
+        prune_page(store.app.connection, table, "", may_be_retried)
         deliver(store, id, "paid", dedupe_key="a")
         assert len(rows(store)) == count
 

@@ -1,4 +1,6 @@
+import uuid
 from decimal import Decimal
+from types import SimpleNamespace
 
 import pytest
 from asgiref.sync import sync_to_async
@@ -11,6 +13,7 @@ from temporalio.client import WorkflowFailureError
 import tenuto
 from scripts.processes import wait_until
 from tenuto._database.stores import dialect_for
+from tenuto._features.jobs.earlier_work import may_be_retried
 from tenuto._features.transactions import pruning
 from tenuto._features.transactions.table import ResultTable
 from tenuto.sqlalchemy import current_session
@@ -163,7 +166,7 @@ def test_a_result_is_pruned_only_after_its_run_has_closed(create, id, monkeypatc
     results = ResultTable(store.execute, dialect_for(store.app.databases.store(None)))
 
     def kept():
-        pruning.prune_page(store.app.connection, results, "")
+        pruning.prune_page(store.app.connection, results, "", may_be_retried)
         return {run.workflow_id for run in results.runs_before("default", 2**40, after="")}
 
     with store.temporal.worker():
@@ -199,3 +202,16 @@ def test_a_second_session_may_not_write(create, id):
     with pytest.raises(WorkflowFailureError, match=r"Write through current_session\(\)"):
         post(store, "own session", id)
     assert store.ledger() == []
+
+
+def test_a_failed_jobs_result_is_kept_for_its_retry(create, id, monkeypatch):
+    store = create("sync-postgres")
+    job, client = store.app.registry.jobs["post"].declaration, store.temporal.client
+    results = ResultTable(store.execute, dialect_for(store.app.databases.store(None)))
+    monkeypatch.setattr(pruning, "KEPT_AFTER_CLOSE_SECONDS", 0)
+    stopped = client.enqueue(job.with_options(id=id), "")
+    stopped.terminate()
+    info = SimpleNamespace(namespace="default", workflow_id=id, workflow_run_id=stopped.run_id)
+    results.take(str(uuid.uuid4()), info, "1")
+    pruning.prune_page(store.app.connection, results, "", may_be_retried)
+    assert id in {run.workflow_id for run in results.runs_before("default", 2**40, after="")}

@@ -21,10 +21,16 @@ def is_running_tests() -> bool:
 
 def main_frames() -> Iterator[FrameType]:
     """unittest tells nobody that it is running, but it is on the main thread's stack."""
-    frame = sys._current_frames().get(threading.main_thread().ident or 0)
-    while frame:
-        yield frame
-        frame = frame.f_back
+    innermost = [sys._current_frames().get(threading.main_thread().ident or 0)]
+    # SQLAlchemy's async sessions run code in greenlets, whose stacks end at their own start.
+    greenlets = sys.modules.get("greenlet")
+    if greenlets and threading.current_thread() is threading.main_thread():
+        parent = greenlets.getcurrent().parent
+        innermost += [parent.gr_frame] if parent is not None else []
+    for frame in innermost:
+        while frame:
+            yield frame
+            frame = frame.f_back
 
 
 def is_setting_up_a_test() -> bool:

@@ -38,5 +38,5 @@ def _running_test() -> object:
         if frame.f_code is unittest.TestCase.run.__code__:
             return frame.f_locals["self"]
         if frame.f_code.co_name == "runtestprotocol":  # pytest's. A test may clear its variable.
-            return frame.f_locals["item"]
+            return frame.f_locals["item"].nodeid
     return os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0]
