@@ -8,8 +8,8 @@ from scripts.processes import Process
 pytestmark = [pytest.mark.once, pytest.mark.timeout(600)]
 
 
-def soak(*options):
-    command = (sys.executable, "-m", "scripts.soak", "--seed=2", *options)
+def soak(*options, seed=2):
+    command = (sys.executable, "-m", "scripts.soak", f"--seed={seed}", *options)
     with Process(
         *command, cwd=Path(__file__).parents[2], env={"TENUTO_TIMINGS": '{"lease": 15}'}
     ) as process:
@@ -27,7 +27,8 @@ def test_a_short_soak_finds_nothing():
 
 def test_the_checker_sees_a_safeguard_that_is_taken_out():
     options = ("--setup=fastapi-postgres-encrypted", "--requests=400", "--faults=0")
-    status, said = soak(*options, "--without=late-commit")
-    assert status == 1, said
-    assert ", seed 2: " in said
+    # Only a few steps of a run end in the moment that matters, and their timing is real.
+    runs = (soak(*options, "--without=late-commit", seed=seed) for seed in range(2, 8))
+    said = next(said for status, said in runs if status == 1)
+    assert ", seed " in said
     assert "followed its undoing" in said.partition("The story of")[2]

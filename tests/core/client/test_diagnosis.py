@@ -33,6 +33,14 @@ class Stuck:
         await workflow.sleep(3600)
 
 
+@pytest.fixture(scope="module")
+def temporal(make_temporal):
+    """On a busy machine, the SDK would take 2,100 calls at once for a deadlock."""
+    app = make_temporal(worker_options={"debug_mode": True})
+    with app.worker():
+        yield app
+
+
 @pytest.mark.parametrize(
     ("args", "options", "reason"),
     [
