@@ -18,6 +18,14 @@ from scripts.servers import MariaDBServer, MySQLServer, PostgresServer, Temporal
 from tests.helpers import importable
 
 pytest_plugins = ["tests.site.fixtures"]
+NEAR_THE_SDK = (
+    "tests/core/sdk/",
+    "tests/core/workflow/",
+    "tests/core/worker/test_failures",
+    "tests/core/worker/test_liveness",
+    "tests/core/features/jobs/test_retrying",
+    "tests/core/features/patterns/test_saga",
+)
 
 for name in [name for name in os.environ if name.startswith("TEMPORAL_")]:
     del os.environ[name]
@@ -31,6 +39,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if any(fnmatch(item.nodeid, pattern) for pattern in patterns):
             item.add_marker(pytest.mark.quick)
+        if item.nodeid.startswith(NEAR_THE_SDK) and not item.get_closest_marker("once"):
+            item.add_marker(pytest.mark.near_the_sdk)
 
 
 @pytest.fixture(scope="session")
