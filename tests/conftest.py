@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import sys
@@ -41,6 +42,19 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.quick)
         if item.nodeid.startswith(NEAR_THE_SDK) and not item.get_closest_marker("once"):
             item.add_marker(pytest.mark.near_the_sdk)
+
+
+def pytest_collection_finish():
+    # Walking all that the tests import can take a busy machine as long as the SDK allows a task.
+    gc.collect()
+    gc.freeze()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _leave_no_garbage():
+    """Or a later module's workflow would pay for collecting it."""
+    yield
+    gc.collect()
 
 
 @pytest.fixture(scope="session")
