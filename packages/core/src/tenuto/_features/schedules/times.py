@@ -10,7 +10,8 @@ from zoneinfo import ZoneInfo
 
 from temporalio.api.schedule.v1 import IntervalSpec, ScheduleSpec, StructuredCalendarSpec
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+from tenuto._features.schedules.clock_changes import EPOCH
+
 _LONGEST_GAP_DAYS = 8 * 366  # From one 29 February to the next.
 
 
@@ -37,7 +38,7 @@ def _has(calendar: StructuredCalendarSpec, wall: datetime) -> bool:
 
 
 def _interval_after(interval: IntervalSpec, after: datetime) -> Iterator[datetime]:
-    every, first = interval.interval.ToTimedelta(), _EPOCH + interval.phase.ToTimedelta()
+    every, first = interval.interval.ToTimedelta(), EPOCH + interval.phase.ToTimedelta()
     for number in itertools.count((after - first) // every + 1):
         yield first + every * number
 
