@@ -9,13 +9,11 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-from temporalio.api.enums.v1 import TaskQueueType
-from temporalio.api.taskqueue.v1 import TaskQueue
-from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest, UpdateTaskQueueConfigRequest
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.service import RPCError
 from temporalio.worker import PollerBehaviorSimpleMaximum
 
 from tenuto._app.application import Application
+from tenuto._app.queue_marks import KEEPS_NO_MARKS, leave_mark, mark_of
 from tenuto._app.rpc_errors import translated
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.side_queues import rate_queue
@@ -26,8 +24,6 @@ logger = logging.getLogger("tenuto.worker")
 _MARK = "tenuto-rate-v1"
 _ANY = ""
 """Stands for any activity. Its mark spares apps without limits a call for each activity."""
-_KIND = TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY
-_REFUSALS = (RPCStatusCode.UNIMPLEMENTED, RPCStatusCode.PERMISSION_DENIED)
 _UNLIMITED = 100_000
 _LOOK_EVERY_SECONDS = 30
 # The server splits a rate among a queue's partitions, and each needs a poll that waits for it.
@@ -91,22 +87,11 @@ class RateQueues:
                 self._polled.add(record.name)
 
     async def _mark(self, activity: str, for_each_key: float | None) -> None:
-        connection = self._app.connection
-        request = UpdateTaskQueueConfigRequest(
-            namespace=connection.endpoint.namespace,
-            identity=connection.client.identity,
-            task_queue=rate_queue(self._queue, activity),
-            task_queue_type=_KIND,
-        )
-        request.update_fairness_key_rate_limit_default.reason = _MARK
-        if for_each_key:
-            request.update_fairness_key_rate_limit_default.rate_limit.requests_per_second = (
-                for_each_key
-            )
+        queue = rate_queue(self._queue, activity)
         try:
-            await connection.workflow_service.update_task_queue_config(request, retry=True)
+            await leave_mark(self._app.connection, queue, _MARK, for_each_key)
         except RPCError as error:
-            if error.status not in _REFUSALS:
+            if error.status not in KEEPS_NO_MARKS:
                 raise
             if for_each_key:
                 raise ConfigurationError(
@@ -121,17 +106,10 @@ class RateQueues:
                 )
 
     async def _is_marked(self, activity: str) -> bool:
-        connection = self._app.connection
-        request = DescribeTaskQueueRequest(
-            namespace=connection.endpoint.namespace,
-            task_queue=TaskQueue(name=rate_queue(self._queue, activity)),
-            task_queue_type=_KIND,
-            report_config=True,
-        )
         try:
-            found = await connection.workflow_service.describe_task_queue(request, retry=True)
+            mark = await mark_of(self._app.connection, rate_queue(self._queue, activity))
         except RPCError as error:
-            if error.status not in _REFUSALS:
+            if error.status not in KEEPS_NO_MARKS:
                 raise
             return False
-        return found.config.HasField("fairness_keys_rate_limit_default")
+        return mark is not None

@@ -15,9 +15,10 @@ from typing import NamedTuple, Self
 from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice import v1 as api
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.service import RPCError
 
 from tenuto._app.application import Application
+from tenuto._app.queue_marks import KEEPS_NO_MARKS, leave_mark, mark_of
 from tenuto._base.problems import Problem
 from tenuto._base.side_queues import MARK, jobs_queue
 from tenuto._definitions.records import ActivityRecord, WorkflowRecord
@@ -27,11 +28,6 @@ _QUEUE = "default"
 _SIDE_QUEUE = f"{_QUEUE}{MARK}owner"
 _FORMAT = "tenuto-app-v1"
 _MOST_DIGESTS = 60
-_ACTIVITIES, _WORKFLOWS = (
-    TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
-    TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
-)
-_REFUSALS = (RPCStatusCode.UNIMPLEMENTED, RPCStatusCode.PERMISSION_DENIED)
 
 
 class _Mark(NamedTuple):
@@ -84,14 +80,13 @@ async def check_default_queue(app: Application, *, claims_it: bool) -> list[Prob
         return []
     own, is_named = _Mark.of(app), "task_queue" in app.settings.model_fields_set
     try:
-        described = await _describe(app, _SIDE_QUEUE, _ACTIVITIES)
-        found = _Mark.read(described.config.fairness_keys_rate_limit_default.metadata.reason)
+        found = _Mark.read(await mark_of(app.connection, _SIDE_QUEUE) or "")
         if found and not (is_named or own.is_of_the_same_app(found)) and await _is_in_use(app):
             return [_taken(app, found)]
         if claims_it and found != own:
-            await _leave(app, own)
+            await leave_mark(app.connection, _SIDE_QUEUE, str(own))
     except RPCError as error:
-        if error.status not in _REFUSALS:
+        if error.status not in KEEPS_NO_MARKS:
             raise
     return []
 
@@ -108,34 +103,16 @@ def _taken(app: Application, other: _Mark) -> Problem:
 
 async def _is_in_use(app: Application) -> bool:
     sdk, queues = app.connection.client, (_QUEUE, jobs_queue(_QUEUE))
-    if (await _describe(app, jobs_queue(_QUEUE), _WORKFLOWS)).pollers:
+    request = api.DescribeTaskQueueRequest(
+        namespace=app.endpoint.namespace,
+        task_queue=TaskQueue(name=jobs_queue(_QUEUE)),
+        task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+    )
+    if (await sdk.workflow_service.describe_task_queue(request, retry=True)).pollers:
         return True
     if (await sdk.count_workflows(f"TaskQueue IN {queues} AND ExecutionStatus = 'Running'")).count:
         return True
     return any([await each.has_work_for(app, _QUEUE) for each in features_of(app)])
-
-
-async def _describe(
-    app: Application, queue: str, kind: TaskQueueType.ValueType
-) -> api.DescribeTaskQueueResponse:
-    request = api.DescribeTaskQueueRequest(
-        namespace=app.endpoint.namespace,
-        task_queue=TaskQueue(name=queue),
-        task_queue_type=kind,
-        report_config=True,
-    )
-    return await app.connection.workflow_service.describe_task_queue(request, retry=True)
-
-
-async def _leave(app: Application, mark: _Mark) -> None:
-    request = api.UpdateTaskQueueConfigRequest(
-        namespace=app.endpoint.namespace,
-        identity=app.connection.client.identity,
-        task_queue=_SIDE_QUEUE,
-        task_queue_type=_ACTIVITIES,
-    )
-    request.update_fairness_key_rate_limit_default.reason = str(mark)
-    await app.connection.workflow_service.update_task_queue_config(request, retry=True)
 
 
 def _digest(parts: Iterable[object]) -> str:
