@@ -1,1 +1,1 @@
-"""Seeing and steering workflows by hand. The commands and Django's admin share it."""
+"""Inspecting and controlling workflows by hand, for the commands and Django's admin."""

@@ -13,7 +13,7 @@ from tenuto._base.side_queues import jobs_queue
 
 
 def query_for(app: Application, query: str | None) -> str:
-    """The open workflows, or those of the query, on this app's queues."""
+    """Limit a query to this app's queues. The default query finds the open workflows."""
     own = app.queues or [app.settings.task_queue]
     queues = ", ".join(map(quoted, [*own, *map(jobs_queue, own)]))
     return f"TaskQueue IN ({queues}) AND ({query or 'ExecutionStatus = ' + quoted('Running')})"
@@ -25,7 +25,7 @@ async def fetch(app: Application, run: WorkflowExecution) -> WorkflowHistory:
 
 
 def save(history: WorkflowHistory, run_id: str, directory: Path) -> None:
-    """Save it in the CLI's format.
+    """Save a history in the Temporal CLI's format.
 
     An id may hold anything, so the file's name only resembles it.
     """
@@ -35,14 +35,14 @@ def save(history: WorkflowHistory, run_id: str, directory: Path) -> None:
 
 
 def load(path: Path) -> WorkflowHistory:
-    """Raises OSError or ValueError."""
-    saved = json.loads(path.read_bytes())  # From bytes, it reads PowerShell's UTF-16 too.
+    """Read a history from a JSON file. Raises OSError or ValueError."""
+    saved = json.loads(path.read_bytes())  # Bytes, to read PowerShell's UTF-16 too.
     try:
         history = WorkflowHistory.from_json(
             path.stem, {"events": saved} if isinstance(saved, list) else saved
         )
         _ = history.run_id
-    except Exception as error:  # The SDK's reader lets all kinds through.
+    except Exception as error:  # The SDK's reader raises errors of many types.
         raise ValueError(f"not a workflow's history ({error})") from None
     started = history.events[0].workflow_execution_started_event_attributes
     return WorkflowHistory(started.workflow_id or path.stem, history.events)

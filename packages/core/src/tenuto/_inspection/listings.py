@@ -65,7 +65,7 @@ def _equal(key: SearchAttributeKey[Any], text: str) -> str:
 
 
 async def workflows(sdk: Client, filters: Filters, page: str) -> tuple[list[Summary], str]:
-    """The server can't tell which runs are stuck, so such a page looks at several of its pages."""
+    """Fetch a page of runs. The server can't filter for stuck ones, so those take several calls."""
     listed = sdk.list_workflows(
         filters.query,
         page_size=PAGE_SIZE,
@@ -101,7 +101,7 @@ async def summaries(sdk: Client, runs: Sequence[WorkflowExecution]) -> list[Summ
 async def all_runs(
     sdk: Client, query: str | None, *, diagnosing: bool = True
 ) -> AsyncIterator[Summary]:
-    """Workflows and standalone activities, in the server's order. A query may suit just one."""
+    """Yield workflows and standalone activities in order. The query may be valid for one only."""
     workflows, activities = _workflow_runs(sdk, query, diagnosing), standalone.summaries(sdk, query)
     heads, refusals = {}, {}
     for source in (workflows, activities):

@@ -65,7 +65,7 @@ def typed_handle(
 def start_by_name(
     app: Application, name: str, args: Sequence[object], id: str, queue: str | None
 ) -> WorkflowHandle[Any, Any]:
-    """A workflow, or else a job of the activity that has that name."""
+    """Start the workflow with that name, or else enqueue the activity with that name."""
     own, registry = Client(AsyncClient(app)), app.registry
     record = (
         None if name in registry.workflows_by_name else registry.jobs.get(activity_of(name) or name)
@@ -87,7 +87,7 @@ def start_by_name(
 def open_handle(
     app: Application, id: str
 ) -> client.WorkflowHandle[Any, Any] | client.ActivityHandle[Any]:
-    """The SDK's, of the open workflow or standalone activity with that id."""
+    """The SDK's handle for the open workflow or standalone activity with that id."""
     sdk = app.connection.client
     run = run_blocking(unless_gone(sdk.get_workflow_handle(id).describe()))
     if run and not run.close_time:
@@ -104,7 +104,7 @@ def open_handle(
 
 @contextmanager
 def explained() -> Iterator[None]:
-    """Whatever such a call can raise becomes a TenutoError with one line of cause."""
+    """Turn the errors of a manual call into a TenutoError with a one-line cause."""
     try:
         yield
     except client.WorkflowFailureError as error:
@@ -112,7 +112,7 @@ def explained() -> Iterator[None]:
         raise TenutoError(f"The workflow failed: {chain}") from None
     except client.WorkflowUpdateFailedError as error:
         reason = Refusal.reason_of(error) or failure_chain(error.cause)[-1].strip()
-        raise TenutoError(f"The workflow refused it: {reason}") from None
+        raise TenutoError(f"The workflow refused the update: {reason}") from None
     except exceptions.WorkflowAlreadyStartedError as error:
         raise TenutoError(f"The workflow {error.workflow_id!r} has already been started.") from None
     except (TypeError, ValueError, exceptions.TemporalError) as error:
@@ -120,7 +120,7 @@ def explained() -> Iterator[None]:
 
 
 def require_open(app: Application, id: str, run_id: str | None) -> None:
-    """The server accepts the cancellation of a closed workflow, and does nothing."""
+    """Raise unless the run is open, since the server silently ignores cancelling a closed one."""
     latest = Client(AsyncClient(app)).get_workflow_handle(id).describe()
     if run_id not in (None, latest.run_id):
         raise TenutoError(f"{id!r} has a newer run than the one shown, so nothing was done.")
@@ -132,7 +132,7 @@ def require_open(app: Application, id: str, run_id: str | None) -> None:
 
 @contextmanager
 def only_once(token: str | None, *parts: object) -> Iterator[str | None]:
-    """Equal calls with one token take effect once. Gives the id that stands for them."""
+    """Make equal calls with the same token take effect once. Yields their request id."""
     id = token and str(uuid.uuid5(uuid.NAMESPACE_OID, write_json([token, *parts]).decode()))
     reset = request_id.set(id)
     try:

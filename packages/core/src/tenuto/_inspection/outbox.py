@@ -1,4 +1,4 @@
-"""The outbox as an operator sees it and mends it, across the app's databases."""
+"""Inspecting and repairing the outbox, across the app's databases."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -36,10 +36,10 @@ class OutboxRequest:
 
 @dataclass(frozen=True)
 class OutboxOverview:
-    """The outbox's counts, and its first failed requests, strays and waiting ones."""
+    """The outbox's counts, and its first requests: failed, in other namespaces, and waiting."""
 
     namespace: str
-    """The app's own."""
+    """The app's namespace."""
     waiting: int
     failed: int
     in_other_namespaces: int
@@ -149,7 +149,7 @@ def no_such_request(text: str) -> TenutoError:
 
 
 def retry_one(app: Application, text: str) -> int:
-    """A row of another namespace moves to this one, with the others of its workflow id."""
+    """Retry a request. One in another namespace moves here, with the rest for its workflow id."""
     with open_tables(app) as tables:
         table, row_id = locate(tables, text)
         entry = table.entry(row_id)
@@ -174,7 +174,7 @@ def retry_all(table: OutboxTable) -> int:
 
 
 def adopt(table: OutboxTable, namespace: str, workflow_id: str | None = None) -> int:
-    """Move rows in their order. It stops at one that is being sent, which none may overtake."""
+    """Move another namespace's rows here in order, and raise at one that is being sent."""
     count = 0
     while namespace != table.namespace and (rows := table.rows_of(namespace, workflow_id, _PAGE)):
         for row in rows:

@@ -1,4 +1,4 @@
-"""What needs a person's attention, and how the app's queues stand."""
+"""Failed and stuck runs, missed schedules, and the state of the app's queues."""
 
 import asyncio
 import itertools
@@ -26,7 +26,7 @@ class Queue:
 
     name: str
     workers: int
-    """The processes that have polled it in the last minute."""
+    """The number of processes that have polled the queue in the last minute."""
     backlog: int
     """About how many tasks wait for a worker."""
     oldest_seconds: float
@@ -34,10 +34,10 @@ class Queue:
 
 @dataclass(frozen=True)
 class Overview:
-    """How an app stands, as far as the server knows."""
+    """An app's health, as far as the server knows."""
 
     failed: list[Summary]
-    """The latest that failed or timed out in the last week, and have not been started again."""
+    """The latest runs that failed or timed out in the last week, and were not started again."""
     stuck: list[Summary]
     open: int
     looked_at: int

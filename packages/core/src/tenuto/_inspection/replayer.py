@@ -25,13 +25,13 @@ _SHARED_WITH_WORKERS = ("workflow_runner", "workflow_failure_exception_types", "
 async def replaying(
     app: Application,
 ) -> AsyncIterator[Callable[[client.WorkflowHistory], Awaitable[Exception | None]]]:
-    """Gives a function from a history to its failure. One history is in memory at a time."""
+    """Yield a function that replays one history and returns its failure, if any."""
     settings, config = app.settings, app.connection.client.config()
     options: Any = {k: v for k, v in settings.worker_options.items() if k in _SHARED_WITH_WORKERS}
     options |= Runner.for_worker(options.get("workflow_runner", app.sandbox))
     data = config["data_converter"]
     if data.failure_converter_class is EncodedFailures:
-        # This one reads encrypted failures too, and leaves the replay's own readable.
+        # The default converter decrypts failures too, and leaves the replay's own readable.
         data = dataclasses.replace(data, failure_converter_class=converter.DefaultFailureConverter)
     replayer = worker.Replayer(
         workflows=[
@@ -71,7 +71,7 @@ async def replaying(
 
 @functools.cache
 def _quiet_runtime(pid: int) -> Runtime:
-    """A runtime with no log, which would repeat each failure.
+    """A runtime with logging off, since its log would repeat each failure.
 
     It is never freed: that waits for its threads with the GIL held, which they may be waiting for.
     """

@@ -1,4 +1,4 @@
-"""All that a person wants to know of one workflow, as plain data."""
+"""Summaries and detailed reports of workflow runs, as plain data."""
 
 import json
 from collections.abc import Awaitable, Mapping, Sequence
@@ -50,7 +50,7 @@ class Summary:
 
     @property
     def job(self) -> str | None:
-        """The name of its activity, if it is a job."""
+        """The activity's name if the run is a job, or else `None`."""
         return activity_of(self.workflow)
 
     @classmethod
@@ -101,7 +101,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Report:
-    """All that a person wants to know of one run."""
+    """The details of one run: its input, outcome and timeline."""
 
     summary: Summary
     seconds: float
@@ -114,9 +114,9 @@ class Report:
     ui_url: str | None
     progress: Progress | None = None
     waits_for: Mapping[str, list[str]] = field(default_factory=dict)
-    """The keys of the semaphores that it waits for, each with the ids of its holders."""
+    """The keys of the semaphores that the run waits for, each with the ids of its holders."""
     parent: tuple[str, str] | None = None
-    """The workflow id and the run id of the run that started it."""
+    """The parent's workflow id and run id."""
 
     @property
     def took(self) -> str:
@@ -125,12 +125,12 @@ class Report:
 
     @property
     def input_as_json(self) -> str:
-        """Indented, or empty if it can't be read."""
+        """The input as indented JSON, or "" if it can't be read."""
         return _indented(self.input)
 
     @property
     def result_as_json(self) -> str:
-        """Indented, or empty if there is none."""
+        """The result as indented JSON, or "" if there is none."""
         return _indented(self.result)
 
 
@@ -207,7 +207,7 @@ async def _input(app: Application, kind: str, events: Sequence[HistoryEvent]) ->
 
 
 class Reader:
-    """Decodes what it can, and remembers why it couldn't decode the rest."""
+    """Decodes payloads, and keeps the first error in `problem` instead of raising it."""
 
     def __init__(self, app: Application) -> None:
         self._converter = app.connection.client.data_converter

@@ -19,7 +19,7 @@ from tenuto._inspection.reports import status_in_words
 
 FAILED = ("failed", "timed out")
 FAILED_OR_STOPPED = (*FAILED, "terminated", "canceled")
-"""Someone has stopped those on purpose, so only a retry by name takes them."""
+"""The statuses that a retry by id accepts. A stopped job is never retried in bulk."""
 _KEPT = (
     "activity_id",
     "activity_type",

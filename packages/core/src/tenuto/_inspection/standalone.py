@@ -88,6 +88,6 @@ async def _stuck(diagnosis: Diagnosis, found: DescribeActivityExecutionResponse)
     info = found.info
     if info.HasField("last_failure"):
         cause = await diagnosis.cause(info.last_failure)
-        return f"It has failed, and is on attempt {info.attempt}. {cause}"
+        return f"The job has failed, and is on attempt {info.attempt}. {cause}"
     has_begun = info.HasField("last_started_time")
     return None if has_begun else await diagnosis.queue(info.task_queue, ACTIVITIES)

@@ -65,7 +65,7 @@ def spans_of(
             span.end, span.status = time, _ENDINGS[kind][1].replace("_", " ")
             if failure := _failure(getattr(body, "outcome", body), "failure"):
                 span.failure, span.status = failure, span.status.replace("completed", "failed")
-    for pending in described.pending_activities:  # A history learns of attempts only at the end.
+    for pending in described.pending_activities:  # Their attempts aren't in the history yet.
         if span := by_activity_id.get(pending.activity_id):
             span.attempts, span.failure = pending.attempt, _failure(pending, "last_failure")
             if pending.state == PendingActivityState.PENDING_ACTIVITY_STATE_STARTED:

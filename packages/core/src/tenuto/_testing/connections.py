@@ -1,4 +1,4 @@
-"""Connections that tell the test what was started, and give up when the worker finds a bug."""
+"""Connections that record what a test starts, and raise any bug that the worker finds."""
 
 import asyncio
 import functools
@@ -54,7 +54,7 @@ class NotingConnection(Connection):
 
 
 class AppConnection(NotingConnection):
-    """What the app's clients use."""
+    """The app's connection under test, which delivers the outbox before a test's call."""
 
     deliver_outbox: Callable[[], None]
 

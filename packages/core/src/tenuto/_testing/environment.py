@@ -1,4 +1,4 @@
-"""`temporal_env`."""
+"""The test environment behind the `temporal_env` fixture."""
 
 import functools
 from contextlib import ExitStack, suppress
@@ -72,7 +72,7 @@ class TemporalEnv:
         return mocked.mock
 
     def expect(self, *errors: type[BaseException]) -> None:
-        """Let real activities raise these, and be retried, without failing the test."""
+        """Let real activities raise these errors, and be retried, without failing the test."""
         self._state.expected += errors
 
     def advance(self, duration: Duration = 0, *, schedules: bool = True) -> None:
@@ -83,7 +83,7 @@ class TemporalEnv:
         apart(self._advance(as_timedelta(duration, "duration"), schedules))
 
     def now(self) -> datetime:
-        """What `workflow.now()` would say."""
+        """The time on the workflows' clock, as `workflow.now()` would return it."""
         return self._state.clock.now()
 
     def __enter__(self) -> Self:

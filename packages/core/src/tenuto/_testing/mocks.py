@@ -1,4 +1,4 @@
-"""What a mock stands for, and the check of what it returns."""
+"""Mocks of activities, workflows and Nexus operations, with checks of their return values."""
 
 import inspect
 from dataclasses import dataclass
@@ -68,7 +68,7 @@ def _signature_of(operation: nexusrpc.Operation[Any, Any]) -> Signature:
 
 
 def _make(signature: Signature, options: Options) -> MagicMock:
-    """Make a mock that takes the arguments that travel, and no injected ones."""
+    """Make a mock whose signature has the sent parameters, and not the injected ones."""
 
     class Stand:
         def __call__(self) -> None: ...

@@ -1,4 +1,4 @@
-"""Mocked workflows and Nexus operations, and the way to the app's own Nexus handlers.
+"""Mocked workflows and Nexus operations, and endpoints for the app's own Nexus handlers.
 
 A workflow can't call a mock, since it would do so again on every replay. So an activity does.
 """

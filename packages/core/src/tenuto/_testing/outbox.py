@@ -32,7 +32,7 @@ class KitRelay:
         self._stores[framework, store.name] = store
 
     def flush(self) -> None:
-        """Wait for a whole round, but not for ever: the caller may hold the database."""
+        """Wait for a full sweep, with a timeout, since the caller may hold a database lock."""
         with self._changed:
             wanted = self._rounds + 2
             while self._stores and self._rounds < wanted:

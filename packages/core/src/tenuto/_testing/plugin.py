@@ -14,7 +14,7 @@ def temporal_env(request: pytest.FixtureRequest) -> Iterator["TemporalEnv"]:
     """A real Temporal server and the app's real worker, in a namespace of the test's own."""
     from tenuto._testing.environment import TemporalEnv
 
-    for database in ("transactional_db", "db"):  # It must be there first, and go last.
+    for database in ("transactional_db", "db"):  # Set up first, so torn down last.
         if database in request.fixturenames:
             request.getfixturevalue(database)
     try:
@@ -29,7 +29,7 @@ def temporal_env(request: pytest.FixtureRequest) -> Iterator["TemporalEnv"]:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
-    """A bug in the worker is the test's own failure, not an error in its teardown."""
+    """Report a bug in the worker as the test's failure, and not as a teardown error."""
     environment = getattr(item, "funcargs", {}).get("temporal_env")
     try:
         yield

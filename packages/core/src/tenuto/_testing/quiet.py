@@ -15,7 +15,7 @@ from tenuto._testing.state import KitState
 async def wait_for_quiet(
     state: KitState, client: Client, deliver_outbox: Callable[[], None], seconds: float
 ) -> None:
-    """Quiet is two looks in a row that find nothing under way, and nothing changed between."""
+    """Wait until two polls in a row find no work in progress, and no change between them."""
     deadline, earlier = time.monotonic() + seconds, None
     while True:
         await asyncio.to_thread(deliver_outbox)
@@ -46,7 +46,7 @@ async def _look(state: KitState, client: Client) -> tuple[list[str], dict[str, o
         ]
         # A child that isn't running is yet to start, or its parent is yet to hear of its end.
         awaits_child = any(child.workflow_id not in running for child in raw.pending_children)
-        # One that has started waits for its handler's workflow, which is looked at by itself.
+        # A started operation waits for its handler's workflow, which is checked separately.
         awaits_child |= any(not each.operation_token for each in raw.pending_nexus_operations)
         if raw.HasField("pending_workflow_task") or awaits_child or (notes and notes.in_transit):
             busy.append(f"the workflow {id!r} is still at work")

@@ -1,7 +1,7 @@
 """Schedules on the test's clock.
 
-The server keeps those that are set at run time, but may not act on them: its clock is not the
-test's. `advance` starts their runs, and those of the declared ones.
+The server stores schedules that are set at run time, but must not run them: its clock is not the
+test's. `advance` starts their runs, and those of the declared schedules.
 """
 
 import itertools
@@ -52,12 +52,12 @@ class KitSchedules:
         self._left_out: set[str] = set()
 
     async def call(self, rpc: Rpc, sdk: Client, send: Callable[[], Awaitable[Any]]) -> Any:
-        """Serve a request of the app's about a schedule."""
+        """Handle one of the app's schedule RPCs."""
         request: Any = rpc.request
         id, kept = request.schedule_id, self._kept.get(request.schedule_id)
         if rpc.name in ("create_schedule", "update_schedule"):
             if not request.schedule.spec.structured_calendar and not request.schedule.spec.interval:
-                return await send()  # The plain SDK's, in a form that only the server reads.
+                return await send()  # A spec from the plain SDK, which only the server parses.
             request.schedule.state.limited_actions = True
             response = await send()
             self._kept[id] = kept = kept or _Kept(request.schedule, self._now())

@@ -20,9 +20,9 @@ from tenuto._worker.local_server import as_flags, local_server
 _QUICK = {
     # By default, a retry waits up to a second for the server's timer queue.
     "history.timerProcessorMaxTimeShift": '"10ms"',
-    # And a run that continues as new is held until it is a second old.
+    # By default, a run that continues as new is held until it is a second old.
     "history.workflowIdReuseMinimalInterval": '"0s"',
-    # And a new Nexus endpoint is unknown for up to a second.
+    # By default, a new Nexus endpoint is unknown for up to a second.
     "system.refreshNexusEndpointsMinWait": '"1ms"',
 }
 

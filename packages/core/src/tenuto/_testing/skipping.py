@@ -1,4 +1,4 @@
-"""Skipping time on a server that can't. This is the one module that knows how.
+"""Time skipping, on a server that has none of its own.
 
 Each workflow notes its timers and reads the test's clock. `advance` sends it a signal for the
 timer that is due, which the workflow turns into that timer's firing. Such a history replays only
@@ -49,7 +49,7 @@ async def fire_next_timer(state: KitState, client: Client, final_offset: int) ->
     except RPCError as error:
         if not is_gone(error):
             raise
-        run.timers.clear()  # It has closed.
+        run.timers.clear()  # The run has closed.
     return True
 
 

@@ -22,7 +22,7 @@ class Started:
 
 
 def started() -> list[Started]:
-    """What the setting `in_tests` has recorded in this test, in order."""
+    """The workflows and jobs that the `in_tests` setting has recorded in this test, in order."""
     return [apart(read_start(each.app, each.request)) for each in of_this_test()]
 
 

@@ -54,7 +54,7 @@ class KitState:
     clock: Clock = field(default_factory=Clock)
     runs: dict[str, Run] = field(default_factory=dict)
     resting_lines: set[str] = field(default_factory=set)
-    """Runs that have looked at their holders since any other timer fired. Once is enough."""
+    """Semaphore runs that have checked their holders since any other timer fired."""
     workflow_ids: dict[str, None] = field(default_factory=dict)
     standalone_ids: dict[str, None] = field(default_factory=dict)
     starts: dict[str, object] = field(default_factory=dict)

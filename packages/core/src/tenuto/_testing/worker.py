@@ -29,7 +29,7 @@ _ENTERED, _MOCKED, _HAS_RULES = "entered", "mocked", "has retry_on"
 
 
 class _Runner(ActivityRunner):
-    """A mock takes the place of the scope, the transaction, the dependencies and the body."""
+    """Runs an activity's mock in place of its scope, transaction, dependencies and body."""
 
     state: KitState
 
