@@ -1,4 +1,4 @@
-"""Seeing the calls of a few functions, those written in C too, at next to no cost to the rest."""
+"""Watching calls to chosen functions, C functions included, at little cost to other calls."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -10,7 +10,7 @@ _FREE_TOOL_IDS = (4, 3)  # The others are meant for debuggers, coverage and prof
 
 
 class CallWatcher:
-    """Tells `notice` of a function, the object that it is called on and the calling frame."""
+    """Calls `notice` with each watched function, its receiver and the caller's frame."""
 
     def __init__(
         self, is_watched: Callable[[Any], bool], notice: Callable[[Any, Any, FrameType], None]
@@ -21,7 +21,7 @@ class CallWatcher:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """At least this thread, for at least this block."""
+        """Watch calls in this block. With `sys.monitoring`, watching is global and permanent."""
         if self._is_monitoring is None:
             self._is_monitoring = self._monitor()
         if self._is_monitoring or sys.getprofile():

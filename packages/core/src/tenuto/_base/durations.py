@@ -1,4 +1,4 @@
-"""Every duration is seconds or a timedelta."""
+"""Durations, which are given as seconds or as a timedelta."""
 
 import math
 from datetime import timedelta
@@ -8,7 +8,7 @@ Duration: TypeAlias = float | timedelta
 
 
 def as_timedelta(value: object, name: str) -> timedelta:
-    """Seconds or a timedelta as a timedelta. Anything else is an error that has the `name`."""
+    """Convert seconds or a timedelta to a timedelta. `name` is for the error message."""
     if isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value):
         value = timedelta(seconds=value)
     if not isinstance(value, timedelta):

@@ -1,4 +1,4 @@
-"""The error family."""
+"""Tenuto's exceptions."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -13,7 +13,7 @@ class ConfigurationError(TenutoError):
 
 
 class UnknownNameError(TenutoError):
-    """Nothing here defines that workflow, handler or queue. Nothing was sent."""
+    """The app defines no workflow, handler or queue with that name. Nothing was sent."""
 
 
 class _WorkflowError(TenutoError):
@@ -27,7 +27,7 @@ class UnavailableError(_WorkflowError):
 
 
 class WaitTimeoutError(_WorkflowError):
-    """The wait for a result ran out. The workflow goes on."""
+    """The wait for a result timed out. The workflow keeps running."""
 
 
 class WorkflowNotFoundError(_WorkflowError):

@@ -23,7 +23,7 @@ def _link(error: BaseException) -> str:
     if isinstance(error, exceptions.ChildWorkflowError):
         return f"child workflow {error.workflow_type} {error.workflow_id!r}"
     if isinstance(error, exceptions.ActivityError):
-        is_an_item = error.activity_id.startswith("item ")  # Of a map, whose message names it.
+        is_an_item = error.activity_id.startswith("item ")  # A map item's message names it.
         return error.message if is_an_item else f"activity {error.activity_type}"
     if not isinstance(error, exceptions.FailureError):
         return f"{type(error).__name__}: {error}"

@@ -11,7 +11,7 @@ T = TypeVar("T")
 """A handler's or an activity's result."""
 A = TypeVar("A")
 B = TypeVar("B")
-"""An only argument."""
+"""The argument of a call that takes just one."""
 P = ParamSpec("P")
 """An activity's parameters."""
 Ts = TypeVarTuple("Ts")

@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 _MOST_IDLE_LOOPS = 32
 _MOST_WAITING_GREENLETS = 1000
-# By process id. A child neither uses nor closes its parent's, since they share one epoll.
+# Idle loops by process id. A child neither uses nor closes its parent's: they share one epoll.
 _idle_loops: dict[int, list[asyncio.AbstractEventLoop]] = {}
 
 
@@ -54,7 +54,7 @@ def is_patched_by_gevent(module: str) -> bool:
 
 
 def run_despite_exits(loop: asyncio.AbstractEventLoop, main: asyncio.Future[T]) -> T:
-    """`sys.exit` in any task ends asyncio's loop. Here it only fails that task."""
+    """Run `main` to completion, so that `sys.exit` in a task fails that task and not the loop."""
     while not main.done():
         with suppress(SystemExit, KeyboardInterrupt):
             loop.run_until_complete(main)
@@ -89,7 +89,7 @@ def run_blocking(coroutine: Coroutine[object, object, T]) -> T:
 
 
 def _run_beside_greenlets(coroutine: Coroutine[object, object, T]) -> T:
-    """A loop on gevent's thread would look like every greenlet's, and Django's ORM refuses that."""
+    """Run on a real thread: every greenlet would see a loop on gevent's, which Django refuses."""
     context = contextvars.copy_context()
 
     def outcome() -> tuple[object, BaseException | None]:

@@ -9,13 +9,13 @@ Ids: TypeAlias = Mapping[str, object]
 
 class Observer(Protocol):
     def attempt(self, ids: Ids) -> AbstractContextManager[object]:
-        """Surrounds an attempt, and the news of its failure."""
+        """A context manager around an attempt and the report of its failure."""
 
     def activity_failed(self, error: BaseException, ids: Ids, *, needs_attention: bool) -> None:
-        """`needs_attention` is true once for a call: when it ends, or seems to fail without end."""
+        """Report a failure. `needs_attention` is true if it is final, or retries seem endless."""
 
     def workflow_stuck(self, error: BaseException, ids: Ids) -> None:
-        """Called each time that its task fails."""
+        """Report a failed workflow task. Called on every failure."""
 
 
 observers: list[Observer] = []

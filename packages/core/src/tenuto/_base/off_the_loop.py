@@ -14,7 +14,7 @@ class CallBlocking(Protocol):
 
 @asynccontextmanager
 async def off_the_loop(manager: AbstractContextManager[T], run: CallBlocking) -> AsyncIterator[T]:
-    """Enter and leave a blocking manager through `run`. It sees a cancellation too."""
+    """Enter and leave a blocking manager through `run`. Cancellation reaches its exit."""
     stack = ExitStack()
     value = await run(lambda: stack.enter_context(manager))
     try:

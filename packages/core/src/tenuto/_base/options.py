@@ -1,4 +1,4 @@
-"""The SDK's options as people write them."""
+"""Converting shorthand options, such as seconds for a timeout, to the SDK's types."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ from tenuto._base.generics import Options
 
 
 def for_the_sdk(options: Mapping[str, object]) -> Options:
-    """Durations become timedeltas, and what the SDK would refuse only later is refused now."""
+    """Convert options to the SDK's types, and refuse now what the SDK would refuse later."""
     return {name: _converted(name, value) for name, value in options.items()}
 
 
@@ -45,5 +45,5 @@ def as_retry_policy(value: object) -> RetryPolicy | None:
     )
     if not isinstance(policy.maximum_attempts, int):
         raise TypeError("maximum_attempts must be a whole number, or 0 for no limit.")
-    policy.apply_to_proto(RetryPolicyProto())  # It checks the rest.
+    policy.apply_to_proto(RetryPolicyProto())  # The SDK validates the rest.
     return policy

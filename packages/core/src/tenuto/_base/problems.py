@@ -16,7 +16,7 @@ class Problem:
 
     @property
     def is_error(self) -> bool:
-        """Whether it stops a worker from starting. Otherwise it is a warning."""
+        """True for an error, which stops a worker from starting, and False for a warning."""
         return self.code.startswith("E")
 
     def __str__(self) -> str:

@@ -3,7 +3,7 @@
 from temporalio.client import WorkflowFailureError
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-# Histories hold it. No class has such a name, so no other error's text is taken for a refusal's.
+# Stored in histories. No class can have this name, so no other error is taken for a refusal.
 _TYPE = "tenuto.Refusal"
 
 
@@ -33,4 +33,4 @@ class Refusal(ApplicationError):  # noqa: N818
 
 
 class WorkflowRefusedError(WorkflowFailureError):
-    """Has a class of its own so that a framework can handle it, and leave other failures alone."""
+    """A workflow's failure by `Refusal`, which a framework can handle apart from other failures."""

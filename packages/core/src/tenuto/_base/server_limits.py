@@ -7,4 +7,4 @@ def limit_passed(what: str) -> str:
     advice = "Start fewer at a time."
     if what == "activities":
         advice = "Run them with `activity.map(items, concurrency=...)`, and not all at once."
-    return f"It has passed the server's limit, usually {USUAL_LIMIT:,}, on pending {what}. {advice}"
+    return f"The run hit the server's limit, usually {USUAL_LIMIT:,}, on pending {what}. {advice}"

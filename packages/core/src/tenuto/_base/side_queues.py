@@ -9,7 +9,7 @@ def jobs_queue(queue: str) -> str:
 
 
 def rate_queue(queue: str, activity: str) -> str:
-    """The server limits the rate of a whole queue, so a limited activity has one to itself."""
+    """A rate-limited activity's own queue, since the server limits only whole queues."""
     return f"{queue}{MARK}rate-{activity}"
 
 

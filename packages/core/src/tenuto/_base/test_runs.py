@@ -10,7 +10,7 @@ _RUNNERS = {"_pytest.main", "unittest.main", "unittest.loader", "unittest.suite"
 
 
 def is_running_tests() -> bool:
-    # What a test starts inherits the variables, and is no test.
+    # A test's subprocess inherits these variables, and is not itself a test.
     marks = {"PYTEST_VERSION", "PYTEST_CURRENT_TEST"}
     if "_pytest.config" in sys.modules and any(each in os.environ for each in marks):
         return True
@@ -20,7 +20,7 @@ def is_running_tests() -> bool:
 
 
 def main_frames() -> Iterator[FrameType]:
-    """unittest tells nobody that it is running, but it is on the main thread's stack."""
+    """Yield the main thread's frames, which are the only sign that unittest is running."""
     innermost = [sys._current_frames().get(threading.main_thread().ident or 0)]
     # SQLAlchemy's async sessions run code in greenlets, whose stacks end at their own start.
     greenlets = sys.modules.get("greenlet")

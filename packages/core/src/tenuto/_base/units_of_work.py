@@ -3,4 +3,4 @@
 from contextvars import ContextVar
 
 unit_of_work: ContextVar[object] = ContextVar("tenuto_unit_of_work", default=None)
-"""The object that the unit's tasks, and the threads that they call on, share."""
+"""The current request or attempt, shared by its tasks and the threads that they call."""

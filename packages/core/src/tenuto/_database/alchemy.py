@@ -31,7 +31,7 @@ _statement = functools.lru_cache(maxsize=512)(text)
 
 class AlchemyDatabases(Databases):
     def __init__(self, database: Any, scoped: Any, binds: Mapping[Any, Any]) -> None:
-        """`scoped` is a session that the app reaches by itself, as Flask-SQLAlchemy's."""
+        """`scoped` is the app's global scoped session, such as Flask-SQLAlchemy's."""
         factory = getattr(database, "session_factory", database)
         engine = getattr(factory, "kw", {}).get("bind", database)
         if not isinstance(engine, Engine | AsyncEngine):
@@ -117,7 +117,7 @@ class AlchemyDatabases(Databases):
 
     @contextmanager
     def _prepared(self, session: Session, seconds: float) -> Iterator[None]:
-        """Limit an attempt's transaction up to its commit, which gives up the connection."""
+        """Limit an attempt's lock waits until just before its commit releases the connection."""
         _refuse_autocommit(session)
         connection = session.connection()
         execute = functools.partial(_execute, connection, self._store)
@@ -166,7 +166,7 @@ class _AlchemyStore(Store):
         self._same_database = weakref.WeakSet([self.blocking_engine])
 
     def require_same_database(self, connection: Connection) -> None:
-        """Addresses can't tell: two may lead to one database, and one name may be on two hosts."""
+        """Raise unless the connection is to this store's database. URLs alone can't prove that."""
         engine = connection.engine
         if engine in self._same_database:
             return
@@ -224,7 +224,7 @@ class _AlchemyTransaction(Transaction):
 
     def execute(self, sql: str, parameters: Mapping[str, object]) -> Rows:
         connection = self._session.connection()
-        self._require_same_database(connection)  # Not before: `in_tests` writes no row.
+        self._require_same_database(connection)  # Only now: `in_tests` writes no row.
         return _execute(connection, self.store, sql, parameters)
 
     def flush(self) -> None:
@@ -246,12 +246,12 @@ class _ConnectionTransaction(Transaction):
         return _execute(connection, self.store, sql, parameters)
 
     def follow(self, call: OutboxCall, after_commit: Callable[[], None]) -> None:
-        # SQLAlchemy tells of a commit just before it. If that is too early, a relay sends the row.
+        # SQLAlchemy's event precedes the commit. If that is too early, a relay sends the row.
         self._writes.at_commit.append(after_commit)
 
 
 def _session_class(is_async: bool) -> type[Session | AsyncSession]:
-    """SQLModel's are subclasses that add `exec`."""
+    """The session class to use: SQLModel's subclass, which adds `exec`, if that is imported."""
     if "sqlmodel" in sys.modules:
         name = "ext.asyncio.session:AsyncSession" if is_async else "orm.session:Session"
         return pkgutil.resolve_name(f"sqlmodel.{name}")  # type: ignore[no-any-return]

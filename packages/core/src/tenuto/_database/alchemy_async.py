@@ -43,7 +43,7 @@ class OnItsLoop(Transaction):
 
 
 def in_turn(writes: Writes, within: Within) -> Within:
-    """A session serves one task at a time, and the app may gather its calls."""
+    """Serialise calls on a session, which serves one task at a time. The app may gather them."""
 
     async def run(work: Callable[[Transaction], T], /) -> T:
         async with _turns.setdefault(writes, asyncio.Lock()):

@@ -1,4 +1,4 @@
-"""Keeping what an attempt has set on a pooled connection from reaching anyone else."""
+"""Replacing a pooled connection whose state an attempt has changed, before anyone reuses it."""
 
 import functools
 
@@ -15,7 +15,7 @@ _CHANGED_BY = "tenuto.changed_by"
 def keep_state_within_attempts() -> None:
     @event.listens_for(Engine, "before_cursor_execute")
     def notice(connection: Connection, cursor: object, sql: str, *rest: object) -> None:
-        # Any other pool is for a database in memory, which would be lost, or keeps nothing.
+        # Other pools keep no connections, or hold an in-memory database, which would be lost.
         is_pooled = isinstance(connection.engine.pool, QueuePool)
         if activity.in_activity() and is_pooled and changes_the_connection(sql):
             connection.info[_CHANGED_BY] = activity.info().task_token
@@ -24,4 +24,4 @@ def keep_state_within_attempts() -> None:
     def replace(_: object, entry: ConnectionPoolEntry, proxy: object) -> None:
         token = activity.info().task_token if activity.in_activity() else None
         if entry.info.get(_CHANGED_BY, token) != token:
-            raise exc.DisconnectionError("An attempt has changed it.")  # The pool makes another.
+            raise exc.DisconnectionError("An activity has changed this connection's state.")

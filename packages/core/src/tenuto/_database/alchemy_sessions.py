@@ -44,7 +44,7 @@ class _PendingCall:
     transaction: SessionTransaction | None
     connection: Connection
     dismiss: Callable[[], object]
-    """Until this is called, dropping the session without closing it logs the call's loss."""
+    """Cancels the finalizer that logs the call as lost if the session is dropped unclosed."""
     handling: BaseException | None
     """The exception that was being handled at the call, which is no cause of a later close."""
 
@@ -70,7 +70,7 @@ def follow(session: Session, call: hazards.OutboxCall, after_commit: Callable[[]
 
 
 def _note_why_it_closes(session: AsyncSession) -> None:
-    """`async with` closes it in another task, which can't see the exception in flight."""
+    """Record the exception in flight at `close`, since `async with` closes in another task."""
     reference = weakref.ref(session)
 
     def close() -> object:
@@ -98,7 +98,7 @@ def is_the_activitys(session: Session | AsyncSession) -> bool:
 
 @contextmanager
 def discarded_if_given_back(connection: Connection) -> Iterator[None]:
-    """A body that rolls back returns its connection to the pool with the attempt's limits on."""
+    """Discard the connection if a rollback returns it to the pool with the attempt's limits set."""
     info = connection.info
     info[_IS_CHANGED] = True
     try:

@@ -43,7 +43,7 @@ class ConnectionWrites(Writes):
         self.has_written = False
         self.at_commit: list[Callable[[], None]] = []
         self.holder: SessionWrites | None = None
-        """The session that is using it, whose commit is the one that counts."""
+        """The writes of the session that is using this connection, whose commit is what counts."""
 
     @classmethod
     def of(cls, connection: Connection) -> "ConnectionWrites":

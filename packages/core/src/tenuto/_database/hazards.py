@@ -1,4 +1,4 @@
-"""Telling the set-ups that would void "once, and only if committed"."""
+"""Detecting writes and lost calls that would break the guarantee "once, and only if committed"."""
 
 import re
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ class OutboxCall(NamedTuple):
 
 
 def is_write(sql: object) -> bool:
-    """Whether it changes rows of the app's. Tenuto's own tables don't count."""
+    """Whether a statement writes to the app's tables. Tenuto's own don't count."""
     if not isinstance(sql, str) or not (found := _BEGINNING.match(sql)):
         return False
     return bool(found[1] or _WRITE.search(_NO_WRITE.sub(" ", sql))) and not _ON_OWN_TABLES.match(
@@ -49,7 +49,7 @@ class WriteGuard(NamedTuple):
     other_databases: Sequence[str]
 
     def check(self, sql: object, names: Sequence[str], fix: str) -> None:
-        """Call it before a statement runs outside of the transaction, with its database's names."""
+        """Refuse a write outside of the transaction, unless its database is an allowed one."""
         if is_write(sql) and set(names).isdisjoint(self.other_databases):
             raise ConfigurationError(
                 f"The transactional activity {self.activity} writes to the database {names[0]!r} "

@@ -26,10 +26,10 @@ class Writes(ABC):
     @property
     @abstractmethod
     def are_uncommitted(self) -> bool:
-        """Whether a rollback would undo any of them. Any thread may ask."""
+        """Whether a rollback would undo any of these writes. Safe to read from any thread."""
 
     def note(self) -> None:
-        """Call it where the app uses the transaction. Calls from that context then see it."""
+        """Record that the app is using the transaction, so that calls in this context see it."""
         known, unit = _noted.get(), unit_of_work.get()
         task = asyncio.current_task() if is_on_loop() else None
         self._unit = weakref.ref(unit) if unit else None

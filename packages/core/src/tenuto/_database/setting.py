@@ -13,8 +13,8 @@ def sqlalchemy_databases(
 ) -> Databases:
     """The databases of a SQLAlchemy engine or session factory, or of its dotted path.
 
-    `scoped_session` is one that the app reaches by itself. The outbox and transactional activities
-    then use it. `binds` has the app's engines by the keys that `other_databases` may name.
+    `scoped_session` is the app's global session, if any, for the outbox and transactional
+    activities. `binds` has the app's engines by the keys that `other_databases` may name.
     """
     require("sqlalchemy", extra="sqlalchemy")
     from tenuto._database.alchemy import AlchemyDatabases

@@ -27,7 +27,7 @@ class Store(ABC):
     """One database that can hold Tenuto's tables."""
 
     name: str
-    """What messages and `outbox status` call it. The default one is "default"."""
+    """The database's name in messages and `outbox status`. The default one is "default"."""
     vendor: str
     """The kind of database as Django and SQLAlchemy name it, such as "postgresql"."""
     how_to_create: str
@@ -40,7 +40,7 @@ class Store(ABC):
 
     @staticmethod
     def changes_the_connection(sql: object) -> bool:
-        """Whether its effect outlasts a transaction, so that no other attempt may follow it."""
+        """Whether a statement changes the connection's state beyond its transaction."""
         return changes_the_connection(sql)
 
     @staticmethod
@@ -62,7 +62,7 @@ class Store(ABC):
         dialect_of(self.vendor)
 
     def explain(self, error: Exception) -> None:
-        """Call it with the driver's error. It raises a clearer one if the tables are missing."""
+        """Raise a clearer error if the driver's error means that Tenuto's tables are missing."""
         text = str(error).partition("\n")[0]
         if re.search("tenuto_(outbox|result)", text) and _NO_SUCH_TABLE.search(text):
             raise MissingTablesError(
@@ -73,7 +73,7 @@ class Store(ABC):
     def limiting_waits(
         self, execute: Execute, seconds: float, begin: AbstractContextManager[object]
     ) -> Iterator[None]:
-        """Enter `begin`, in whose transaction no statement waits for a lock longer than that."""
+        """Enter the transaction `begin`, with each wait for a lock limited to `seconds`."""
         dialect = dialect_for(self)
         with dialect.limit_connection(execute, seconds), begin:
             dialect.limit_transaction(execute, seconds)
@@ -101,7 +101,7 @@ class Transaction(ABC):
 
     @abstractmethod
     def follow(self, call: hazards.OutboxCall, after_commit: Callable[[], None]) -> None:
-        """See to a row that has just been written, and call `after_commit` if it commits."""
+        """Track an outbox row that has just been written, and call `after_commit` if it commits."""
 
     def follow_in_a_test(self, call: hazards.OutboxCall, after_commit: Callable[[], None]) -> None:
         """`follow` under `in_tests`. Override it if a test wraps the app's transactions."""
@@ -119,11 +119,11 @@ class Databases(ABC):
 
     @abstractmethod
     def stores(self) -> list[Store]:
-        """All that may hold Tenuto's tables, the default one first."""
+        """The databases that may hold Tenuto's tables, the default one first."""
 
     @abstractmethod
     def store(self, using: str | None) -> Store:
-        """The one that `using` names. Raises ConfigurationError if it can't hold the tables."""
+        """The store that `using` names. Raises ConfigurationError if it can't hold the tables."""
 
     @abstractmethod
     def join(self, session: object, using: str | None) -> Transaction:

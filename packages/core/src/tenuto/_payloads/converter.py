@@ -32,15 +32,15 @@ ENCRYPTED = "binary/tenuto-aes256gcm-v1"
 KEY_ID = "encryption-key-id"
 
 is_new_input: ContextVar[Callable[[], bool]] = ContextVar("tenuto_is_new_input", default=bool)
-"""Asked of a payload that breaks a rule of its type. One that has been accepted before loads."""
+"""Says whether input is new, and so must meet its type's constraints. Accepted input need not."""
 reading_run: ContextVar[Callable[[], bool] | None] = ContextVar("tenuto_reading_run", default=None)
 """Says whether the running workflow gets stable sets and lists. An older history doesn't."""
 
 
 class JsonConverter(PydanticJSONPlainPayloadConverter):
     def __init__(self, other: EncodingPayloadConverter | None = None) -> None:
-        """`other` is a plugin's, for the types that only it knows."""
-        # Not the base's set-up: a converter is made for each run, and its caches would be too.
+        """`other` is a plugin's JSON converter, for the types that only it knows."""
+        # Skip the base's __init__: a converter is made for each run, and its caches would be too.
         self.adapters = Adapters()
         self._other = other
 
@@ -111,14 +111,14 @@ class JsonConverter(PydanticJSONPlainPayloadConverter):
             with suppress(Exception):
                 return self._other.from_payload(payload, hint)
         if shapes.METADATA_KEY not in payload.metadata:
-            with suppress(Exception):  # As it has always been read, so that histories replay.
+            with suppress(Exception):  # The SDK's default reading, so that histories replay.
                 return value_to_type(hint, json.loads(payload.data))
         value = value_to_type(hint, json.loads(payload.data), [PartByPart(self.adapters)])
         return self._restored(value, payload, hint)
 
 
 class StillEncrypted(EncodingPayloadConverter):
-    """Reached only when no codec decrypted the payload."""
+    """Raises the missing-key error for a payload that no codec has decrypted."""
 
     @property
     def encoding(self) -> str:
@@ -139,7 +139,7 @@ def missing_key(payload: Payload) -> ConfigurationError:
 
 
 class Converter(PydanticPayloadConverter):
-    """A subclass of the SDK's, which is how plugins tell that it reads Pydantic's types."""
+    """Tenuto's payload converter. Its base class tells plugins that it reads Pydantic's types."""
 
     of_a_plugin: ClassVar[type[CompositePayloadConverter] | None] = None
 

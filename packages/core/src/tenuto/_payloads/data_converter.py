@@ -46,7 +46,7 @@ def build_converter(settings: Settings, find_files: Callable[[str], Files | None
 
 
 def last_plugins(settings: Settings, own: DataConverter) -> list[SimplePlugin]:
-    """To follow the app's plugins, and put back what they have taken out of `own`."""
+    """A plugin that runs after the app's, and restores what they have removed from `own`."""
 
     def mend(theirs: DataConverter | None) -> DataConverter:
         mended = theirs or own

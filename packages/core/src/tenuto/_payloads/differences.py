@@ -1,4 +1,4 @@
-"""Where a value that has arrived is not the one that was sent. It names no value, only places."""
+"""Finding where a decoded value differs from the one sent. Messages name paths, never values."""
 
 from collections import deque
 from collections.abc import ItemsView, Iterator, KeysView, Mapping, ValuesView
@@ -89,5 +89,5 @@ def _by_alias(model: object, parts: Mapping[object, object]) -> dict[object, obj
 
 
 def _shown(key: object, container: object) -> str:
-    """A key that looks like a name is likely one. Any other may be the user's data."""
+    """A key for a message. A mapping's key is hidden unless it looks like a name, not user data."""
     return repr(key) if str(key).isidentifier() or not isinstance(container, Mapping) else "..."

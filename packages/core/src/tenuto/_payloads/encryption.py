@@ -19,7 +19,7 @@ _NONCE_BYTES = 12
 
 
 class EncryptionCodec(PayloadCodec):
-    """The app's own codec, such as compression, runs inside the encryption."""
+    """Encrypts payloads, after the app's own codec, such as compression, has run."""
 
     def __init__(
         self, keys: Mapping[str, bytes], key_id: str | None, inner: PayloadCodec | None

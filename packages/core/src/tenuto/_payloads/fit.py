@@ -24,11 +24,11 @@ _MOST_NAMED = 3
 
 
 class TypedByHand(dict[str, object]):
-    """A JSON object from a person. A key that its type doesn't have is a slip."""
+    """A JSON object that a person typed, in which an unknown key is an error."""
 
 
 class Change(str):
-    """The reason against a value that would load, but as something else."""
+    """A description of how a value would load as something other than what was sent."""
 
     def refusing(self, what: str) -> TypeError:
         return TypeError(
@@ -57,7 +57,7 @@ def change_on_the_way(
     *,
     is_for_the_plain_sdk: bool,
 ) -> Change | None:
-    """Lets pass what the hint can't read at all: that is loud, and a receiver may ask for another.
+    """How a value would change in transit. None if it is unreadable: the receiver reports that.
 
     Code for the plain SDK counts on getting a dict for an object where there is no annotation.
     """
@@ -86,7 +86,7 @@ def why_not(value: object, hint: Hint, *, data_converter: DataConverter) -> str 
         if _is_equal(value, arrived):
             return None
         if not _takes(hint, value):
-            # It loads, but as something else. "7" is no int, though a dict may be a dataclass.
+            # The value loads as another type. "7" is no int, though a dict may be a dataclass.
             read_json(payload.data, adapter, strict=True)
         is_by_hand = any(isinstance(each, TypedByHand) for each in (value, *children(value)))
         if is_by_hand and not allows_extra_keys(hint):
@@ -109,7 +109,7 @@ def _why_unreadable(
 def _is_equal(sent: object, arrived: object) -> bool:
     try:
         return bool(sent == arrived)
-    except Exception:  # As an array's comparison does. There is no more to be learned.
+    except Exception:  # Comparing arrays raises, for example. Assume that they are equal.
         return True
 
 

@@ -81,7 +81,7 @@ def _parts(hint: Hint) -> Iterator[object]:
 
 
 def field_hints(cls: Hint) -> dict[str, Hint]:
-    """The hints of a model, a dataclass, a TypedDict or a NamedTuple. It may raise NameError."""
+    """The hints of a model, a dataclass, a TypedDict or a NamedTuple. May raise NameError."""
     if isinstance(cls, type) and issubclass(cls, BaseModel):
         return {name: field.annotation for name, field in cls.model_fields.items()}
     has_fields = hasattr(cls, "__required_keys__") or hasattr(cls, "_fields")
@@ -110,7 +110,7 @@ def _members(hint: Hint) -> Iterator[Hint]:
 
 def _members_for(hint: Hint, kind: type) -> Iterator[Hint]:
     for member in _members(hint):
-        with suppress(TypeError):  # It is no class, as a Literal isn't.
+        with suppress(TypeError):  # The member is not a class, such as a Literal.
             if issubclass(kind, class_of(member)):
                 yield member
 
@@ -141,7 +141,7 @@ def hint_of_keys(hint: Hint) -> Hint:
 
 
 def hint_of_item(hint: Hint, kind: type) -> Callable[[object], Hint]:
-    """Gives the type of an item of such a container, by its key or its index."""
+    """Return a function from a key or an index to the type of that item in the container."""
     usual: list[Hint] = []
     by_place: dict[object, list[Hint]] = {}
     for member in _members_for(hint, kind):
@@ -204,7 +204,7 @@ def allows_extra_keys(hint: Hint) -> bool:
 
 
 def is_loadable(hint: Hint) -> bool:
-    """False if it holds a class that neither Pydantic nor the SDK can build from a payload."""
+    """False if the hint has a class that neither Pydantic nor the SDK can build from a payload."""
     adapters = Adapters()
     return adapters[hint] is not None or not any(
         isinstance(part, type) and _is_opaque(part) and adapters[part] is None

@@ -67,7 +67,7 @@ class _Rewinding:
 
 
 def repeatable(value: object) -> object:
-    """The value with its generators read, since checking it would otherwise use them up."""
+    """Return the value with its iterators buffered, so that checking it doesn't exhaust them."""
     if isinstance(value, Iterator):
         return [repeatable(item) for item in value]
     return map_leaves(value, _kept)

@@ -14,7 +14,7 @@ REQUEST_LIMIT = 4 * 1024 * 1024
 
 
 def check_size(message: Message, limit: int, what: str) -> None:
-    """The limit holds for each list of payloads in a request, such as its arguments or its memo."""
+    """Raise if any list of payloads in a request, such as its arguments or memo, is too large."""
     if message.ByteSize() > limit and (size := max(_sizes(message), default=0)) > limit:
         raise PayloadTooLargeError(what, size, limit)
 

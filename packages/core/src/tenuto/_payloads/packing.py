@@ -35,7 +35,7 @@ def size_of(item: Item) -> int:
 
 
 def in_parts(items: Iterable[Item], most: int, most_bytes: int) -> Iterator[list[Item]]:
-    """An item that is larger than `most_bytes` is a part by itself."""
+    """Split items into parts, by count and by size. An oversized item is a part by itself."""
     part: list[Item] = []
     size = 0
     for item in items:

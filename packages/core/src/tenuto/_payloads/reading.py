@@ -26,7 +26,7 @@ def read_json(
     strict: bool | None = None,
     has_subclasses: bool = False,
 ) -> object:
-    """A subclass is first read as its base, which may forbid the fields that it adds."""
+    """Validate JSON. `has_subclasses` ignores extra fields, since a subclass loads as its base."""
     try:
         # A field that has only a validation alias is written by its name.
         return adapter.validate_json(data, strict=strict, by_alias=True, by_name=True)
@@ -39,7 +39,7 @@ def read_json(
 
 
 def _can_be_mended(problem: ErrorDetails) -> bool:
-    """Bytes may stand as a list of numbers, and any key stands as text."""
+    """Whether the error is from JSON's own forms: bytes as a list of numbers, or a key as text."""
     is_key = problem["loc"][-1:] == ("[key]",) and problem["type"] in ("enum", "literal_error")
     return is_key or problem["type"] == "bytes_type"
 
@@ -86,7 +86,7 @@ class PartByPart(JSONTypeConverter):
         if adapter := self._adapters[hint]:
             try:
                 return read_json(json.dumps(value).encode(), adapter)
-            except ValidationError:  # As a key, it stands as text.
+            except ValidationError:  # A dict's key arrives as text.
                 return read_json(json.dumps(_parsed(value)).encode(), adapter)
         if isinstance(hint, type) and issubclass(hint, str | int | float):
             return hint(value)

@@ -80,7 +80,7 @@ class Restoration:
         return self._restored(value, shape, functools.cache(lambda: json.loads(self._payload.data)))
 
     def _restored(self, value: Any, shape: Shape, source: Callable[[], Any]) -> object:
-        """`source` gives the value's own JSON, which is seldom needed."""
+        """Restore one value's shape. `source` returns its JSON, which is seldom needed."""
         if isinstance(shape, list):
             return self._restored_items(value, shape, source)
         if shape is None:
@@ -147,8 +147,8 @@ class Restoration:
             raise TypeError(f"A {cls.__name__} can't be read from a payload.")
         try:
             return read_json(json.dumps(source()).encode(), adapter, has_subclasses=True)
-        except ValidationError as error:  # Or it would be read again, laxly, as its base.
-            raise TypeError(f"A value is no {cls.__name__} ({describe(error)}).") from None
+        except ValidationError as error:  # A ValidationError would be retried as the base class.
+            raise TypeError(f"A value is not a valid {cls.__name__} ({describe(error)}).") from None
 
     def _assign_what_init_leaves_out(self, value: Any, source: Callable[[], Any]) -> None:
         for field in dataclasses.fields(value):

@@ -34,7 +34,7 @@ class StableFrozenSet(frozenset[T]):
 
 
 def with_stable_sets(value: object, is_wanted: Callable[[], bool]) -> object:
-    """`is_wanted` is asked only if the value holds a set."""
+    """Replace the value's sets with stable ones. `is_wanted` is called only if there is a set."""
 
     def stable(part: Any) -> object:
         if type(part) not in (set, frozenset) or not is_wanted():

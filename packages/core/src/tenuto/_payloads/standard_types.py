@@ -70,7 +70,7 @@ def restore_types(value: object, payload: Payload, hint: Hint, adapters: Adapter
 class _Notes:
     def __init__(self) -> None:
         self.nodes: dict[tuple[object, ...], int] = {}
-        """Equal ones are kept once, so a long list of like items takes little room."""
+        """Each distinct node's index. Equal nodes share one, so a long uniform list stays small."""
 
     def node_of(self, value: Any) -> int | None:
         if type(value) in _AS_IN_JSON:

@@ -28,7 +28,7 @@ class Files(Protocol):
     """Where large payloads are kept. A name has letters, digits, hyphens and slashes."""
 
     def write(self, name: str, data: bytes) -> None:
-        """Store the data for good under a name that is new."""
+        """Store the data durably, under a new name."""
 
     def read(self, name: str) -> bytes:
         """Return what was stored. Raise if there is nothing."""
@@ -117,7 +117,7 @@ class Driver(converter.StorageDriver):
 def external_storage(
     setting: str | Path | converter.StorageDriver, find: Callable[[str], Files | None]
 ) -> converter.ExternalStorage:
-    """`find` gives the framework's storage of that name, if it has one."""
+    """Build the SDK's storage from `payload_storage`. `find` looks up a framework's storage."""
     if not isinstance(setting, converter.StorageDriver):
         named = find(setting) if isinstance(setting, str) else None
         setting = Driver(named or Directory(Path(setting)))
@@ -126,7 +126,7 @@ def external_storage(
 
 @contextmanager
 def stored_payloads_explained() -> Iterator[None]:
-    """The SDK wraps a driver's error in one that doesn't say what is wrong."""
+    """Replace the SDK's vague storage errors with ones that say what is wrong."""
     try:
         yield
     except Exception as error:

@@ -21,14 +21,14 @@ class UnknownTypeError(TypeError):
 
 
 def write_strict_json(value: object) -> bytes:
-    """For browsers and other programs, whose parsers take no NaN or Infinity. Those become null."""
+    """Write JSON with null for NaN and Infinity, which browsers and other parsers refuse."""
     data = write_json(value)
     is_strict = b"NaN" not in data and b"Infinity" not in data
     return data if is_strict else to_json(json.loads(data), inf_nan_mode="null")
 
 
 def write_json(value: object, classes: Collection[type] | None = None) -> bytes:
-    """`classes` are those of the models and dataclasses in it, if they are known."""
+    """Write a value as JSON. `classes` are those of its models and dataclasses, if known."""
     try:
         # Computed fields are for other readers, unless the model itself would take them in.
         round_trip = any(map(_reads_only_a_round_trip, classes or ()))
@@ -40,7 +40,7 @@ def write_json(value: object, classes: Collection[type] | None = None) -> bytes:
             fallback=plain_form,
             by_alias=by_alias,
             round_trip=round_trip,
-            polymorphic_serialization=True,  # Or a subclass in a model's field would lose its own.
+            polymorphic_serialization=True,  # Keeps the fields that a subclass adds.
         )
     except ValueError:
         data = to_json(_piece_by_piece(value))

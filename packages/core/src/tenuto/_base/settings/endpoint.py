@@ -27,7 +27,7 @@ class Endpoint:
 
 
 def resolve_endpoint(settings: Settings) -> Endpoint:
-    """This may read files: the profile and the certificates."""
+    """Resolve where and how to connect. This may read the profile and certificate files."""
     profile, address, inherited_tls = _inherited(settings)
 
     if settings.dev_server and not is_loopback(address):
@@ -74,7 +74,7 @@ def _choose_tls(
         scheme, state = ("https", "off") if address.tls else ("http", "on")
         raise ConfigurationError(f"address begins with {scheme}://, but tls is {state}.")
     tls = next(choice for choice in (chosen, address.tls, inherited, has_key) if choice is not None)
-    # A bare "yes" leaves the certificates to the variables and the profile.
+    # A plain True takes its certificates from the variables or the profile.
     return (inherited or True) if tls is True else tls
 
 

@@ -23,14 +23,14 @@ class Address(NamedTuple):
     host: str
     port: int
     tls: bool | None = None
-    """What the scheme asked for, if there was one."""
+    """True for https://, False for http://, and None with no scheme."""
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
 def unquoted(text: str, *, is_secret: bool = False) -> str:
-    """Docker and others read an env file literally, so its quotes arrive with the value."""
+    """Strip whitespace and refuse surrounding quotes, which Docker keeps from an env file."""
     text = text.strip()
     if len(text) > 1 and text[0] in "\"'“‘" and text[-1] in "\"'”’":  # noqa: RUF001
         shown = "" if is_secret else f": {text}"
@@ -81,7 +81,7 @@ def _module_name(name: str) -> str:
 
 
 def from_json(value: object) -> object:
-    """A mapping may be given as JSON, which is how it fits in a variable."""
+    """Parse a string as JSON, which is how an environment variable holds a mapping."""
     if not isinstance(value, str):
         return value
     try:
@@ -91,7 +91,7 @@ def from_json(value: object) -> object:
 
 
 def import_setting(value: Any, name: str) -> Any:
-    """A setting that may be given as the dotted path of its value."""
+    """Import a setting's value if it is given as a dotted path."""
     if not isinstance(value, str):
         return value
     try:
@@ -100,7 +100,7 @@ def import_setting(value: Any, name: str) -> Any:
         raise ConfigurationError(
             f"{name} names {value!r}, which can't be loaded: {error}"
         ) from error
-    except ValueError:  # It may be a URL, with a password in it.
+    except ValueError:  # Don't show the value: it may be a URL with a password.
         raise ConfigurationError(f"{name} must be an object, or its dotted path.") from None
 
 

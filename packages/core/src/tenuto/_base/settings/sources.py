@@ -1,4 +1,4 @@
-"""Explicit values, over `TEMPORAL_*` variables."""
+"""Loading settings from explicit values, which override `TEMPORAL_*` variables."""
 
 import os
 from collections.abc import Callable, Mapping

@@ -1,4 +1,4 @@
-"""What an extension tells about a request."""
+"""The values that a web request passes on, as a framework's extension supplies them."""
 
 import re
 import uuid
@@ -9,11 +9,11 @@ _HARMLESS_ID = re.compile(r"[A-Za-z0-9._:=/+@-]{1,128}")
 class RequestValues:
     """What a request passes on to the work that it starts. Subclass it to find the user.
 
-    It is asked only when something is started: finding the user adds `Vary: Cookie` to a page.
+    The values are read only when work starts, since finding the user adds `Vary: Cookie`.
     """
 
     has_failed = False
-    """Set it once the response has an error's status. The request's rollback is then meant."""
+    """Set to True once the response has an error status, so a rollback counts as intended."""
 
     def __init__(self, request_id_header: str | None) -> None:
         self.request_id = (
@@ -27,11 +27,11 @@ class RequestValues:
         return None
 
     def read(self) -> dict[str, object]:
-        """The values, for blocking code."""
+        """Return the request's context values, from blocking code."""
         return self.values(self.user_id())
 
     async def aread(self) -> dict[str, object]:
-        """The values, for a coroutine. Override it if finding the user would block."""
+        """`read` for async code. Override it if finding the user would block."""
         return self.read()
 
     def values(self, user_id: object) -> dict[str, object]:

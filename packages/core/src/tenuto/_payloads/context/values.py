@@ -34,7 +34,7 @@ _bound: ContextVar[_Bound | None] = ContextVar("tenuto_context", default=None)
 
 
 def current_context() -> Mapping[str, Any]:
-    """What the starting request passed on. In a request: what it would pass on now."""
+    """The context values from the starting request. In a request, those that it would pass on."""
     values, request = (bound := _current()).values, bound.request
     return MappingProxyType({**request.read(), **values} if request else dict(values))
 
@@ -46,13 +46,13 @@ async def read_context() -> Mapping[str, object]:
 
 
 def passed_on_context() -> Mapping[str, object]:
-    """The context without asking a request anything, which a log call must never do."""
+    """The context without looking up the request's user, which a log call must never do."""
     values, request = (bound := _current()).values, bound.request
     return {"request_id": request.request_id, **values} if request else dict(values)
 
 
 def bind_context(**values: object) -> AbstractContextManager[None]:
-    """Add to what is passed on, for the length of a `with` block."""
+    """Add context values for the work that is started inside a `with` block."""
     outer = _current()
     if not (workflow.in_workflow() and workflow.unsafe.is_replaying()):
         for name, value in values.items():
@@ -71,7 +71,7 @@ def is_in_a_request() -> bool:
 
 @contextmanager
 def request_context(request: RequestValues) -> Iterator[None]:
-    """Surround a request with this, so that what it starts gets its values."""
+    """Wrap a request, so that the work that it starts gets its context values."""
     outer = unit_of_work.get()
     unit_of_work.set(request)
     try:
