@@ -1,1 +1,1 @@
-"""One command line, which each extension mounts."""
+"""The command line, which each framework's extension mounts."""

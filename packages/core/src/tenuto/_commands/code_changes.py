@@ -1,4 +1,4 @@
-"""Noticing the changes of the app's code, for `--reload`."""
+"""Watching the app's code for changes, for `--reload`."""
 
 import logging
 import sys
@@ -9,7 +9,7 @@ import watchfiles
 
 
 def changed_files() -> Iterator[str | None]:
-    """Yield a file that has changed, or None, five times a second. The first starts the watch."""
+    """Yield a changed file, or None, five times a second. Watching starts at the first `next`."""
     logging.getLogger("watchfiles").setLevel(logging.WARNING)
     script = Path(sys.argv[0]).resolve()
     roots = {Path.cwd(), *([script.parent] if script.name == "manage.py" else [])}

@@ -35,7 +35,7 @@ class Console:
             self.say(printable(sentence))
 
     def json_array(self, values: Iterable[object]) -> None:
-        """An item a line, so that any number can stream through."""
+        """Print a JSON array with one item on each line, so that any number can stream."""
         pending = "["
         for index, value in enumerate(values):
             self.say(pending + "," * bool(index))
@@ -43,7 +43,7 @@ class Console:
         self.say(f"{pending}]")
 
     def table(self, heads: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-        """The columns fit the first page of rows, so that any number can stream through."""
+        """Print a table. Its columns fit the first 100 rows, so that any number can stream."""
         lines = ([printable(cell) for cell in row] for row in rows)
         first = [list(heads), *itertools.islice(lines, 100)]
         widths = [max(map(len, column)) for column in zip(*first, strict=True)]
@@ -60,12 +60,12 @@ def counted(number: int, one: str, many: str = "") -> str:
 
 
 def printable(text: object) -> str:
-    """Users' text on one line, with nothing in it for a terminal to act on."""
+    """Escape newlines and control characters, so that users' text is safe on a terminal."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
 
 
 def show_logs() -> None:
-    """For commands that keep running: show the records that the app's own handlers don't get."""
+    """Print the log records that the app's own handlers don't, for long-running commands."""
     handler = logging.StreamHandler()
     handler.addFilter(_has_no_other_handler)
     line = "%(asctime)s %(levelname)s %(name)s: %(message)s"

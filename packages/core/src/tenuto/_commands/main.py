@@ -37,5 +37,5 @@ def _load(path: str) -> Temporal:
     if isinstance(found, Temporal):
         return found
     others = [name for name, value in vars(module).items() if issubclass(type(value), Temporal)]
-    advice = f"Try --app {module.__name__}:{others[0]}." if others else "Its module has none."
+    advice = f"Try --app {module.__name__}:{others[0]}." if others else "That module has none."
     raise ConfigurationError(f"--app {path} is not a Temporal object. {advice}")

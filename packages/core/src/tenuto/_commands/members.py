@@ -1,4 +1,4 @@
-"""A worker that has a supervisor: what it tells that, and when it retires."""
+"""A supervised worker: reporting its status, and retiring at its limits."""
 
 import json
 import logging
@@ -86,7 +86,7 @@ class Member:
             with suppress(OSError):
                 while order := self._link.recv(1):
                     {STOP: stop, CANCEL: cancel}[order]()
-            # Its supervisor has been killed, and a pool ends with that.
+            # The supervisor has been killed. A pool's workers die with it.
             os.kill(os.getpid(), signal.SIGKILL) if self._is_in_a_pool else stop()
 
         def tell() -> None:
@@ -111,7 +111,7 @@ class Member:
         begun = group.attempts_begun
         if self._most_attempts and begun >= self._most_attempts:
             return f"has taken {begun:,} attempts"
-        # One that is too large before it has worked would be replaced for ever.
+        # Wait for one attempt, or a worker that starts too large would be replaced for ever.
         if self._most_bytes and begun and time.monotonic() - self._weighed_at > _WEIGH_EVERY:
             self._weighed_at = time.monotonic()
             if (used := _memory()) > self._most_bytes:

@@ -35,7 +35,7 @@ def status(app: Application, arguments: Namespace, console: Console) -> None:
     console.say(f"{counts.waiting:,} waiting{age}, {counts.failed:,} failed")
     if delayed:
         console.say(
-            printable(f"The first that waits was last tried in vain: {delayed[0]['reason']}")
+            printable(f"The first delayed request could not be sent: {delayed[0]['reason']}")
         )
     _show(console, failed, "state")
     if others:
@@ -67,7 +67,7 @@ def _show(console: Console, entries: list[dict[str, object]], second_column: str
 
 
 def retry(app: Application, arguments: Namespace, console: Console) -> None:
-    """Have a failed request sent again, or all of them."""
+    """Send a failed request again, or all of them."""
     if arguments.id is not None:
         count = inspection.retry_one(app, arguments.id)
     else:
@@ -86,7 +86,7 @@ def retry(app: Application, arguments: Namespace, console: Console) -> None:
 
 
 def discard(app: Application, arguments: Namespace, console: Console) -> None:
-    """Give a request up."""
+    """Discard a request, so that it is never sent."""
     inspection.discard(app, arguments.id)
     console.say(f"Request {arguments.id} is discarded.")
 

@@ -17,7 +17,7 @@ from tenuto._commands.probes import listen_address
 
 
 def add_commands(parser: ArgumentParser, shared: Sequence[ArgumentParser] = ()) -> None:
-    """`shared` holds the framework's own options, which may then follow any command."""
+    """Add the commands. `shared` holds the framework's options, which may follow any command."""
 
     def group_of(owner: ArgumentParser) -> Any:
         return owner.add_subparsers(metavar="COMMAND", required=True, parser_class=ArgumentParser)
@@ -46,19 +46,19 @@ def add_commands(parser: ArgumentParser, shared: Sequence[ArgumentParser] = ()) 
 
     export, gate = add(commands, "export", replay.export), add(commands, "replay", replay.replay)
     export.add_argument("directory", metavar="DIR", type=Path)
-    gate.add_argument("directory", metavar="DIR", type=Path, nargs="?", help="or a single file")
+    gate.add_argument("directory", metavar="DIR", type=Path, nargs="?", help="a directory or file")
     for command in (export, gate):
         command.add_argument("--query", help="a visibility query, in place of the open workflows")
 
-    group = group_of(commands.add_parser("outbox", help="See to requests that wait or failed."))
+    group = group_of(commands.add_parser("outbox", help="Manage waiting and failed requests."))
     add(group, "status", outbox.status).add_argument("--json", action="store_true")
     resend, discard = add(group, "retry", outbox.retry), add(group, "discard", outbox.discard)
     which = resend.add_mutually_exclusive_group()
-    which.add_argument("id", metavar="ID", nargs="?", help="as `status` shows it; all if left out")
+    which.add_argument("id", metavar="ID", nargs="?", help="an ID from `status` (default: all)")
     which.add_argument(
         "--namespace", metavar="NAME", help="move the requests for that namespace to this app's"
     )
-    discard.add_argument("id", metavar="ID", help="as `status` shows it")
+    discard.add_argument("id", metavar="ID", help="an ID from `status`")
     add(group, "relay", outbox.relay).add_argument(
         "--once", action="store_true", help="send what is due, and exit"
     )
@@ -70,22 +70,22 @@ def _add_workflow_commands(add: Callable[[str, Callable[..., int | None]], Argum
         for position in positions:
             parser.add_argument(position, metavar=position.upper())
         if "name" in positions:
-            parser.add_argument("values", metavar="JSON", nargs="*", help="an argument each")
+            parser.add_argument("values", metavar="JSON", nargs="*", help="the arguments, in JSON")
         parser.add_argument("--json", action="store_true", help="print JSON, for scripts")
         return parser
 
     listing = command("list", workflows.list_)
     listing.add_argument("--query", help="a visibility query, such as \"WorkflowType='Checkout'\"")
     listing.add_argument("--limit", type=int, metavar="N")
-    command("describe", workflows.describe, "id").add_argument("--run-id", help="or the latest run")
+    command("describe", workflows.describe, "id").add_argument("--run-id", help="default: latest")
     start = command("start", workflows.start, "name")
-    start.add_argument("--id", help="or a new one")
+    start.add_argument("--id", help="the workflow id (default: a new one)")
     start.add_argument("--task-queue", metavar="QUEUE", help="for another service's workflow")
-    start.add_argument("--wait", type=float, metavar="SECONDS", help="and print the result")
+    start.add_argument("--wait", type=float, metavar="SECONDS", help="wait, and print the result")
     command("signal", workflows.signal, "id", "name")
     command("query", workflows.query, "id", "name")
     command("cancel", workflows.cancel, "id")
-    command("terminate", workflows.terminate, "id").add_argument("--reason", help="for its history")
+    command("terminate", workflows.terminate, "id").add_argument("--reason", help="for the history")
     again = command("retry", retry.run)
     which = again.add_mutually_exclusive_group(required=True)
     which.add_argument("id", metavar="ID", nargs="?")
@@ -112,14 +112,14 @@ def add_worker_arguments(parser: ArgumentParser) -> None:
         help="replace a worker after that many attempts",
     )
     parser.add_argument(
-        "--max-memory", type=size, metavar="SIZE", help="or when it has more memory, such as 512MB"
+        "--max-memory", type=size, metavar="SIZE", help="a worker's memory limit, such as 512MB"
     )
     for option, what in (("--health", "/live and /ready"), ("--metrics", "Prometheus's /metrics")):
         parser.add_argument(option, type=listen_address, metavar="HOST:PORT", help=f"serve {what}")
 
 
 def run_command(app: Application, arguments: Namespace, console: Console) -> int:
-    """Returns the exit status. An error of Tenuto's own is its message, with no traceback."""
+    """Run a command and return its exit status. A TenutoError prints with no traceback."""
     try:
         return arguments.run(app, arguments, console) or 0
     except TenutoError as error:

@@ -25,7 +25,7 @@ _GAUGE_SECONDS = 5
 
 
 def listen_address(text: str) -> Address:
-    """HOST:PORT. With no host, loopback."""
+    """Parse HOST:PORT. The host defaults to loopback."""
     host, _, port = text.rpartition(":")
     try:
         return parse_address(f"{host or '127.0.0.1'}:{int(port)}")
@@ -65,7 +65,7 @@ def _metrics_at(port: int) -> str:
     with suppress(OSError), closing(HTTPConnection("127.0.0.1", port, timeout=2)) as connection:
         connection.request("GET", "/metrics")
         return connection.getresponse().read().decode()
-    return ""  # It has just ended.
+    return ""  # The worker has just exited.
 
 
 def _labelled(sample: str, label: str) -> str:
@@ -107,7 +107,7 @@ def _serving(
 
 def metrics_runtime(app: Application, address: Address) -> Runtime:
     if "runtime" in app.settings.client_options:
-        raise ConfigurationError("--metrics makes the SDK's runtime, and client_options has one.")
+        raise ConfigurationError("--metrics conflicts with `runtime` in client_options.")
     try:
         bound = Address(
             address.host if ":" in address.host else socket.gethostbyname(address.host),
@@ -125,7 +125,7 @@ def gauging_the_outbox(app: Application, runtime: Runtime) -> Iterator[None]:
         meter.create_gauge_float("tenuto_outbox_depth", "Requests that wait to be sent"),
         meter.create_gauge_float("tenuto_outbox_failed", "Requests that need an operator"),
         meter.create_gauge_float("tenuto_outbox_oldest_age_seconds", "The longest wait"),
-        meter.create_gauge_float("tenuto_outbox_other_namespaces", "Requests that it won't send"),
+        meter.create_gauge_float("tenuto_outbox_other_namespaces", "Requests for other namespaces"),
     ]
     is_readable = meter.create_gauge("tenuto_outbox_readable", "1 if the database answers")
 

@@ -1,4 +1,4 @@
-"""`retry`."""
+"""The `retry` command."""
 
 import asyncio
 import sys
@@ -38,7 +38,7 @@ def run(app: Application, arguments: Namespace, console: Console) -> int:
 
 
 async def _failed_jobs(app: Application, query: str) -> list[str]:
-    """The list has earlier runs of an id too, and lags behind, so each is looked up."""
+    """Find the ids to retry. Each is looked up, since the list lags and has earlier runs too."""
     sdk = app.connection.client
     runs = listings.all_runs(sdk, query, diagnosing=False)
     ids = {run.id: None async for run in runs if run.status in retrying.FAILED}

@@ -1,4 +1,4 @@
-"""SIGTERM and SIGINT, heard on a thread, since an activity may be blocking the main one."""
+"""Handling SIGTERM and SIGINT on a thread, since an activity may be blocking the main one."""
 
 import os
 import signal
@@ -14,7 +14,7 @@ _FROM_PYTHON = 128
 
 @contextmanager
 def hearing_signals(on_signal: Callable[[int], None]) -> Iterator[None]:
-    """Call it on the main thread. `on_signal` is called on another."""
+    """Call `on_signal` on another thread for each stop signal. Enter this on the main thread."""
     reader, writer = socket.socketpair()
     writer.setblocking(False)
 
@@ -23,7 +23,7 @@ def hearing_signals(on_signal: Callable[[int], None]) -> Iterator[None]:
 
     def listen() -> None:
         # Python's handler waits for a blocked main thread, and the app's own use of
-        # `add_signal_handler` takes over the wake-up socket. Whichever tells first counts.
+        # `add_signal_handler` takes over the wake-up socket. The first of the two to report counts.
         heard: Counter[int] = Counter()
         with reader:
             while data := reader.recv(1):

@@ -23,7 +23,7 @@ from tenuto._commands.members import CANCEL, LINK, STOP, Status, is_a_pool
 logger = logging.getLogger("tenuto.worker")
 
 _SHORTEST_LIFE = 1
-"""The seconds before a replacement, so that a worker that keeps dying doesn't take a core."""
+"""The least seconds from a worker's start to its replacement's, to slow down a crash loop."""
 _GRACE_ON_RELOAD_SECONDS = 2
 
 
@@ -38,7 +38,7 @@ class _Process:
                 env=environment,
                 stdin=subprocess.DEVNULL if is_one_of_many else None,
                 close_fds=False,
-                start_new_session=True,  # Ctrl-C must reach it only once.
+                start_new_session=True,  # Ctrl-C must reach the worker only once.
             )
         self.began = self._heard_at = time.monotonic()
         self.status: Status | None = None
@@ -57,7 +57,7 @@ class _Process:
 
     @property
     def exit_status(self) -> int:
-        """As a shell gives it. A worker that was stopped while it was starting has not failed."""
+        """The exit status as a shell reports it, or 0 for a worker stopped during start-up."""
         code = self.popen.returncode
         if code == -signal.SIGTERM and self.status is None:
             return 0
@@ -66,7 +66,7 @@ class _Process:
     def order(self, what: bytes) -> None:
         with suppress(OSError):
             self._link.sendall(what)
-        if self.status is None:  # It is still importing the app, and has no work.
+        if self.status is None:  # The worker is still importing the app, and has no work.
             self.popen.terminate()
 
     def _listen(self) -> None:
@@ -125,7 +125,7 @@ class Supervisor:
         return status if self._waits_for_a_change else self._stop_them()
 
     def _keep_them_running(self) -> int | None:
-        """Start the workers that are missing. Return an exit status if there is no use in that."""
+        """Start any missing workers. Return an exit status if restarting them would not help."""
         self._reap_orphans()
         self._has_worked |= any(each.health.ready or each.is_retiring for each in self._processes)
         for each in list(self._processes):
@@ -146,7 +146,7 @@ class Supervisor:
         return None
 
     def _stop_them(self, grace: float = math.inf) -> int:
-        """A second signal, or the end of `grace`, cancels their activities."""
+        """Stop the workers. A second signal, or the end of `grace`, cancels their activities."""
         running = [each for each in self._processes if each.popen.poll() is None]
         orders, deadline = [STOP, CANCEL], time.monotonic() + grace
         while any(each.popen.poll() is None for each in running):
@@ -159,7 +159,7 @@ class Supervisor:
         return max([0, *(each.exit_status for each in running)])
 
     def _reap_orphans(self) -> None:
-        """PID 1 inherits them. A worker would also take the statuses that activities wait for."""
+        """Reap PID 1's orphans. A worker doing so would steal its activities' exit statuses."""
         own = {each.popen.pid for each in self._processes}
         with suppress(ChildProcessError):
             while os.getpid() == 1 and (

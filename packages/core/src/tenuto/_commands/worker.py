@@ -99,14 +99,14 @@ async def _serve(group: WorkerGroup, console: Console) -> None:
 
 
 class _PatientFactory(WorkerFactory):
-    """A worker that retires lets its activities finish, so `_Stopper` keeps the grace period."""
+    """Lets a retiring worker's activities finish. `_Stopper` enforces the grace period instead."""
 
     def defaults(self, settings: QueueSettings) -> Options:
         return super().defaults(settings) | {"graceful_shutdown_timeout": timedelta(days=365)}
 
 
 class _Stopper:
-    """Works from other threads, so that its deadline holds while the loop is blocked."""
+    """Stops the worker from other threads, so that its deadline holds if the loop is blocked."""
 
     def __init__(
         self, group: WorkerGroup, loop: asyncio.AbstractEventLoop, *, is_a_member: bool
@@ -140,18 +140,18 @@ class _Stopper:
         self._on_the_loop(self._group.stopping.set)
 
     def _on_the_loop(self, work: Callable[[], None]) -> None:
-        with suppress(RuntimeError):  # It has closed.
+        with suppress(RuntimeError):  # The loop has closed.
             self._loop.call_soon_threadsafe(work)
 
     async def _follow_the_group(self) -> None:
         await self._group.stopping.wait()
         while self._is_retiring:
-            await asyncio.sleep(1)  # A last poll may yet bring one.
+            await asyncio.sleep(1)  # A last poll may yet bring an attempt.
             self._is_retiring = not self._group.has_only_overdue_attempts
         self._asked.set()
 
     def _abandon_if_stuck(self) -> None:
-        """Python can't stop a thread, so an activity that ignores cancellation ends this way."""
+        """Exit the process if activities ignore cancellation, since Python can't stop a thread."""
         group, settings = self._group, self._group.app.settings
         grace = max(settings.for_queue(q).graceful_shutdown_timeout for q in group.queues)
         self._asked.wait()

@@ -15,15 +15,15 @@ class Dependency(ABC):
 
     @abstractmethod
     def needs_loop(self, attempt: Lifetime) -> bool:
-        """Asked for each attempt, since a test may have overridden it."""
+        """Whether the value needs the event loop. Asked per attempt, as a test may override it."""
 
     @abstractmethod
     def get(self, attempt: Lifetime) -> Any:
-        """The value, on the thread of a `def` activity."""
+        """Resolve the value on the thread of a `def` activity."""
 
     @abstractmethod
     async def aget(self, attempt: Lifetime) -> Any:
-        """The value, on the worker's loop."""
+        """Resolve the value on the worker's event loop."""
 
     def problems(self, *, threaded: bool) -> Iterable[Problem]:
         return ()
@@ -39,10 +39,10 @@ class Dependency(ABC):
 class Source(ABC):
     @abstractmethod
     def dependency(self, parameter: Parameter, wiring: "Resolver") -> Dependency | None:
-        """The marker's dependency, or None if it is another source's. A wrong one raises."""
+        """The parameter's dependency, or None for another source's marker. A bad marker raises."""
 
 
 class Resolver(ABC):
     @abstractmethod
     def resolve(self, parameter: Parameter) -> Dependency:
-        """Ask every source."""
+        """Find the parameter's dependency in the first source that has one."""

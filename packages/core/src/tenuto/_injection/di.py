@@ -83,7 +83,7 @@ class _Provided(Dependency):
         provider: Provider
         for provider in self._container.traverse():
             _close_with_the_attempt(provider)
-        # Opened now, so that threads don't race to do it. What the app opened, the app closes.
+        # Open resources now, so that threads don't race to. The app closes those that it opened.
         for provider in reached(self._provider):
             if isinstance(provider, providers.Resource) and not provider.initialized:
                 await _awaited(provider.init())

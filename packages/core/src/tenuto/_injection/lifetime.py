@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 class Lifetime:
-    """Resources close in reverse order. Each sees the exception, and none can swallow it.
+    """Open resources, closed in reverse order. Each sees the exception, and none can swallow it.
 
     A `def` activity opens its async dependencies on the loop first, and the others on its thread.
     """

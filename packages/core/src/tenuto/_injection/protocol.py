@@ -19,7 +19,7 @@ class Injector(Protocol):
     """A `container` that fills the parameters whose default is `tenuto.INJECTED`."""
 
     def provides(self, parameter: Parameter) -> bool:
-        """Whether it can fill the parameter. `check` and a starting worker ask this."""
+        """Whether the container can fill the parameter. Called by `check` and at worker start."""
 
     def attempt(self) -> AbstractContextManager[_Get] | AbstractAsyncContextManager[_Get]:
         """Open one attempt's scope, which gives a function from a parameter to its value."""

@@ -46,7 +46,7 @@ def _needs(provider: Provider) -> Iterator[Provider]:
 
 
 def hands_over(provider: Provider) -> bool:
-    """Whether it gives a provider to call later, not that provider's value."""
+    """Whether a provider injects another provider to call later, and not that one's value."""
     return isinstance(provider, providers.Delegate)
 
 

@@ -30,13 +30,13 @@ class Need:
     type: Hint
     """The parameter's annotation, without `Annotated`."""
     metadata: tuple[object, ...]
-    """What `Annotated` adds."""
+    """The parameter's `Annotated` metadata."""
     default: object
-    """`inspect.Parameter.empty` if it has none."""
+    """The parameter's default, or `inspect.Parameter.empty`."""
     marker: object
-    """What marks it as injected, such as `tenuto.INJECTED` or a `Depends`, or else None."""
+    """The parameter's injection marker, such as `tenuto.INJECTED` or a `Depends`, or None."""
     owner: Function | None
-    """The provider that takes it, or None if the activity does."""
+    """The provider that has this parameter, or None if the activity does."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Provider:
 
     call: Function
     is_cached: bool = True
-    """Whether all that need it in one attempt share one value."""
+    """Whether the value is made once for each attempt, and shared within it."""
     is_for_the_worker: bool = False
     """Whether one value lasts as long as the worker."""
 
@@ -54,16 +54,16 @@ class Providers:
     """The part of a `Framework` that knows its dependencies."""
 
     def provider_for(self, need: Need) -> Provider | None:
-        """What fills that parameter, or None. It may raise ConfigurationError to say why not."""
+        """The provider for a parameter, or None. May raise ConfigurationError to say why not."""
         return None
 
     def overrides(self) -> Mapping[Function, Function]:
-        """The providers' functions that are replaced just now. It is asked for each attempt."""
+        """The current replacements for providers' functions. Called for each attempt."""
         return {}
 
     async def call_on_a_thread(self, work: Callable[[], T]) -> T:
         """Run a blocking provider for an `async def` activity."""
-        # Not in a pool, where those that wait for a connection could starve one that closes.
+        # No pool: providers that wait for a connection could starve the one that releases it.
         thread = ThreadPoolExecutor(1)
         try:
             return await asyncio.wrap_future(thread.submit(contextvars.copy_context().run, work))
@@ -151,7 +151,7 @@ class _Provided(Dependency):
         return value
 
     def _current(self) -> tuple[Function, dict[str, Dependency]]:
-        """The function that stands for it now, and what that one needs."""
+        """The provider's function, or its override, and that function's dependencies."""
         declared = self._provider.call
         call = self._source.providers.overrides().get(declared, declared)
         wired = self._wired
