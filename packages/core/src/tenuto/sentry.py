@@ -47,7 +47,7 @@ class TenutoIntegration(Integration):
 
     @staticmethod
     def setup_once() -> None:
-        """Sentry calls this."""
+        """Install the integration's hooks. Sentry calls this once."""
         observers.append(_Reporter())
         add_global_event_processor(_from_the_log)
 
@@ -100,7 +100,7 @@ def _tagged(event: Event, ids: Ids) -> Event:
 
 
 def _filtered(value: Any) -> Any:
-    """Sentry applies its denylist to variables and headers, but not to tags."""
+    """Filter sensitive values from tags, which Sentry's own denylist doesn't cover."""
     if isinstance(value, list | tuple):
         return [*map(_filtered, value)]
     if not isinstance(value, Mapping):
@@ -125,7 +125,7 @@ def _is_encrypting() -> bool:
 
 
 def _without_payloads(event: Any) -> Event:
-    """Our own frames hold raw headers. With encryption, any text may quote a payload."""
+    """Drop Tenuto's and the SDK's locals and, with encryption, text that may quote a payload."""
     is_encrypting = _is_encrypting()
     errors = event.get("exception", {}).get("values", [])
     for each in (*errors, *event.get("threads", {}).get("values", [])):
@@ -143,7 +143,7 @@ def _without_payloads(event: Any) -> Event:
 
 
 def _from_the_log(event: Event, hint: Hint) -> Event | None:
-    """Sentry's logging integration would send each of the same failures from its record."""
+    """Drop the duplicate event that Sentry's logging integration makes of a reported failure."""
     record = hint.get("log_record")
     logger = getattr(record, "name", "")
     if not (_integration() and logger.startswith(_OURS)):

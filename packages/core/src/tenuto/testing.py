@@ -26,7 +26,7 @@ class TemporalTestMixin(_Base):
         return None
 
     def __init_subclass__(cls, **options: Any) -> None:
-        # Not a `setUp` of its own: one that forgot super() would reach the app's real server.
+        # Wrap `setUp`: an override that forgot super() would reach the app's real server.
         super().__init_subclass__(**options)
         if not issubclass(cls, TestCase):  # Another mixin.
             return

@@ -25,7 +25,7 @@ def require_check(authorize: object) -> None:
 
 
 def preflight(app: Application) -> Reply:
-    """A browser sends this without credentials, so it says nothing but who may ask."""
+    """Answer a CORS preflight, which has no credentials, with only the CORS headers."""
     allowed = {
         "Access-Control-Allow-Methods": "POST",
         "Access-Control-Allow-Headers": ", ".join(_UI_HEADERS),
@@ -34,8 +34,8 @@ def preflight(app: Application) -> Reply:
 
 
 def refusal(app: Application, verdict: object, content_type: str | None) -> Reply | None:
-    """Asked before the body is read."""
-    # Not just truthy, which a coroutine that nobody awaited is too.
+    """The reply that refuses a request, or None. Call this before reading the body."""
+    # Require True itself, since a coroutine that nobody awaited is truthy too.
     if verdict is not True:
         return Reply.problem(403, "Not authorised.", _for_the_ui(app))
     # No other site can make a browser send this type without a preflight.
@@ -45,10 +45,10 @@ def refusal(app: Application, verdict: object, content_type: str | None) -> Repl
 
 
 async def convert(app: Application, action: str, body: bytes) -> Reply:
-    """`body` need hold no more than one byte past the limit."""
+    """Encode or decode the payloads in `body`, which may be cut off one byte past the limit."""
     headers = _for_the_ui(app)
     if len(body) > MAX_BODY_BYTES:
-        return Reply.problem(413, f"The limit is {MAX_BODY_BYTES:,} bytes.", headers)
+        return Reply.problem(413, f"The body is over {MAX_BODY_BYTES:,} bytes.", headers)
     try:
         payloads = json_format.Parse(body, Payloads())
         converter, raw = app.connection.client.data_converter, list(payloads.payloads)

@@ -1,4 +1,4 @@
-"""Errors as statuses. Only a refusal's own words reach a caller, and no stack trace or payload."""
+"""HTTP statuses for errors. A caller sees a refusal's text, but no stack trace or payload."""
 
 import logging
 
@@ -18,11 +18,11 @@ logger = logging.getLogger("tenuto.http")
 
 STATUSES: dict[type[Exception], tuple[int, str]] = {
     WorkflowNotFoundError: (404, "There is no such workflow, or it has closed."),
-    WorkflowAlreadyStartedError: (409, "It has already been started."),
-    ActivityAlreadyStartedError: (409, "It has already been started."),
+    WorkflowAlreadyStartedError: (409, "This work has already been started."),
+    ActivityAlreadyStartedError: (409, "This work has already been started."),
     PayloadTooLargeError: (413, "The request is too large."),
-    Refusal: (422, "It was refused."),
-    WorkflowRefusedError: (422, "It was refused."),
+    Refusal: (422, "The request was refused."),
+    WorkflowRefusedError: (422, "The request was refused."),
     WorkflowUpdateFailedError: (422, "The change was rejected."),
     UnavailableError: (503, "The service is unavailable. The request may have taken effect."),
     WaitTimeoutError: (504, "No answer came in time. The work goes on."),

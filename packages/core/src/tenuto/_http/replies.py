@@ -1,4 +1,4 @@
-"""A response in no framework's terms."""
+"""The HTTP response that each extension converts to its framework's."""
 
 from dataclasses import dataclass, field
 from typing import Self
@@ -8,7 +8,7 @@ from tenuto._payloads.writing import write_strict_json
 
 @dataclass(frozen=True)
 class Reply:
-    """A response in no framework's terms."""
+    """An HTTP response, independent of any framework."""
 
     status: int
     body: bytes = b""

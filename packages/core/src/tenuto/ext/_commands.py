@@ -11,7 +11,7 @@ from tenuto._commands.console import Console, Stream
 def add_commands(
     parser: ArgumentParser, shared: Sequence[ArgumentParser] = (), *, only_worker: bool = False
 ) -> None:
-    """Add Tenuto's commands to a parser or, with `only_worker`, make it that of `worker`.
+    """Add Tenuto's commands to a parser or, with `only_worker`, only the arguments of `worker`.
 
     `shared` holds the framework's own options, which may then follow any command.
     """

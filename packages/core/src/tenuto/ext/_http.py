@@ -23,7 +23,7 @@ class Replies:
     MAX_KEY_LENGTH: ClassVar[int] = starting.MAX_KEY_LENGTH
     """The most characters that a key may have."""
     ERRORS: ClassVar[Mapping[type[Exception], tuple[int, str]]] = errors.STATUSES
-    """The errors that have a reply, with its status and its words."""
+    """The errors that have a reply, each with its HTTP status and `detail` text."""
 
     def __init__(self, temporal: Temporal) -> None:
         self._app = temporal._application
@@ -64,7 +64,7 @@ class Replies:
         return Reply.problem(422, starting.KEY_REUSED)
 
     async def astatus(self, workflow_id: str) -> Reply:
-        """How a workflow stands. The view must first check that the caller may know."""
+        """Reply with a workflow's status. The view must authorise the caller first."""
         return await starting.status_reply(self._app, workflow_id)
 
     def status(self, workflow_id: str) -> Reply:
@@ -105,16 +105,16 @@ class CodecEndpoint:
     """The endpoint through which Temporal's UI and CLI read encrypted payloads."""
 
     ACTIONS: ClassVar[tuple[str, ...]] = codec.ACTIONS
-    """The last part of each of its paths."""
+    """The last segment of each of the endpoint's paths."""
     BYTES_TO_READ: ClassVar[int] = codec.MAX_BODY_BYTES + 1
-    """Read no more of a body than this."""
+    """The most bytes of a request's body that a view needs to read."""
 
     def __init__(self, temporal: Temporal) -> None:
         self._app = temporal._application
 
     @staticmethod
     def require_check(authorize: object) -> None:
-        """Raise ConfigurationError unless the app has given a function that guards it."""
+        """Raise ConfigurationError unless `authorize`, which guards the endpoint, is callable."""
         codec.require_check(authorize)
 
     def preflight(self) -> Reply:
@@ -122,7 +122,7 @@ class CodecEndpoint:
         return codec.preflight(self._app)
 
     def refusal(self, verdict: object, content_type: str | None) -> Reply | None:
-        """Ask before reading the body, with what the app's `authorize` returned."""
+        """Before the body is read: the reply that refuses, or None. `verdict` is `authorize`'s."""
         return codec.refusal(self._app, verdict, content_type)
 
     async def aconvert(self, action: str, body: bytes) -> Reply:

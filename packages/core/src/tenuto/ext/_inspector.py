@@ -28,9 +28,8 @@ from tenuto._worker.checks.offline import check
 class Inspector:
     """An app as its operator sees it, for blocking views.
 
-    Whatever goes wrong is a `TenutoError` in words for that person. A page would rather say that
-    Temporal is down than keep them waiting, so reading gives up after three seconds. `arguments`
-    are as typed: JSON values with commas between them, or else a list of the values.
+    Every failure is a `TenutoError` with a message for the operator. Reads time out after three
+    seconds. `arguments` are JSON values with commas between them, or else a list of the values.
     Calls that repeat a `token` with equal arguments take effect once, as for a double click.
     """
 
@@ -48,11 +47,11 @@ class Inspector:
         return check(self._app)
 
     def workflow_names(self) -> list[str]:
-        """The app's own workflows, in order."""
+        """The names of the app's workflows, sorted."""
         return sorted(filter(None, self._app.registry.workflows_by_name))
 
     def job_types(self) -> list[str]:
-        """The types that the app's jobs have in a list, in order."""
+        """The workflow types of the app's jobs, such as "job:send_mail", sorted."""
         return sorted(job_type(str(name)) for name in self._app.registry.jobs)
 
     def attribute_names(self) -> list[str]:
@@ -66,7 +65,7 @@ class Inspector:
     def signatures(
         self, workflow: str, kind: Literal["signal", "query", "update"]
     ) -> dict[str, Signature] | None:
-        """`handlers` as objects, to build forms from. None if its types are not known here."""
+        """`handlers` as objects, to build forms from. None if the app lacks the workflow."""
         if activity_of(workflow):
             return {}
         record = self._app.registry.workflows_by_name.get(workflow)
@@ -119,7 +118,7 @@ class Inspector:
 
     def report(self, workflow_id: str, run_id: str | None = None) -> Report:
         """All that `describe` shows of one run, or of the latest."""
-        self.summary(workflow_id, run_id)  # A long history may take its time, but an outage not.
+        self.summary(workflow_id, run_id)  # Fail fast in an outage. The report may be slow.
         with self._explained():
             return self._temporal.client.run(report(self._app, workflow_id, run_id))
 
@@ -176,7 +175,7 @@ class Inspector:
     def retry(self, workflow_id: str, run_id: str | None, *, is_one_of_many: bool = False) -> None:
         """Run a failed job again, unless that has been done since this run.
 
-        One that was cancelled or terminated is refused if it `is_one_of_many` in a selection.
+        With `is_one_of_many`, as in a bulk action, a cancelled or terminated job is refused.
         """
         statuses = retrying.FAILED if is_one_of_many else retrying.FAILED_OR_STOPPED
         if run_id not in (None, self.summary(workflow_id).run_id):
@@ -218,7 +217,7 @@ class Inspector:
         return outbox.retry_one(self._app, id)
 
     def discard_request(self, id: str) -> None:
-        """Give up a request, as `outbox discard ID` does."""
+        """Discard a request, as `outbox discard ID` does."""
         outbox.discard(self._app, id)
 
     def _open(self, workflow_id: str, run_id: str | None) -> WorkflowHandle[object, object]:
