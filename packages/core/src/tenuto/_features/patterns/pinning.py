@@ -32,7 +32,7 @@ class WorkerLostError(ApplicationError, TenutoError):
 def same_worker(
     task_queue: str | None = None, *, lost_after: Duration = 10
 ) -> AbstractAsyncContextManager[None]:
-    """The activities inside run in one worker process, of those that serve `task_queue`.
+    """Run the block's activities in one worker process, among those that serve `task_queue`.
 
     If that process is silent for `lost_after`, the block raises WorkerLostError.
     """
@@ -82,7 +82,7 @@ class _SameWorker(Block):
             if body.uncancel() > self._earlier_cancellations:
                 raise asyncio.CancelledError  # The workflow was cancelled as well, which stands.
             raise WorkerLostError(self._queue) from None
-        # Cancelling would reach it only with a heartbeat, which fails once the run has closed.
+        # A cancellation reaches the hold only by a heartbeat, which fails once the run has closed.
         with no_blocks():
             release = workflow.start_activity(
                 RELEASE,

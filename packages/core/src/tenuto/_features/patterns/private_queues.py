@@ -30,7 +30,7 @@ def finder(queue: str, open_queue: Callable[[str], Awaitable[None]]) -> Function
 
 
 class Holds:
-    """A hold heartbeats for as long as a block is open, so that its workflow learns of a death."""
+    """Activities that heartbeat while a block is open, so its workflow notices a dead worker."""
 
     def __init__(self) -> None:
         self._released: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
@@ -39,7 +39,7 @@ class Holds:
     async def hold(self, token: str) -> None:
         timeout = activity.info().heartbeat_timeout
         released = self._released[token]
-        # It is cancelled when its run closes with the block open.
+        # The hold is cancelled when its run closes with the block open.
         with suppress(asyncio.CancelledError):
             while not (released.is_set() or activity.is_worker_shutdown()):
                 activity.heartbeat()
@@ -50,7 +50,7 @@ class Holds:
         del self._released[token]
         if not released.is_set() and activity.is_worker_shutdown():
             raise ApplicationError(
-                "Its worker is stopping.", category=ApplicationErrorCategory.BENIGN
+                "The block's worker is stopping.", category=ApplicationErrorCategory.BENIGN
             )
 
     @activity.defn(name=RELEASE)

@@ -42,7 +42,7 @@ class Saga(Block):
         self, undo: Callable[P, Awaitable[Any]], /, *args: P.args, **kwargs: P.kwargs
     ) -> None: ...
     def add_compensation(self, undo: Any, /, *args: Any, **kwargs: Any) -> None:
-        """Add it before its step, which may take effect and still fail."""
+        """Register how to undo a step. Do so before the step, which may take effect and fail."""
         name = getattr(undo, "__name__", repr(undo))
         if isinstance(undo, BaseActivity):
             undo._signature.positions(args, kwargs)  # Fail now, not while undoing.
@@ -112,7 +112,7 @@ class Saga(Block):
 
 
 def _cancel_at_next_wait() -> None:
-    """The original error goes on, and a workflow that catches it is still cancelled."""
+    """Re-arm the cancellation, so that a workflow that catches the original error still gets it."""
     if task := asyncio.current_task():
         task.uncancel()
         task.cancel()

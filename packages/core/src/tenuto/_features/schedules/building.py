@@ -23,7 +23,7 @@ from tenuto._payloads.context.values import read_context, with_context
 
 _OF_THE_WORKFLOW = ("task_queue", "execution_timeout", "run_timeout", "retry_policy")
 _LONGEST_CRON_LINE = 500
-# The server adds a prefix to it, and a time to those of its runs.
+# The server adds a prefix to a schedule's id, and a time to the ids of its runs.
 _MOST_ID_BYTES = 900
 _SHORTHANDS = {
     "@hourly": "0 * * * *",
@@ -80,7 +80,7 @@ async def build_at_run_time(
         raise ValueError(f"The schedule {id!r} is declared in the code. Choose another id.")
     try:
         schedule = build(app, Declared(id, target, tuple(args), options, ""))
-    except ValueError as error:  # A form may show it.
+    except ValueError as error:  # Capitalised, since a form may show the message.
         raise ValueError(str(error)[:1].upper() + str(error)[1:]) from None
     action = schedule.action
     assert isinstance(action, client.ScheduleActionStartWorkflow)
@@ -124,7 +124,7 @@ def _interval_spec(every: timedelta, zone: ZoneInfo) -> client.ScheduleSpec:
 
 
 def _refuse_an_open_zone(line: str, own: ZoneInfo) -> None:
-    """A reader may take the line for the app's time or for UTC."""
+    """Require a time_zone where the line would differ between the app's zone and UTC."""
     is_hourly = parsed_cron(line).parts[-4:] == ["*"] * 4
     if not is_like_utc(own, timedelta(hours=1) if is_hourly else timedelta.max):
         raise ValueError(
@@ -134,7 +134,7 @@ def _refuse_an_open_zone(line: str, own: ZoneInfo) -> None:
 
 
 def parsed_cron(line: str) -> CronSim:
-    """Read here, so that `check` needs no server and the line means what it does in cron."""
+    """Parse a cron line locally, so that `check` needs no server and cron's own rules apply."""
     if not isinstance(line, str) or len(line) > _LONGEST_CRON_LINE:
         raise ValueError(f"a cron line is text of {_LONGEST_CRON_LINE} characters at most.")
     fields = _SHORTHANDS.get(line.strip().lower(), line)

@@ -31,13 +31,13 @@ class Corrections(NamedTuple):
 class _Change(NamedTuple):
     at: datetime
     before: datetime
-    """What the wall clock would have shown."""
+    """The wall time at the change, by the old offset."""
     after: datetime
 
 
 @functools.lru_cache(maxsize=256)
 def corrections(line: str, zone: ZoneInfo, today: date) -> Corrections:
-    """What a line of five fields needs for the changes of the coming years."""
+    """The skips and extra instants that a cron line needs for the coming clock changes."""
     found = Corrections([], [])
     # Debian's cron lets a line follow the wall clock if its minute or its hour has a `*`.
     is_fixed = not any(field.startswith("*") for field in line.split()[:2])
@@ -79,12 +79,12 @@ def _misread(change: _Change, line: str, is_fixed: bool) -> tuple[datetime, date
     first, last = sorted((change.before, change.after))
     span = first.replace(minute=0) - _HOUR, last.replace(minute=0) + _HOUR
     is_east = change.before > change.at.replace(tzinfo=None)
-    if last - first != _HOUR or first.minute:  # It takes every change for one of a whole hour.
+    if last - first != _HOUR or first.minute:  # The server assumes whole-hour changes.
         at_risk = span
-    elif change.after < change.before:  # East of UTC it also muddles the hour before.
+    elif change.after < change.before:  # East of UTC, the hour before is wrong too.
         at_risk = (span[0] if is_east else first if is_fixed else last), last
     elif not (first.hour or is_east or line.endswith("*")):
-        # It gives a day that has no midnight the weekday of the day before.
+        # The server gives a day that has no midnight the weekday of the day before.
         at_risk, span = (first - _DAY, first + _DAY), (first, first + _DAY)
     else:
         at_risk = (first if is_fixed else last), last

@@ -1,4 +1,4 @@
-"""The difference between the declared schedules and the server's, and making it."""
+"""Planning and applying the changes that make the server's schedules match the declared ones."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ class Change:
 
 
 def owner_mark(app: Application) -> Payload:
-    """Apps that share a namespace have different task queues. Never encrypted: all must read it."""
+    """The memo value that marks this app's schedules: its task queue, unencrypted for all apps."""
     return Payload(metadata={"encoding": b"json/plain"}, data=write_json(app.settings.task_queue))
 
 
@@ -69,14 +69,14 @@ async def apply(app: Application, change: Change) -> None:
     sdk, wanted = app.connection.client, change.wanted
     if change.verb == "delete":
         await sdk.get_schedule_handle(change.id).delete()
-    elif wanted:  # The connection replaces one that has this mark.
+    elif wanted:  # The connection replaces an existing schedule that has this mark.
         await sdk.create_schedule(change.id, wanted, memo={OWNER_KEY: owner_mark(app)})
     else:
         await renewing.renew(app, change.id)
 
 
 async def _on_our_queues(app: Application, id: str) -> client.ScheduleDescription | None:
-    """Two apps may both leave task_queue at its default, and name their queues in code."""
+    """Describe a schedule if it runs on this app's queues, since two apps may share a mark."""
     found = await _describe(app, id)  # The list lags behind deletions.
     queue = getattr(found and found.schedule.action, "task_queue", None)
     return found if queue and apps_queue(queue) in app.queues else None
@@ -133,5 +133,5 @@ async def _plain(app: Application, arg: object) -> bytes | None:
     try:
         [raw] = await app.converter.decode([arg], [RawValue])
     except ConfigurationError:
-        return None  # Its key has been retired, so it has to be written again.
+        return None  # The encryption key is retired, so the payload must be rewritten.
     return bytes(raw.payload.data)

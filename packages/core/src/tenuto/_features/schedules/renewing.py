@@ -24,7 +24,7 @@ def coming_instants(spec: client.ScheduleSpec) -> list[datetime]:
 
 
 def may_be_due(listed: client.ScheduleListDescription) -> bool:
-    """A list has only the first few intervals of each schedule, so they show its age."""
+    """Whether a schedule may need renewing, judged by the few intervals that a list shows."""
     spec = listed.schedule.spec if listed.schedule else client.ScheduleSpec()
     return bool(spec.calendars) and not coming_instants(spec) and is_due(spec)
 
@@ -36,7 +36,7 @@ def is_due(spec: client.ScheduleSpec) -> bool:
 async def renew(app: Application, id: str) -> None:
     def change(old: api.DescribeScheduleResponse) -> Schedule:
         spec = old.schedule.spec
-        if spec.structured_calendar:  # It may have been replaced meanwhile.
+        if spec.structured_calendar:  # The schedule may have been replaced meanwhile.
             line = spec.structured_calendar[0].comment
             new = spec_as_proto(cron_spec(line, _zone(spec.timezone_name)))
             del spec.interval[:], spec.exclude_structured_calendar[:]
@@ -51,7 +51,7 @@ async def renew(app: Application, id: str) -> None:
 def _renewed(spec: client.ScheduleSpec) -> client.ScheduleSpec:
     try:
         return cron_spec(spec.calendars[0].comment or "", _zone(spec.time_zone_name))
-    except ValueError:  # An operator has edited it.
+    except ValueError:  # An operator has edited the schedule.
         return spec
 
 

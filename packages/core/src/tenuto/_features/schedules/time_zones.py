@@ -22,7 +22,7 @@ def is_like_utc(zone: ZoneInfo, period: timedelta = timedelta.max) -> bool:
 
 
 def _misspelling_of(name: str) -> str | None:
-    """The place that the name misspells. An abbreviation that looks alike is hours away."""
+    """The zone that the name misspells. Abbreviations are left out: a similar one is hours away."""
     region, _, place = name.casefold().replace(" ", "_").rpartition("/")
     zones = {
         each.casefold().rpartition("/")[2]: each

@@ -44,7 +44,7 @@ def _interval_after(interval: IntervalSpec, after: datetime) -> Iterator[datetim
 
 
 def _calendars_after(spec: ScheduleSpec, zone: ZoneInfo, after: datetime) -> Iterator[datetime]:
-    """The calendars' times, without one that doesn't exist and with both of two that are equal."""
+    """Yield the calendars' times, omitting a skipped wall time and doubling a repeated one."""
     day, empty_days = after.astimezone(zone).date(), 0
     while spec.structured_calendar and empty_days < _LONGEST_GAP_DAYS:
         walls = {

@@ -1,4 +1,4 @@
-"""Running a schedule now, and finding out what the server made of that."""
+"""Triggering a schedule, and finding out whether the server ran it."""
 
 import asyncio
 import time
@@ -8,18 +8,18 @@ from temporalio.client import ScheduleHandle, ScheduleOverlapPolicy
 from tenuto._base.errors import TenutoError
 
 _PATIENCE_SECONDS = 3
-_SKIPPED = "It was not run, since its last run is still open."
+_SKIPPED = "The schedule was not run, since its last run is still open."
 
 
 async def run_now(handle: ScheduleHandle) -> str:
-    """Returns what happened, in a sentence. The server accepts a run that it then skips."""
+    """Trigger a schedule and say what happened, since the server may accept a run, then skip it."""
     before = await handle.describe()
     policy, is_busy = before.schedule.policy.overlap, bool(before.info.running_actions)
     if is_busy and policy is ScheduleOverlapPolicy.SKIP:
         raise TenutoError(_SKIPPED)
     await handle.trigger()
     if is_busy and policy.name.startswith("BUFFER"):
-        return "It will run when its last run has ended."
+        return "The schedule will run when its last run has ended."
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while time.monotonic() < deadline:
         now = (await handle.describe()).info

@@ -69,7 +69,7 @@ class _OnceOnly:
     def _claim_by_number(
         self, table: ResultTable, name: str, number: str, events: int | None
     ) -> Payload | None:
-        """The call that committed in this place before is this one, if only the clock differs.
+        """Claim a local call's number, and reuse its stored result if only the clock can differ.
 
         Workers that know a local call only by its number may also be running beside this one.
         """
@@ -107,7 +107,7 @@ class _OnceOnly:
 
     @contextmanager
     def timing_out(self) -> Iterator[None]:
-        """At the deadline the database ends a wait, or the session, in words of its own."""
+        """Turn an error after the deadline, when the database ends a wait, into a timeout."""
         try:
             yield
         except (TimedOutError, CancelledError):

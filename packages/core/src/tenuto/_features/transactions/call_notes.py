@@ -43,18 +43,18 @@ class Fence(NamedTuple):
 
 
 class CallNote(NamedTuple):
-    """The header's content."""
+    """What a workflow tells one call of an activity, in a header."""
 
     name: str | None = None
-    """What a local call is known by, whatever the order."""
+    """A local call's name, which doesn't depend on the order of calls."""
     number: str | None = None
     """The SDK's number for a local call that was given no id. A long back-off changes its id."""
     is_in_line: bool = False
-    """Whether that number can't shift."""
+    """Whether the call's number stays the same if the workflow task runs again."""
     events: int | None = None
-    """How many events the run has had, unless its code could go another way with just those."""
+    """The run's number of events so far, or None if the same events could lead to other calls."""
     token: str | None = None
-    """What a later call would fence this one by."""
+    """The token with which a later call can fence this one off."""
     fences: Sequence[Fence] = ()
 
     @classmethod
@@ -79,7 +79,7 @@ class CallNote(NamedTuple):
 
 @contextmanager
 def compensating(steps: Collection[object]) -> Iterator[None]:
-    """Every activity inside carries the fences, those of `steps` that are still open too."""
+    """Make every activity in this block carry the fences, including those of open `steps`."""
     outer = _compensated.get()
     _compensated.set(steps)
     try:
@@ -95,13 +95,13 @@ class _LocalCall(NamedTuple):
 
 
 class Calls(RunState):
-    """One run's calls."""
+    """Tracks one run's activity calls, to name them and to fence off those that it gives up."""
 
     def __init__(self, info: workflow.Info, *, hears_events: bool) -> None:
         self.takes_messages = not hears_events
         """Whether a signal, an update or a cancellation could come between two calls."""
         self.may_diverge = not hears_events
-        """Whether it has done things side by side, or heard from an ordinary local activity."""
+        """Whether the run has been concurrent, or has used a non-transactional local result."""
         self.events = 0
         self._latest: asyncio.Future[object] | None = None
         self._times_made: Counter[str] = Counter()
@@ -161,7 +161,7 @@ class Calls(RunState):
             self._note_recorded(call.activity, recorded)
 
     def _note_recorded(self, activity: str, name: str) -> None:
-        """A replayed call had this name when it ran, though today's code gives it another."""
+        """Count the name that a replayed call ran under, though the code now gives it another."""
         base, _, times = name.partition(" #")
         key = f"{activity} {base}"
         self._times_made[key] = max(self._times_made[key], int(times or 0) + 1)
@@ -195,7 +195,7 @@ class Calls(RunState):
     def _follow(
         self, handle: asyncio.Future[object], note: CallNote, fence: Fence | None, *, is_kept: bool
     ) -> None:
-        """`is_kept` says that only a saga's compensation gives it up."""
+        """Track a call until it settles. With `is_kept`, only a saga's compensation fences it."""
         self._latest = handle
         if fence:
             self._unsettled[handle] = fence
@@ -224,7 +224,7 @@ class Calls(RunState):
 
     def _name(self, input: worker.StartLocalActivityInput) -> str:
         name = (input.activity_id or self._digest(input.args)).replace(" #", " %23")
-        name = f"id {name}" if input.activity_id and name.isdigit() else name  # Not a number's.
+        name = f"id {name}" if input.activity_id and name.isdigit() else name  # Not a number.
         times = self._times_made[f"{input.activity} {name}"]
         self._times_made[f"{input.activity} {name}"] += 1
         return f"{name} #{times}" if times else name

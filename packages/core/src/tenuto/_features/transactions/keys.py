@@ -41,4 +41,4 @@ def key_in_run(info: activity.Info, *parts: str | None) -> str:
 
 
 def note_of(attempt: Attempt) -> CallNote:
-    return CallNote.read(attempt.start.header_fields)  # The SDK has decrypted them in place.
+    return CallNote.read(attempt.start.header_fields)  # The SDK decrypts headers in place.

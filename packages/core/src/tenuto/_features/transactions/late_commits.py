@@ -34,14 +34,14 @@ def pass_the_fence(table: ResultTable, attempt: Attempt) -> None:
     token = note_of(attempt).token
     if token and not _take_fence(table, token):
         raise ApplicationError(
-            "Its workflow has given it up, so its writes are rolled back.",
+            "The workflow has given up this activity, so its writes are rolled back.",
             type="TooLateToCommit",
             non_retryable=True,
         )
 
 
 async def confirm_wanted(app: Application, attempt: Attempt) -> None:
-    """The last step before the commit."""
+    """Raise, just before the commit, if the attempt has timed out or been cancelled."""
     info = activity.info()
     if not info.is_local and attempt.seconds_overdue < 0:
         await _ask_the_server(app, attempt, info)
@@ -49,11 +49,11 @@ async def confirm_wanted(app: Application, attempt: Attempt) -> None:
     if attempt.seconds_overdue > 0 or (heard and heard.timed_out):
         raise TimedOutError("has timed out")
     if heard and heard.cancel_requested:
-        raise CancelledError("Its writes are rolled back.")
+        raise CancelledError("The activity was cancelled, so its writes are rolled back.")
 
 
 async def _ask_the_server(app: Application, attempt: Attempt, info: activity.Info) -> None:
-    """A heartbeat is the one call whose answer tells of both a timeout and a cancellation."""
+    """Send a heartbeat, the one call that reports both a timeout and a cancellation."""
     connection = app.connection
     with translated(connection.endpoint):
         try:
@@ -62,7 +62,7 @@ async def _ask_the_server(app: Application, attempt: Attempt, info: activity.Inf
                 rpc_timeout=min(connection.rpc_timeout, timedelta(seconds=attempt.seconds_left)),
             )
         except AsyncActivityCancelledError as error:
-            if error.details and error.details.cancel_requested:  # A paused one may finish.
+            if error.details and error.details.cancel_requested:  # A paused call may finish.
                 raise CancelRequestedError(connection.client) from None
         except RPCError as error:
             if not is_gone(error):
@@ -72,7 +72,7 @@ async def _ask_the_server(app: Application, attempt: Attempt, info: activity.Inf
 
 
 async def _was_left_running(client: Client, info: activity.Info) -> bool:
-    """Whether its run has come to an end of its own, with no word against this call."""
+    """Whether the workflow closed with this call still pending, and was not terminated."""
     if not info.workflow_id:
         return False
     handle = client.get_workflow_handle(info.workflow_id, run_id=info.workflow_run_id)
@@ -96,7 +96,7 @@ def put_up_fences(app: Application, attempt: Attempt) -> None:
             try:
                 _put_up(app, fence)
                 break
-            except MissingTablesError:  # Then its step could not begin either.
+            except MissingTablesError:  # Then the fenced call could not begin either.
                 break
             except Exception:
                 if attempt.seconds_left <= _PAUSE_SECONDS or activity.is_cancelled():

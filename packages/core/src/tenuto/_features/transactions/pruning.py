@@ -23,7 +23,7 @@ MayRunAgain: TypeAlias = Callable[[Client, WorkflowExecution], Awaitable[bool]]
 def prune_page(
     connection: Connection, table: ResultTable, after: str, may_run_again: MayRunAgain
 ) -> str:
-    """Return where to go on, or "" at the end."""
+    """Prune one page of runs. Return the cursor for the next page, or "" at the end."""
     namespace = connection.endpoint.namespace
     cutoff = table.now_seconds() - KEPT_AFTER_CLOSE_SECONDS
     while not after and table.forget_keys(table.now_seconds() - KEYS_KEPT_SECONDS):

@@ -15,13 +15,13 @@ _PAGE = 50
 class Stored(NamedTuple):
     payload: Payload
     call: str
-    """What its writer passed to `claim`."""
+    """The `call` that the row's writer passed to `claim`."""
 
 
 class Run(NamedTuple):
     run_id: str
     workflow_id: str
-    """Empty for a single job."""
+    """The workflow's id, or "" for a standalone activity."""
     activity_id: str
 
 
@@ -31,12 +31,12 @@ class ResultTable:
         self._dialect = dialect
 
     def take(self, key: str, info: activity.Info, call: str) -> bool:
-        """Add a row with no result, unless there is one. It waits for another that is adding it."""
+        """Insert the key's row, or return False if it exists. Waits for a concurrent insert."""
         run_id = str(info.workflow_run_id or info.activity_run_id)
         return self._insert(key, info.namespace, info.workflow_id or "", call, run_id)
 
     def remember(self, key: str, namespace: str, workflow_id: str, fingerprint: str) -> bool:
-        """Whether a request's key is new. It has no run, so the pruning of runs passes it by."""
+        """Store a request's key, and return whether it is new. Pruning by run skips such rows."""
         return self._insert(key, namespace, workflow_id, fingerprint, "")
 
     def fingerprint_of(self, key: str) -> str:
@@ -99,7 +99,7 @@ class ResultTable:
         ]
 
     def delete_run(self, namespace: str, run_id: str) -> None:
-        # By key, since a range of MySQL's would wait for the attempts that are running beside it.
+        # Delete by key, since MySQL's range locks would wait for the attempts that are running.
         sql = f"""SELECT id FROM tenuto_result
                   WHERE run_id = :run AND namespace = :namespace LIMIT {_PAGE}"""
         while rows := self._execute(sql, {"run": run_id, "namespace": namespace}):
