@@ -18,7 +18,7 @@ def check_tenuto(**_: object) -> list[checks.CheckMessage]:
 
 
 def check_command_names(**_: object) -> list[checks.CheckMessage]:
-    """Django silently gives a command's name to the first app that has it."""
+    """Warn if another app has a command of Tenuto's name, since Django silently picks the first."""
     ours = ("runworker", "temporal")
     found: list[checks.CheckMessage] = []
     for config in apps.get_app_configs():

@@ -82,7 +82,7 @@ def _ignore_what_connecting_sets() -> None:
 
 
 def _added_attributes(connection: BaseDatabaseWrapper) -> dict[str, object]:
-    """Such as the tenant that django-tenants keeps there."""
+    """The attributes that others have put on a connection, such as django-tenants' tenant."""
     return {
         name: value
         for name, value in vars(connection).items()

@@ -86,7 +86,7 @@ class DjangoDatabases(ext.Databases):
     def check_activity(self, using: str | None, others: Sequence[str], *, is_async: bool) -> None:
         super().check_activity(using, others, is_async=is_async)
         for alias in set(others).difference(connections):
-            raise ConfigurationError(f"DATABASES has no alias {alias!r} for its other_databases.")
+            raise ConfigurationError(f"DATABASES has no alias {alias!r} for other_databases.")
 
     @contextmanager
     def begin(
@@ -97,7 +97,7 @@ class DjangoDatabases(ext.Databases):
         _activity_alias.set(own.name)
         atomic = transaction.atomic(own.name)
         with _guarding_the_others(own, guard):
-            if connection.in_atomic_block:  # A test's, which the database must not end.
+            if connection.in_atomic_block:  # A test's transaction: no time limit may end it.
                 with atomic:
                     yield own
             else:
@@ -106,7 +106,7 @@ class DjangoDatabases(ext.Databases):
 
 
 class _Alias(ext.Store, ext.Transaction):
-    """Django keeps a connection for each thread, so one object serves as both."""
+    """A database alias as both store and transaction, since each thread has its own connection."""
 
     def __init__(self, alias: str) -> None:
         self.name = alias

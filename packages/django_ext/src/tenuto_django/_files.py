@@ -26,11 +26,10 @@ class StorageFiles:
 
     def write(self, name: str, data: bytes) -> None:
         if type(storage := storages[self._alias]) is FileSystemStorage:
-            ext.Directory(Path(storage.location)).write(
-                name, data
-            )  # Its files are for all to read.
+            # FileSystemStorage would make the file readable by every user.
+            ext.Directory(Path(storage.location)).write(name, data)
         elif (given := storage.save(name, ContentFile(data))) != name:
-            raise OSError(f"the storage {self._alias!r} has renamed it to {given}")
+            raise OSError(f"the storage {self._alias!r} has renamed the file to {given}")
 
     def read(self, name: str) -> bytes:
         with storages[self._alias].open(name) as file:

@@ -119,7 +119,7 @@ class _DjangoUnderTest(Django):
 
 
 def _tasks_with_jobs(app: str) -> Iterator[str]:
-    """Read and not imported, since any other module may need a Celery that is missing."""
+    """Yield the `tasks` modules that mention Tenuto. Importing the others could need Celery."""
     spec = find_spec(f"{app}.tasks") if hasattr(import_module(app), "__path__") else None
     if spec is None or app.partition(".")[0] in ("django", "tenuto_django"):
         return

@@ -12,7 +12,7 @@ def has_own_transaction(connection: Any) -> bool:
 
 
 def on_own_commit(connection: Any, callback: Callable[[], None]) -> None:
-    """`on_commit`, for which the end of the app's outermost block counts if a test wraps it."""
+    """Like `on_commit`, but inside a test's transaction the app's outermost block is the commit."""
     if not any(block._from_testcase for block in connection.atomic_blocks):
         connection.on_commit(callback)
         return
@@ -23,7 +23,7 @@ def on_own_commit(connection: Any, callback: Callable[[], None]) -> None:
 
 
 def mark_until_the_end(connection: Any, mark: Callable[[], None]) -> None:
-    """Among the callbacks of the commit, where a rollback to an earlier savepoint removes it."""
+    """Add a mark to the commit's callbacks, where a rollback to an earlier savepoint removes it."""
     if connection.in_atomic_block:
         on_own_commit(connection, mark)
     else:  # The app commits by hand.

@@ -18,7 +18,7 @@ HINTS = {"model_name": "outboxrequest"}
 
 
 class _BytesOnMySQL:
-    """No collation folds bytes, any index can hold them, and no character set refuses them."""
+    """A text field stored as bytes on MySQL, to avoid its collations, charsets and index limits."""
 
     on_mysql: str
 
@@ -39,7 +39,7 @@ class ProseField(_BytesOnMySQL, _TextField):  # type: ignore[valid-type,misc]
 
 
 class AddIndexIfSupported(migrations.AddIndex):
-    """Another database may not index so long a column, and its table stays empty."""
+    """Adds the index only on supported databases. Others may not index so long a column."""
 
     def database_forwards(
         self,
@@ -63,7 +63,7 @@ class AddIndexIfSupported(migrations.AddIndex):
 
 
 def drop_leftovers(apps: object, schema_editor: BaseDatabaseSchemaEditor) -> None:
-    """MySQL can't roll a migration back, so one that failed has left its empty tables behind."""
+    """Drop the empty tables that a failed migration leaves on MySQL, which can't roll it back."""
     connection = schema_editor.connection
     if connection.vendor != "mysql":
         return

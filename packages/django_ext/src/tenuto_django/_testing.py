@@ -19,7 +19,7 @@ _TURN_SECONDS = 5
 
 @contextmanager
 def sharing_the_tests_databases() -> Iterator[Callable[[], ExitStack]]:
-    """Gives the function with which a thread borrows them, until it closes the stack."""
+    """Yield a function that lends a thread the test's connections, until its stack is closed."""
 
     def borrow() -> ExitStack:
         stack = ExitStack()
@@ -45,7 +45,7 @@ class _Shared:
 
     @contextmanager
     def lent(self) -> Iterator["_Shared"]:
-        """The test takes a turn for each statement, and for each of its atomic blocks."""
+        """Share the connection, with the test taking a turn for each statement or atomic block."""
         original = self._original
         set_autocommit = original.set_autocommit
         savepoint, release = original.savepoint, original.savepoint_commit
@@ -129,7 +129,7 @@ class _Shared:
 
 
 def _end_turn(raw: Any, *, broken: bool) -> None:
-    """A failed attempt keeps its writes, as with autocommit, unless the database refused one."""
+    """Release the turn's savepoint. As with autocommit, only a database error undoes its writes."""
     status = getattr(getattr(raw, "info", None), "transaction_status", None)
     if broken or status == 3:  # PostgreSQL's "in a failed transaction".
         raw.cursor().execute("ROLLBACK TO SAVEPOINT tenuto_turn")

@@ -45,9 +45,9 @@ def watch_connections() -> None:
 
 def _watch(connection: Any, **_: object) -> None:
     if not any(isinstance(each, ConnectionWrites) for each in connection.execute_wrappers):
-        # First, since the end of an `execute_wrapper` block takes away the last.
+        # Insert first, since leaving an `execute_wrapper` block pops the last wrapper.
         connection.execute_wrappers.insert(0, ConnectionWrites(connection))
 
 
 def _mark() -> None:
-    """Django keeps a commit's callback for exactly as long as the write before it is pending."""
+    """A no-op commit callback, which Django keeps exactly as long as a write is uncommitted."""

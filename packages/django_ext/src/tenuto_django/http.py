@@ -33,7 +33,7 @@ class ErrorMiddleware(MiddlewareMixin):
     """Answers Temporal's errors with 404, 409, 413, 422, 503 and 504."""
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
-        """Django calls it with what a view raised."""
+        """Return the response for a Temporal error that a view raised, or None for any other."""
         reply = ext.Replies.to_error(error)
         return _response(reply) if reply else None
 
@@ -65,7 +65,7 @@ async def astart_response(
 
 
 def status_response(workflow_id: str) -> HttpResponse:
-    """How a workflow stands. The view must first check that the caller may know."""
+    """Respond with a workflow's status. The view must authorise the caller first."""
     return _response(ext.Replies(temporal).status(workflow_id))
 
 
@@ -79,7 +79,7 @@ def events_response(
 ) -> HttpResponseBase:
     """A workflow's progress, events and final status, for a browser's `EventSource`.
 
-    The view must first check that the caller may know. With `wait_for_start`, a workflow that
+    The view must authorise the caller first. With `wait_for_start`, a workflow that
     doesn't exist is waited for, and gets no 404.
     """
     last_id, is_brief = _of_a_reader(request)
@@ -105,7 +105,7 @@ def codec_urls(*, authorize: Callable[[HttpRequest], bool]) -> Any:
     """The URLs for Temporal's UI: `path("codec/", codec_urls(authorize=is_operator))`."""
     ext.CodecEndpoint.require_check(authorize)
 
-    @csrf_exempt  # It changes nothing, and only the UI's origin can read the answer.
+    @csrf_exempt  # The view changes nothing, and only the UI's origin can read the answer.
     @require_http_methods(["POST", "OPTIONS"])
     def view(request: HttpRequest, action: str) -> HttpResponse:
         codec = ext.CodecEndpoint(temporal)

@@ -36,7 +36,7 @@ __all__ = ["TemporalBackend"]
 
 
 class TemporalBackend(BaseTaskBackend):  # type: ignore[misc,unused-ignore]
-    """Each task is a job, which `runworker` runs."""
+    """A `django.tasks` backend that enqueues each task as a job, for `runworker` to run."""
 
     supports_defer = True
     supports_async_task = True
@@ -44,7 +44,7 @@ class TemporalBackend(BaseTaskBackend):  # type: ignore[misc,unused-ignore]
     supports_priority = True
 
     def task_queues(self) -> dict[str, str]:
-        """Temporal's queue for each of Django's."""
+        """Map each of Django's queue names to a Temporal task queue."""
         default = ext.Inspector(temporal).task_queue
         return {name: default if name == "default" else name for name in self.queues or ["default"]}
 
@@ -70,7 +70,7 @@ class TemporalBackend(BaseTaskBackend):  # type: ignore[misc,unused-ignore]
             task_queue=self.task_queues().get(task.queue_name, task.queue_name),
             start_at=run_after,
             start_to_close_timeout=enqueued.timeout,
-            # Django's run from 100 down to -100, and Temporal's from 1 up to 5.
+            # Django's priorities run from 100 down to -100, and Temporal's from 1 up to 5.
             priority=Priority(1 + sum(task.priority < step for step in (51, 1, 0, -50))),
             summary=task.module_path,
         )
@@ -91,7 +91,7 @@ class TemporalBackend(BaseTaskBackend):  # type: ignore[misc,unused-ignore]
         return most
 
     def get_result(self, result_id: str) -> Any:
-        """How the task stands now, read from the server or the outbox."""
+        """The task's current status and result, read from the server or the outbox."""
         # The outbox forgets a start once the server has it, so the server is asked again.
         found = _sent(result_id) or _unsent(result_id) or _sent(result_id)
         if found is None:

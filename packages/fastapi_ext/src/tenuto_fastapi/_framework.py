@@ -33,7 +33,7 @@ class FastAPIFramework(ext.Framework):
         return serving.get() is self._temporal
 
     def worker_scope(self) -> AbstractAsyncContextManager[object]:
-        """A worker of its own runs the app's lifespan too, since dependencies rely on it."""
+        """Run the app's lifespan in a separate worker too, since dependencies rely on it."""
         return self.app.router.lifespan_context(self.app) if self.app else nullcontext()
 
     def provider_for(self, need: ext.Need) -> ext.Provider | None:
@@ -52,7 +52,7 @@ class FastAPIFramework(ext.Framework):
         return self._clients | (self.app.dependency_overrides if self.app else {})
 
     async def call_on_a_thread(self, work: Callable[[], T]) -> T:
-        """Call it on one of AnyIO's threads, as in a route, but outside the routes' limit."""
+        """Run `work` on one of AnyIO's threads, as in a route, but outside the routes' limit."""
         return await to_thread.run_sync(work, limiter=CapacityLimiter(1))
 
 

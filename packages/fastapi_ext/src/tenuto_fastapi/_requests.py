@@ -42,7 +42,7 @@ class _Values(ext.RequestValues):
         self._scope = scope
 
     def user_id(self) -> object:
-        """Starlette's AuthenticationMiddleware sets the user. Few users implement `identity`."""
+        """The `identity`, or else the `username`, of the user from AuthenticationMiddleware."""
         user = self._scope.get("user")
         if not getattr(user, "is_authenticated", False):
             return None

@@ -28,7 +28,7 @@ class Temporal(ext.Extension):
             self.init_app(app)
 
     def init_app(self, app: FastAPI) -> None:
-        """The app keeps its own lifespan: the worker starts after it and stops before it."""
+        """Bind to the app. With `worker=True`, the worker runs inside the app's own lifespan."""
         self._framework.app = app
         app.add_middleware(TemporalMiddleware, temporal=self)
         own_lifespan = app.router.lifespan_context

@@ -64,7 +64,7 @@ async def start_response(
 
 
 async def status_response(request: Request, workflow_id: str) -> Response:
-    """How a workflow stands. The route must first check that the caller may know."""
+    """Respond with a workflow's status. The route must authorise the caller first."""
     return _response(await ext.Replies(temporal_of(request)).astatus(workflow_id))
 
 
@@ -73,7 +73,7 @@ async def events_response(
 ) -> Response:
     """A workflow's progress, events and final status, for a browser's `EventSource`.
 
-    The route must first check that the caller may know. With `wait_for_start`, a workflow that
+    The route must authorise the caller first. With `wait_for_start`, a workflow that
     doesn't exist is waited for, and gets no 404.
     """
     replies = ext.Replies(temporal_of(request))
@@ -89,8 +89,8 @@ def start_schema(result: object) -> dict[str, Any]:
     schema = status_schema(result)
     model = schema["response_model"]
     schema["responses"] = _problems(409, 413, 503) | {
-        202: {"model": model, "description": "It is still running. Ask status_url."},
-        500: {"model": model, "description": "It has ended without a result."},
+        202: {"model": model, "description": "The work is still running. Poll status_url."},
+        500: {"model": model, "description": "The work has ended without a result."},
     }
     key = {
         "name": ext.Replies.KEY_HEADER,

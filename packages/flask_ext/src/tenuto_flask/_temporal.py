@@ -15,7 +15,7 @@ from tenuto_flask._framework import FlaskFramework
 
 
 class Temporal(ext.Chooser):
-    """Keyword arguments are defaults for every app. An app's `TEMPORAL_*` config wins."""
+    """Tenuto for Flask. Keyword arguments are defaults, which an app's `TEMPORAL_*` overrides."""
 
     def __init__(self, app: Flask | None = None, **settings: Unpack[ext.SettingsArguments]) -> None:
         super().__init__(self._of_its_apps, "Choose one with `with app.app_context():`.")
@@ -40,7 +40,7 @@ class Temporal(ext.Chooser):
             with ext.request_context(values):
                 return inner(environ, start)
 
-        ext.Extension(framework, framework.settings())  # To fail now, though config may grow.
+        ext.Extension(framework, framework.settings())  # Validate the config so far.
         app.extensions["tenuto"] = ext.Extension(framework, framework.settings)
         app.wsgi_app = wsgi_app  # type: ignore[method-assign]
         app.cli.add_command(_command)

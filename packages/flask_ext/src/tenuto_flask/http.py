@@ -42,14 +42,14 @@ def start_response(
 
 
 def status_response(workflow_id: str) -> Response:
-    """How a workflow stands. The view must first check that the caller may know."""
+    """Respond with a workflow's status. The view must authorise the caller first."""
     return _response(ext.Replies(current_app.extensions["tenuto"]).status(workflow_id))
 
 
 def events_response(workflow_id: str, *, wait_for_start: bool = False) -> Response:
     """A workflow's progress, events and final status, for a browser's `EventSource`.
 
-    The view must first check that the caller may know. With `wait_for_start`, a workflow that
+    The view must authorise the caller first. With `wait_for_start`, a workflow that
     doesn't exist is waited for, and gets no 404.
     """
     reply = ext.Replies(current_app.extensions["tenuto"]).events(

@@ -95,13 +95,13 @@ class Detail:
         }
 
     def _other_runs(self, own: ext.Summary) -> list[wording.Run]:
-        with suppress(TenutoError):  # The page is of use without them.
+        with suppress(TenutoError):  # The page is still useful without the other runs.
             others = (run for run in inspector().runs(self.id) if run.run_id != own.run_id)
             return [wording.Run(run, self._site) for run in others]
         return []
 
     def _drawn(self, step: ext.Step, whole: ext.Report) -> Context:
-        """The numbers are text, so that no locale gives them a comma."""
+        """A step's row in the timeline. Its numbers are text, so no locale gives them a comma."""
         scale = 100 / max(whole.seconds, 0.001)
         width = max(step.seconds * scale, 1)
         return {
@@ -115,7 +115,7 @@ class Detail:
 
 
 def _with(failed: HandlerForm | None, forms: list[HandlerForm]) -> list[HandlerForm]:
-    """The form that has failed comes first, in place of its empty twin."""
+    """Put the failed form first, in place of its blank copy."""
     if failed is None:
         return forms
     name = "" if isinstance(failed, RawForm) else failed.name
@@ -128,7 +128,7 @@ def _bar(found: ext.Report) -> str:
 
 
 def _most_telling(steps: Sequence[ext.Step]) -> list[ext.Step]:
-    """The latest, after those before them that are in trouble."""
+    """The latest steps, preceded by any earlier ones that are being retried."""
     troubled = [step for step in steps[:-_MOST_STEPS] if step.status == "retrying"]
     return [*troubled[:_MOST_STEPS], *steps[-_MOST_STEPS:]]
 

@@ -22,7 +22,7 @@ _LINES = {"rows": 3}
 def fields_for(
     path: Path, hint: Any, default: object = ..., *, may_be_left_out: bool = False
 ) -> Iterator[tuple[Path, forms.Field]]:
-    """`...` stands for no default."""
+    """Yield the form fields for a value of that type. A `default` of `...` means none."""
     hint, may_be_none = without_none(hint)
     if len(path) < _DEEPEST and (members := members_of(hint)):
         for name, (inner, own) in members.items():
@@ -51,7 +51,7 @@ def without_none(hint: Any) -> tuple[Any, bool]:
 
 
 def members_of(hint: Any) -> Mapping[str, tuple[Any, object]]:
-    """The type and the default of each field, if it is a model or a dataclass."""
+    """The type and the default of each field of a model or a dataclass."""
     if get_origin(hint) or not isinstance(hint, type):
         return {}
     if issubclass(hint, BaseModel):

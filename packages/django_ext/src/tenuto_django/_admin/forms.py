@@ -32,7 +32,7 @@ class RawForm(HandlerForm):
     def __init__(self, kind: Kind, posted: QueryDict | None) -> None:
         super().__init__(kind, "", posted)
         self.title = f"Any {kind}"
-        self.fields["name"] = forms.CharField(label="Its name")
+        self.fields["name"] = forms.CharField(label="Name")
         self.fields["arguments"] = forms.CharField(
             required=False, help_text='As JSON, with commas between them: "text", 7'
         )

@@ -18,21 +18,21 @@ _Base: Any = ModelAdmin if TYPE_CHECKING else object
 
 
 class WorkflowsMixin(_Base):  # type: ignore[misc]
-    """List it before `ModelAdmin`, and define `get_workflow_ids`."""
+    """Shows a row's workflows. List it before `ModelAdmin`, and define `get_workflow_ids`."""
 
     def get_workflow_ids(self, obj: Any) -> Iterable[str]:
         """The ids that the row's workflows have, or would have."""
         raise NotImplementedError(f"{type(self).__name__} must define get_workflow_ids(self, obj).")
 
     def get_readonly_fields(self, request: HttpRequest, obj: object = None) -> list[str]:
-        """Django's own, with the workflows for a user who may see them."""
+        """Add the workflows field to the read-only fields, for a user who may see workflows."""
         return [
             *super().get_readonly_fields(request, obj),
             *([_FIELD] if _may_see(request, obj) else []),
         ]
 
     def get_fieldsets(self, request: HttpRequest, obj: object = None) -> Any:
-        """Django's own, with the workflows last unless `temporal_workflows` is placed."""
+        """Add the workflows in a last fieldset, unless one already has `temporal_workflows`."""
         fieldsets = super().get_fieldsets(request, obj)
         is_placed = _FIELD in flatten_fieldsets(fieldsets)
         return (

@@ -1,4 +1,4 @@
-"""What needs attention."""
+"""The overview page, which shows what needs attention."""
 
 from contextlib import suppress
 
@@ -32,7 +32,7 @@ class OverviewAdmin(Page):
                 context["outbox"] = outbox
         try:
             found = inspector().overview()
-        except TenutoError as error:  # That is when the outbox fills up, so it is still shown.
+        except TenutoError as error:  # An outage fills the outbox, so still show that.
             return context | {"outage": str(error)}
         trouble: Context = {
             "stuck": [Run(run, self.admin_site.name) for run in found.stuck],

@@ -34,7 +34,7 @@ def may_view(request: HttpRequest, model: str) -> bool:
 
 
 def paging(request: HttpRequest, next_page: str) -> Context:
-    """The server's pages lead only forward, so the address keeps the way back."""
+    """The paging links. The server pages only forward, so the URL keeps the earlier pages."""
     page, back = request.GET.get("page", ""), request.GET.getlist("back")
 
     def link(to: str, earlier: list[str]) -> str:
@@ -51,7 +51,7 @@ def paging(request: HttpRequest, next_page: str) -> Context:
 
 
 class Page(ModelAdmin):  # type: ignore[valid-type,misc]
-    """GET needs the model's view permission. POST acts, and needs its change permission."""
+    """An admin page. GET needs the model's view permission, and POST its change permission."""
 
     template = ""
 
@@ -126,7 +126,7 @@ class Page(ModelAdmin):  # type: ignore[valid-type,misc]
         return self.render(request, "tenuto/confirm.html", "Are you sure?", lambda: context)
 
     def record(self, request: HttpRequest, id: str, what: str) -> None:
-        """Tell the user, and write it in the admin's log. Arguments stay out of both."""
+        """Report an action to the user and in the admin's log. Arguments stay out of both."""
         LogEntry.objects.create(
             user_id=request.user.pk,
             content_type=self._content_type,

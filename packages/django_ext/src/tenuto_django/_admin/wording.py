@@ -43,7 +43,7 @@ REQUESTS = {
     "early-signal": "message",
     "cancel": "cancellation",
 }
-"""The outbox's kinds. The rest change a schedule."""
+"""The word for each kind of outbox request. The kinds not listed change a schedule."""
 
 
 def detail_url(site_name: str, workflow_id: str, run_id: str | None = None) -> str:
@@ -114,7 +114,7 @@ def plainly(reason: str) -> str:
 
 
 def headline(found: ext.Report, messages: Sequence[str]) -> tuple[str, str]:
-    """One sentence on what it is doing or waiting for, and the error behind that, if any."""
+    """One sentence on what a run is doing or waiting for, and the error behind that, if any."""
     run, last = found.summary, found.timeline[-1] if found.timeline else None
     if run.closed:
         ending = status_in_words(run.status).lower()

@@ -114,7 +114,7 @@ class WorkflowAdmin(Page):
                     getattr(inspector(), action)(id, run_id, signed_by(request))
                 self.record(request, id, done)
             except UnavailableError:
-                raise  # The rest would only wait as long.
+                raise  # Each remaining run would time out too.
             except TenutoError as error:
                 messages.error(request, str(error))
         return None

@@ -27,7 +27,7 @@ NAME = "django.tasks.run.v1"
     non_retryable=InvalidTask,
 )
 def run_task(enqueued: Enqueued) -> Outcome:
-    """A task has failed if its last attempt raises or times out. A lost worker is made up for."""
+    """Run a task. It fails if its last attempt raises or times out. A lost worker doesn't count."""
     info = activity.info()
     id, workers = str(info.workflow_id), [temporal.client.sdk.identity] * info.attempt
     is_spent = info.attempt > enqueued.max_attempts and _has_just_timed_out(id)
@@ -65,7 +65,7 @@ def run_task(enqueued: Enqueued) -> Outcome:
 
 
 def _has_just_timed_out(id: str) -> bool:
-    """A lost worker shows as a missing heartbeat instead."""
+    """Whether the last attempt ran out of time. A lost worker is a heartbeat timeout instead."""
     run = temporal.client.get_workflow_handle(id).describe().raw_description
     kinds = (each.last_failure.timeout_failure_info.timeout_type for each in run.pending_activities)
     return TimeoutType.TIMEOUT_TYPE_START_TO_CLOSE in kinds

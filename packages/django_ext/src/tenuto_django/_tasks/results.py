@@ -15,7 +15,7 @@ from tenuto_django._tasks.records import Enqueued, Outcome
 
 
 def declared_task(enqueued: Enqueued) -> Any:
-    """The path comes from the server, so only the project's own modules are imported for it."""
+    """Find a task by its path, which comes from the server: only project modules are imported."""
     module_name, _, name = enqueued.path.rpartition(".")
     own = [getattr(settings, "ROOT_URLCONF", ""), *(app.name for app in apps.get_app_configs())]
     is_own = module_name.partition(".")[0] in {each.partition(".")[0] for each in own}
