@@ -1,10 +1,12 @@
 """The client for coroutines. `./dev generate` writes its overloads and its blocking twin."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+import dataclasses
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Unpack, overload
 
 from temporalio import client
+from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
 
 from tenuto._api.async_handles import AsyncActivityHandle, AsyncWorkflowHandle
@@ -274,17 +276,19 @@ class AsyncClient:
         """Run an update and return its result, starting the workflow first if need be."""
         refuse_amid_writes("An update-with-start")
         timeout, workflow = take_timeout(options), None
+        headers: Mapping[str, Payload] = {}
         operation: client.WithStartWorkflowOperation[W, object]
         if isinstance(own := start_workflow_operation, WithStartWorkflowOperation):
             start = start_call(self._app, own._workflow, own._args, own._options)
             operation = client.WithStartWorkflowOperation(start.name, **start.options)
-            workflow = start.workflow
+            workflow, headers = start.workflow, start.headers
         else:
             operation = own
         call = handler_call(self._app, workflow, "update", update, values, options)
+        call = dataclasses.replace(call, headers={**headers, **call.headers})
         result: T = await wait_for(
-            lambda: self.sdk.execute_update_with_start_workflow(
-                call.name, start_workflow_operation=operation, **call.options
+            lambda: call.send(
+                self.sdk.execute_update_with_start_workflow, start_workflow_operation=operation
             ),
             self._app.connection,
             adopt_start_operation(operation),
@@ -534,7 +538,7 @@ class AsyncClient:
         if (worker := self._app.latest_worker) and worker.takes_eagerly(call.options):
             call.options.setdefault("request_eager_start", self._is_direct)
         with self._translated(call.options["id"]):
-            started = await self.sdk.start_workflow(call.name, **call.options)
+            started = await call.send(self.sdk.start_workflow)
         handle: AsyncWorkflowHandle[W, R] = AsyncWorkflowHandle(self._app, started, call.workflow)
         handle._returns = call.options.get("result_type")
         return handle
@@ -545,7 +549,7 @@ class AsyncClient:
         refuse_amid_writes("start_activity")
         call = standalone_call(self._app, activity, values, options)
         with self._translated():
-            started = await self.sdk.start_activity(call.name, **call.options)
+            started = await call.send(self.sdk.start_activity)
         return AsyncActivityHandle(self._app, started)
 
     def _translated(self, workflow_id: str | None = None) -> AbstractContextManager[None]:

@@ -158,7 +158,7 @@ class AsyncWorkflowHandle(Generic[W, R]):
         refuse_amid_writes("A signal")
         call = handler_call(self._app, self._workflow, "signal", signal, values, options)
         with self._translated():
-            await self._handle.signal(call.name, **call.options)
+            await call.send(self._handle.signal)
 
     # overloads: handler, QueryOptions
     # fmt: off
@@ -235,9 +235,7 @@ class AsyncWorkflowHandle(Generic[W, R]):
         refuse_amid_writes("An update")
         timeout, options["wait_for_stage"] = take_timeout(options), wait_for_stage
         call = handler_call(self._app, self._workflow, "update", update, values, options)
-        started = await self._wait(
-            lambda: self._handle.start_update(call.name, **call.options), timeout
-        )
+        started = await self._wait(lambda: call.send(self._handle.start_update), timeout)
         return AsyncUpdateHandle(self._app, started)
 
     # overloads: handler, UpdateOptions
@@ -272,9 +270,7 @@ class AsyncWorkflowHandle(Generic[W, R]):
         refuse_amid_writes("An update")
         timeout = take_timeout(options)
         call = handler_call(self._app, self._workflow, "update", update, values, options)
-        result: T = await self._wait(
-            lambda: self._handle.execute_update(call.name, **call.options), timeout
-        )
+        result: T = await self._wait(lambda: call.send(self._handle.execute_update), timeout)
         return result
 
     async def describe(self, **options: Unpack[RpcOptions]) -> client.WorkflowExecutionDescription:

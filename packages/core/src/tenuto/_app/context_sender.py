@@ -1,8 +1,11 @@
-"""Puts the context, its fairness key and the arguments' own headers on what a client sends."""
+"""Puts the context, its fairness key and a call's own headers on what a client sends."""
+
+import copy
 
 from temporalio import client
+from temporalio.api.common.v1 import Payload
 
-from tenuto._definitions.arguments import Arguments
+from tenuto._definitions.headers import take_outgoing
 from tenuto._payloads.context.fairness import with_fairness
 from tenuto._payloads.context.values import read_context, with_context
 
@@ -27,35 +30,34 @@ class _Outbound(client.OutboundInterceptor):
     async def start_workflow(
         self, input: client.StartWorkflowInput
     ) -> client.WorkflowHandle[object, object]:
-        await self._add_to(input)
-        input.headers = {**input.headers, **Arguments.headers_of(input.start_signal_args)}
+        await self._add_to(input, take_outgoing())
         return await super().start_workflow(input)
 
     async def signal_workflow(self, input: client.SignalWorkflowInput) -> None:
-        input.headers = {**input.headers, **Arguments.headers_of(input.args)}
+        input.headers = {**input.headers, **(take_outgoing() or {})}
         await super().signal_workflow(input)
 
     async def start_workflow_update(
         self, input: client.StartWorkflowUpdateInput
     ) -> client.WorkflowUpdateHandle[object]:
-        input.headers = {**input.headers, **Arguments.headers_of(input.args)}
+        input.headers = {**input.headers, **(take_outgoing() or {})}
         return await super().start_workflow_update(input)
 
     async def start_update_with_start_workflow(
         self, input: client.StartWorkflowUpdateWithStartInput
     ) -> client.WorkflowUpdateHandle[object]:
-        await self._add_to(input.start_workflow_input)
-        update = input.update_workflow_input
-        update.headers = {**update.headers, **Arguments.headers_of(update.args)}
+        update, own = input.update_workflow_input, take_outgoing()
+        update.headers = {**update.headers, **copy.deepcopy(own or {})}
+        await self._add_to(input.start_workflow_input, own)
         return await super().start_update_with_start_workflow(input)
 
     async def start_activity(
         self, input: client.StartActivityInput
     ) -> client.ActivityHandle[object]:
-        await self._add_to(input)
+        await self._add_to(input, take_outgoing())
         return await super().start_activity(input)
 
-    async def _add_to(self, start: _Start) -> None:
+    async def _add_to(self, start: _Start, own: dict[str, Payload] | None) -> None:
         context = await read_context()
-        start.headers = with_context({**start.headers, **Arguments.headers_of(start.args)}, context)
+        start.headers = with_context({**start.headers, **(own or {})}, context)
         start.priority = with_fairness(start.priority, context, self._fairness_key)

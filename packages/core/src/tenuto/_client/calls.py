@@ -2,10 +2,12 @@
 
 import functools
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from temporalio import client
+from temporalio.api.common.v1 import Payload
 from temporalio.common import SearchAttributePair, TypedSearchAttributes
 
 from tenuto._app.application import Application
@@ -15,7 +17,7 @@ from tenuto._base.options import for_the_sdk
 from tenuto._client.options import StandaloneOptions
 from tenuto._definitions.arguments import Arguments
 from tenuto._definitions.binding import parameters_of
-from tenuto._definitions.headers import CallRules, MessageParameters
+from tenuto._definitions.headers import CallRules, MessageParameters, sending
 from tenuto._definitions.options import EnqueueOptions, sdk_options
 from tenuto._definitions.records import (
     ActivityRecord,
@@ -37,7 +39,13 @@ class Call:
     name: str
     options: Options
     """Keyword arguments for the SDK."""
+    headers: Mapping[str, Payload]
     workflow: WorkflowRecord | None = None
+
+    async def send(self, method: Callable[..., Awaitable[Any]], **more: object) -> Any:
+        """Make the call through that method of the SDK's."""
+        with sending(self.headers):
+            return await method(self.name, **self.options | more)
 
 
 def start_call(
@@ -47,20 +55,22 @@ def start_call(
     options = for_sdk(args, options)
     check_id(options.get("id"))
     name, record, options["task_queue"] = _route(app, workflow, options.get("task_queue"))
+    headers = {}
     if record:
         check_call(app, record.signature, options, has_result=True)
-        options["args"].headers = parameters_of(record.signature).as_headers()
+        headers = parameters_of(record.signature).as_headers()
     if signal := options.get("start_signal"):
         signal_args = options.get("start_signal_args", ())
         call = handler_call(app, record, "signal", signal, signal_args, {})
         options |= {"start_signal": call.name, "start_signal_args": call.options["args"]}
+        headers |= call.headers
     elif options.get("start_signal_args"):
         raise TypeError("start_signal_args needs a start_signal.")
     if isinstance(pairs := options.get("search_attributes"), list | tuple):
         options["search_attributes"] = TypedSearchAttributes(
             [SearchAttributePair(pair.key, pair.value) for pair in pairs]
         )
-    return Call(name, options, record)
+    return Call(name, options, headers, record)
 
 
 def standalone_call(
@@ -80,6 +90,7 @@ def standalone_call(
             f"No discovered activity is named {name!r}. {suggest(name, filter(None, defined))} "
             "For an activity of another service, pass its task_queue."
         )
+    rules = CallRules()
     if record:
         record = record.with_defaults(registry.activity_defaults)
         record.signature.positions(*record.signature.split(options["args"]))
@@ -87,9 +98,8 @@ def standalone_call(
         options = _standalone_options(record) | options
         plain = CallRules(parameters=parameters_of(record.signature))
         rules = record.declaration._rules() if record.declaration else plain
-        options["args"].headers = rules.as_headers()
     queue = registry.route(name, queue or registry.default_queue)
-    return Call(name, options | {"task_queue": queue})
+    return Call(name, options | {"task_queue": queue}, rules.as_headers())
 
 
 def _standalone_options(record: ActivityRecord) -> Options:
@@ -123,11 +133,11 @@ def handler_call(
         raise TypeError(f"{label} is neither a named @workflow.{kind} method nor the name of one.")
     if workflow:
         signature = _handler_signature(workflow, kind, name) or signature
-    if signature:
-        check_call(app, signature, options, has_result=kind != "signal")
-        sent = options["args"]
-        sent.headers = MessageParameters(signature.names, sent.skipped).as_headers()
-    return Call(name, options)
+    if not signature:
+        return Call(name, options, {})
+    check_call(app, signature, options, has_result=kind != "signal")
+    parameters = MessageParameters(signature.names, options["args"].skipped)
+    return Call(name, options, parameters.as_headers())
 
 
 def check_id(workflow_id: object, most: int = MAX_ID_BYTES) -> None:

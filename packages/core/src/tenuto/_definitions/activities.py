@@ -3,7 +3,7 @@
 import copy
 import functools
 import sys
-from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from tenuto._base.generics import Function, Options, P
 from tenuto._definitions import options as opt
 from tenuto._definitions.arguments import Arguments
 from tenuto._definitions.binding import parameters_of
-from tenuto._definitions.headers import CallRules
+from tenuto._definitions.headers import CallRules, sending
 from tenuto._definitions.signatures import Signature, signature_of
 from tenuto._payloads.fit import why_unreadable
 from tenuto._sdk.declarations import DeclaredActivity, declare_activity
@@ -82,23 +82,23 @@ class BaseActivity(Generic[P, Called, Result]):
 
     def execute(self, *args: P.args, **kwargs: P.kwargs) -> Coroutine[Any, Any, Result]:
         """In a workflow: run the activity, and return its result."""
-        call = self._call(self._checked(args, kwargs))
-        return self._holding(functools.partial(self._run, workflow.execute_activity, call))
+        return self._run(workflow.start_activity, self._checked(args, kwargs), self._call_options())
 
     def start(self, *args: P.args, **kwargs: P.kwargs) -> workflow.ActivityHandle[Result]:
         """In a workflow: start the activity, and return the SDK's handle."""
-        call = self._call(self._checked(args, kwargs))
+        arguments, options = self._checked(args, kwargs), self._call_options()
         if self._option("semaphore"):
             raise TypeError(f"{self._name} has a semaphore, which only `execute` can wait for.")
-        call["args"].announce(self._name)
-        return workflow.start_activity(self._name, **call)
+        return self._start(workflow.start_activity, arguments, options)
 
     def execute_local(self, *args: P.args, **kwargs: P.kwargs) -> Coroutine[Any, Any, Result]:
         """In a workflow: run it as a local activity, in the workflow's own worker."""
         if self._behaviour.remote:
             raise TypeError(f"{self._name} is remote, so it can't run as a local activity.")
-        call = self._call(self._checked(args, kwargs), without=_NOT_FOR_LOCAL)
-        return self._holding(functools.partial(self._run, workflow.execute_local_activity, call))
+        arguments = self._checked(args, kwargs)
+        return self._run(
+            workflow.start_local_activity, arguments, self._call_options(_NOT_FOR_LOCAL)
+        )
 
     def with_options(self, **options: Unpack[opt.CallOptions]) -> Self:
         """The same activity with other options."""
@@ -129,9 +129,22 @@ class BaseActivity(Generic[P, Called, Result]):
         names = map(opt.class_name, (BaseException,) if errors is None else errors)
         return CallRules(list(names), parameters)
 
-    async def _run(self, execute: Callable[..., Awaitable[object]], call: Options) -> object:
-        call["args"].announce(self._name)
-        return await execute(self._name, **call)
+    def _start(
+        self, start: Function, args: Arguments, options: Options
+    ) -> workflow.ActivityHandle[Result]:
+        with sending(self._rules(args.skipped).as_headers()):
+            handle: workflow.ActivityHandle[Result] = start(
+                self._name, args=args, result_type=self._signature.returns, **options
+            )
+        return handle
+
+    def _run(
+        self, start: Function, args: Arguments, options: Options
+    ) -> Coroutine[Any, Any, Result]:
+        async def run() -> Result:
+            return await self._start(start, args, options)
+
+        return self._holding(run)
 
     def _holding(self, call: Callable[[], Coroutine[Any, Any, Any]]) -> Coroutine[Any, Any, Any]:
         async def hold(semaphore: opt.Limit) -> object:
@@ -155,9 +168,7 @@ class BaseActivity(Generic[P, Called, Result]):
             fail_task(error.with_traceback(place))
         return positions
 
-    def _call(
-        self, args: Arguments, *, without: tuple[str, ...] = ("local_retry_threshold",)
-    ) -> Options:
+    def _call_options(self, without: tuple[str, ...] = ("local_retry_threshold",)) -> Options:
         options = self._options(notes_of_this_run().get(DEFAULTS, {}))
         if self._behaviour.remote and not options.get("task_queue"):
             raise ConfigurationError(f"{self._name} is remote, so it needs a task_queue.")
@@ -166,9 +177,7 @@ class BaseActivity(Generic[P, Called, Result]):
         for name in opt.EnqueueOptions.__annotations__:
             if options.get(name) is not None:
                 raise TypeError(f"{self._name}: {name} is for `enqueue`, and not for a workflow.")
-        args.headers = self._rules(args.skipped).as_headers()
-        plain = {k: v for k, v in opt.sdk_options(options).items() if k not in without}
-        return {"args": args, "result_type": self._signature.returns, **plain}
+        return {k: v for k, v in opt.sdk_options(options).items() if k not in without}
 
     @contextmanager
     def _plain_call(self) -> Iterator[None]:

@@ -1,12 +1,8 @@
 """Checking, before a call is sent, that its arguments will arrive."""
 
-import copy
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextvars import ContextVar
 from typing import TypeAlias
-
-from temporalio.api.common.v1 import Payload
 
 from tenuto._base.generics import Hint
 from tenuto._definitions.signatures import Signature
@@ -21,11 +17,8 @@ Why: TypeAlias = Callable[[object, Hint], str | None]
 class Arguments(tuple[object, ...]):
     """A call's arguments, which can be written any number of times."""
 
-    is_checked = False
     skipped: tuple[int, ...] = ()
     """The positions that a default fills, since a later argument was passed by name."""
-    headers: Mapping[str, Payload] = {}
-    """The headers of the call that takes them. The SDK lets only an interceptor add one."""
 
     @classmethod
     def of(cls, args: Sequence[object]) -> "Arguments":
@@ -45,28 +38,7 @@ class Arguments(tuple[object, ...]):
         own.skipped = tuple(skipped)
         return own
 
-    @classmethod
-    def headers_of(cls, args: Sequence[object]) -> dict[str, Payload]:
-        """Copies, since the SDK encrypts a header in place."""
-        return copy.deepcopy(dict(args.headers)) if isinstance(args, cls) and args.headers else {}
-
-    def announce(self, name: str) -> "Arguments":
-        """Announce them just before a workflow's call, whose interceptors get a plain tuple."""
-        _announced.set((name, self))
-        return self
-
-    @classmethod
-    def announced(cls, name: str, args: Sequence[object]) -> "Arguments":
-        """Give an interceptor's tuple what was announced of it."""
-        found, own = _announced.get(), cls.of(args)
-        if found and found[0] == name:
-            _announced.set(None)
-            own.headers = found[1].headers
-            own.is_checked = found[1].is_checked and [*map(id, own)] == [*map(id, found[1])]
-        return own
-
     def first_misfit(self, signature: Signature, why: Why) -> TypeError | None:
-        self.is_checked = True
         for number, (value, hint) in enumerate(
             zip(self, signature.hints(len(self)), strict=True), 1
         ):
@@ -90,6 +62,3 @@ def _filler(default: object) -> object:
     except (TypeError, ValueError):
         return None
     return default
-
-
-_announced: ContextVar[tuple[str, Arguments] | None] = ContextVar("tenuto_call", default=None)

@@ -1,6 +1,9 @@
 """What travels beside a call's arguments. docs/formats.md lists these formats."""
 
-from collections.abc import Mapping
+import copy
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
@@ -9,6 +12,24 @@ from temporalio import workflow
 from temporalio.api.common.v1 import Payload
 
 from tenuto._payloads.converter import ENCRYPTED, missing_key
+
+_outgoing: ContextVar[list[Mapping[str, Payload]]] = ContextVar("tenuto_headers")
+
+
+@contextmanager
+def sending(headers: Mapping[str, Payload]) -> Iterator[None]:
+    """Give headers to the first call inside. The SDK lets only an interceptor add any."""
+    _outgoing.set(unsent := [headers])
+    try:
+        yield
+    finally:
+        unsent.clear()
+
+
+def take_outgoing() -> dict[str, Payload] | None:
+    """In an interceptor: the headers of `sending`, or None for a call that the app made itself."""
+    unsent = _outgoing.get(None)
+    return copy.deepcopy(dict(unsent.pop())) if unsent else None  # Encryption works in place.
 
 
 class Header:

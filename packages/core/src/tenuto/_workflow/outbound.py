@@ -13,9 +13,8 @@ from temporalio.common import Priority, RawValue
 from tenuto._base.generics import T
 from tenuto._base.options import as_retry_policy
 from tenuto._definitions.activities import DEFAULTS
-from tenuto._definitions.arguments import Arguments
 from tenuto._definitions.binding import parameters_of
-from tenuto._definitions.headers import CallRules
+from tenuto._definitions.headers import CallRules, take_outgoing
 from tenuto._definitions.registry import Registry
 from tenuto._payloads.context.fairness import with_fairness
 from tenuto._payloads.context.nexus import NexusContext
@@ -27,6 +26,7 @@ from tenuto._workflow.run_state import RunState, StartActivity
 from tenuto._workflow.sent_values import SentValues
 
 _QUEUES = "activity_queues"
+_Outgoing = ActivityInput | worker.StartChildWorkflowInput | worker.ContinueAsNewInput
 
 signal_headers: ContextVar[Mapping[str, Payload]] = ContextVar("tenuto_signal_headers")
 """The headers of the signal that is being handled."""
@@ -99,6 +99,7 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
     def start_activity(self, input: worker.StartActivityInput) -> workflow.ActivityHandle[object]:
         input.task_queue = input.task_queue or _queue(self._routes.activities, input.activity)
         input.priority = self._fair(input.priority)
+        self._prepare(input, "activity", input.activity)
         is_own = input.activity in self._routes.own_activities
         return _start_step(
             self._through_the_features(super().start_activity, is_own), input, is_own=is_own
@@ -107,6 +108,7 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
     def start_local_activity(
         self, input: worker.StartLocalActivityInput
     ) -> workflow.ActivityHandle[object]:
+        self._prepare(input, "activity", input.activity)
         return _start_step(
             self._through_the_features(super().start_local_activity, True), input, is_own=True
         )
@@ -115,10 +117,9 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
         self, input: worker.StartChildWorkflowInput
     ) -> workflow.ChildWorkflowHandle[object, object]:
         input.task_queue = input.task_queue or _queue(self._routes.workflows, input.workflow)
-        input.args = Arguments.announced(input.workflow, input.args)
-        input.headers, input.priority = _headers(input), self._fair(input.priority)
+        self._prepare(input, "workflow", input.workflow)
+        input.priority = self._fair(input.priority)
         input.headers = {**self._names(input.workflow, input.task_queue), **input.headers}
-        input.args = self._routes.sent.arguments(input.args, "workflow", input.workflow)
         input.retry_policy = as_retry_policy(input.retry_policy)
         for state in self._states:
             state.note_branch()
@@ -137,12 +138,10 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
         if input.workflow and input.workflow != workflow.info().workflow_type:
             input.task_queue = input.task_queue or _queue(self._routes.workflows, input.workflow)
         name = input.workflow or workflow.info().workflow_type
-        input.args = Arguments.announced(name, input.args)
-        input.headers = _headers(input)
+        self._prepare(input, "workflow", name)
         for state in self._states:
             input.headers = {**input.headers, **state.headers_for_the_next_run()}
         input.headers = {**self._names(name, input.task_queue), **input.headers}
-        input.args = self._routes.sent.arguments(input.args, "workflow", name)
         super().continue_as_new(input)
 
     async def signal_child_workflow(self, input: worker.SignalChildWorkflowInput) -> None:
@@ -152,6 +151,12 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
     async def signal_external_workflow(self, input: worker.SignalExternalWorkflowInput) -> None:
         input.args = self._routes.sent.arguments(input.args, "signal", input.signal)
         await super().signal_external_workflow(input)
+
+    def _prepare(self, input: _Outgoing, *receiver: str) -> None:
+        """Add the headers. Check the arguments too, unless the call is one of Tenuto's own."""
+        if (own := take_outgoing()) is None:
+            input.args = self._routes.sent.arguments(input.args, *receiver)
+        input.headers = with_context({**input.headers, **(own or {})}, passed_on_context())
 
     def _fair(self, priority: Priority) -> Priority:
         name = self._routes.fairness_key
@@ -182,7 +187,6 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
 
         def start_checked(input: ActivityInput) -> workflow.ActivityHandle[object]:
             self._name_its_arguments(input)
-            input.args = self._routes.sent.arguments(input.args, "activity", input.activity)
             input.retry_policy = as_retry_policy(input.retry_policy)
             return start(input)
 
@@ -192,8 +196,6 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
 def _start_step(
     start: StartActivity, input: ActivityInput, *, is_own: bool
 ) -> workflow.ActivityHandle[object]:
-    input.args = Arguments.announced(input.activity, input.args)
-    input.headers = _headers(input)
     if not open_blocks.get():
         return start(input)
     asked = input.cancellation_type
@@ -202,12 +204,6 @@ def _start_step(
     step = track(start(input), getattr(input, "task_queue", None))
     is_patient = asked is workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED
     return cast("workflow.ActivityHandle[object]", StepHandle(step, is_patient=is_patient))
-
-
-def _headers(
-    input: ActivityInput | worker.StartChildWorkflowInput | worker.ContinueAsNewInput,
-) -> Mapping[str, Payload]:
-    return with_context({**input.headers, **Arguments.headers_of(input.args)}, passed_on_context())
 
 
 def queue_for(activity: str) -> str | None:

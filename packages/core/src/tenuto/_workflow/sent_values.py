@@ -38,7 +38,7 @@ class SentValues:
 
     def arguments(self, args: Sequence[object], *receiver: str) -> Arguments:
         arguments, signature = Arguments.of(args), self._signatures.get(receiver)
-        is_new = not (arguments.is_checked or workflow.unsafe.is_replaying_history_events())
+        is_new = not workflow.unsafe.is_replaying_history_events()
         if signature and is_new and (error := arguments.first_misfit(signature, _change)):
             fail_task(error)
         return arguments

@@ -64,7 +64,7 @@ async def start_with_parts(
         call.options["id_conflict_policy"] = WorkflowIDConflictPolicy.FAIL
     while True:
         try:
-            handle = await sdk.start_workflow(call.name, **call.options)
+            handle: client.WorkflowHandle[Any, Any] = await call.send(sdk.start_workflow)
             break
         except WorkflowAlreadyStartedError as error:
             id, run_id = error.workflow_id, error.run_id

@@ -7,7 +7,7 @@ from temporalio.client import Client, WorkflowExecutionDescription
 from temporalio.common import Priority, RawValue, WorkflowIDReusePolicy
 
 from tenuto._base.errors import TenutoError
-from tenuto._definitions.arguments import Arguments
+from tenuto._definitions.headers import sending
 from tenuto._features.jobs import names
 from tenuto._features.jobs.earlier_work import EarlierItems, key_of_its_call
 from tenuto._features.jobs.sent import SentJob
@@ -41,13 +41,11 @@ async def start_again(sdk: Client, run: WorkflowExecutionDescription) -> None:
     else:
         key = plan.rules.key or key_of_its_call(sdk, run.run_id, activity, history.events)
         plan = dataclasses.replace(plan, rules=dataclasses.replace(plan.rules, key=key))
-    args = Arguments(map(RawValue, first))
-    args.headers = plan.as_headers()
     priority = run.raw_info.priority
-    with fixed_context(from_headers(job.headers)):
+    with fixed_context(from_headers(job.headers)), sending(plan.as_headers()):
         handle = await sdk.start_workflow(
             run.workflow_type,
-            args=args,
+            args=[*map(RawValue, first)],
             id=run.id,
             task_queue=run.task_queue,
             memo={names.MANY: True} if plan.many else None,

@@ -45,9 +45,9 @@ def job_start(
     if plan.debounce is not None:
         plan = dataclasses.replace(plan, activity=activity._name)
         options |= {"start_signal": names.AGAIN, "start_signal_args": arguments}
-    arguments.headers = dataclasses.replace(plan, rules=rules).as_headers()
     options |= {"args": arguments, "result_type": activity._signature.returns}
-    return Call(names.job_type(activity._name), options)
+    headers = dataclasses.replace(plan, rules=rules).as_headers()
+    return Call(names.job_type(activity._name), options, headers)
 
 
 def many_start(
@@ -64,10 +64,9 @@ def many_start(
     items = [write(_checked(app, activity, row, index)) for index, row in enumerate(rows)]
     first, *rest = packed_parts(items, "The list of items, compressed,", _MOST_ITEM_BYTES)
     token = uuid.uuid4().hex
-    arguments = Arguments([RawValue(first)])
-    arguments.headers = dataclasses.replace(plan, many=many, parts_token=token).as_headers()
-    options |= {"args": arguments, "result_type": RawValue, "memo": {names.MANY: True}}
-    call = Call(names.job_type(activity._name), options)
+    headers = dataclasses.replace(plan, many=many, parts_token=token).as_headers()
+    options |= {"args": [RawValue(first)], "result_type": RawValue, "memo": {names.MANY: True}}
+    call = Call(names.job_type(activity._name), options, headers)
     return call, [(token, RawValue(part)) for part in rest]
 
 

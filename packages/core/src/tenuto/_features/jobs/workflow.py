@@ -13,7 +13,7 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, FailureError
 
 from tenuto._base.generics import Options
-from tenuto._definitions.arguments import Arguments
+from tenuto._definitions.headers import sending
 from tenuto._definitions.options import sdk_options
 from tenuto._definitions.records import ActivityRecord
 from tenuto._features.jobs import names
@@ -122,22 +122,19 @@ class Job:
             self._continue()
 
     def _continue(self) -> NoReturn:
-        args = Arguments(self._args)
-        args.headers = dataclasses.replace(self._plan, calls=self._calls).as_headers()
-        with fixed_context(from_headers(self._headers)):
-            workflow.continue_as_new(args=args.announce(workflow.info().workflow_type))
+        plan = dataclasses.replace(self._plan, calls=self._calls)
+        with fixed_context(from_headers(self._headers)), sending(plan.as_headers()):
+            workflow.continue_as_new(args=self._args)
 
     @property
     def _options(self) -> Options:
         return self._plan.over(sdk_options(self.record.options)).given()
 
     async def _run_one(self) -> RawValue:
-        args = Arguments(self._args)
-        args.headers, args.is_checked = self._plan.rules.as_headers(), True
-        name = str(self.record.name)
-        result: RawValue = await workflow.execute_activity(
-            name, args=args.announce(name), result_type=RawValue, **self._options
-        )
+        with sending(self._plan.rules.as_headers()):
+            result: RawValue = await workflow.execute_activity(
+                str(self.record.name), args=self._args, result_type=RawValue, **self._options
+            )
         return result
 
     async def _run_many(self, many: Many) -> RawValue:

@@ -14,7 +14,7 @@ from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ActivityError, CancelledError
 
 from tenuto._base.generics import Options
-from tenuto._definitions.arguments import Arguments
+from tenuto._definitions.headers import sending
 from tenuto._definitions.options import AUTO_HEARTBEAT_TIMEOUT
 from tenuto._features.events.messages import Audience
 from tenuto._features.maps.headers import Items
@@ -114,16 +114,16 @@ async def _run(items: Items, batch: Sequence[Item]) -> list[Payload]:
     """The outcomes of the first of them, or of all."""
     options = items.options.given()
     if items.many.batch_size > 1:
-        name, args = BATCH, Arguments([RawValue(pack_items(batch))])
-        args.headers, options = items.as_headers(), _for_a_batch(items, options, len(batch))
+        name, args = BATCH, [RawValue(pack_items(batch))]
+        headers, options = items.as_headers(), _for_a_batch(items, options, len(batch))
     else:
-        name, args = items.activity, Arguments(map(RawValue, batch[0]))
-        args.headers = dataclasses.replace(items.rules, key=carried_key(batch[0])).as_headers()
-    args.headers, args.is_checked = {**args.headers, **_audience().as_headers()}, True
+        name, args = items.activity, [*map(RawValue, batch[0])]
+        headers = dataclasses.replace(items.rules, key=carried_key(batch[0])).as_headers()
     try:
-        result = await workflow.execute_activity(
-            name, args=args.announce(name), result_type=RawValue, **options
-        )
+        with sending(headers | _audience().as_headers()):
+            result = await workflow.execute_activity(
+                name, args=args, result_type=RawValue, **options
+            )
     except ActivityError as error:
         if isinstance(error.cause, CancelledError):
             raise asyncio.CancelledError from None

@@ -20,6 +20,7 @@ from tenuto._base.generics import Options
 from tenuto._base.side_queues import jobs_queue
 from tenuto._definitions.activities import BaseActivity
 from tenuto._definitions.arguments import Arguments
+from tenuto._definitions.headers import sending
 from tenuto._features.events.live import Live
 from tenuto._features.events.messages import Progress
 from tenuto._features.maps.headers import Items, StoredOptions
@@ -66,7 +67,7 @@ async def run_map(
         values[index] = value_of(outcome, signature.returns, converter)
 
     label = str(next(notes_of_this_run().setdefault("maps", itertools.count(1))))
-    stored = StoredOptions.of(activity._call(Arguments()))
+    stored = StoredOptions.of(activity._call_options())
     items = Items(activity._name, stored, activity._rules(), many, label)
     # Writing more at once could take longer than the SDK lets a workflow run without a pause.
     await run_items(items, written(), take, items_at_a_time=2500)
@@ -106,23 +107,23 @@ async def _run_in_a_child(items: Items, part: Sequence[Item], take: Take) -> Non
         for index, outcome in zip(indexes, unpacked(outcomes.payload), strict=True):
             take(index, outcome)
 
-    info, args = workflow.info(), Arguments([RawValue(pack_items(part))])
+    info = workflow.info()
     if open_blocks.get() and items.options.cancellation_type in (None, _Cancellation.TRY_CANCEL):
         # A semaphore or a saga waits for the child, which must then wait for its items.
         patient = dataclasses.replace(
             items.options, cancellation_type=_Cancellation.WAIT_CANCELLATION_COMPLETED
         )
         items = dataclasses.replace(items, options=patient)
-    args.headers = items.as_headers()
     workflow.set_signal_handler(f"{OUTCOMES}:{items.label}", receive)
     try:
-        await workflow.execute_child_workflow(
-            MAP_PART,
-            args=args.announce(MAP_PART),
-            id=f"{info.workflow_id[:200]}/map-{workflow.uuid4().hex}",
-            task_queue=jobs_queue(info.task_queue),
-            static_summary=f"{items.activity}, from item {items.first:,}",
-        )
+        with sending(items.as_headers()):
+            await workflow.execute_child_workflow(
+                MAP_PART,
+                RawValue(pack_items(part)),
+                id=f"{info.workflow_id[:200]}/map-{workflow.uuid4().hex}",
+                task_queue=jobs_queue(info.task_queue),
+                static_summary=f"{items.activity}, from item {items.first:,}",
+            )
     except ChildWorkflowError:
         if (task := asyncio.current_task()) and task.cancelling():
             raise asyncio.CancelledError from None

@@ -13,7 +13,6 @@ from tenuto._base.generics import Options
 from tenuto._base.options import for_the_sdk
 from tenuto._client.calls import Call, check_id, start_call
 from tenuto._definitions.activities import BaseActivity
-from tenuto._definitions.arguments import Arguments
 from tenuto._features.jobs.starts import job_start
 from tenuto._features.schedules.clock_changes import corrections
 from tenuto._features.schedules.declaring import Declared, declared_in, refuse_unknown_options
@@ -95,14 +94,14 @@ def _start(app: Application, declared: Declared) -> Call:
     given = {name: value for name in _OF_THE_WORKFLOW if (value := declared.options.get(name))}
     if not isinstance(target, BaseActivity):
         call = start_call(app, target, declared.args, {"id": declared.id, **given})
-        call.options["headers"] = Arguments.headers_of(call.options["args"])
+        call.options["headers"] = call.headers
         return call
     if target._option("debounce") is not None or target._option("id"):
         raise TypeError("its jobs take their ids from it, so they can't have an id or debounce.")
     own = {name: given.pop(name) for name in ("task_queue", "retry_policy") if name in given}
     call = job_start(app, target.with_options(id=declared.id, **own), declared.args, {})
     del call.options["id_conflict_policy"]
-    call.options.update(for_the_sdk(given), headers=Arguments.headers_of(call.options["args"]))
+    call.options.update(for_the_sdk(given), headers=call.headers)
     return call
 
 
