@@ -72,7 +72,7 @@ def test_a_half_moved_tasks_package_leaves_celerys_modules_alone(configure, pack
     app = package({f"tasks/{name}": source for name, source in files.items()})
     with modify_settings(INSTALLED_APPS={"append": app}):
         configure()
-        assert "moved" in of_the_project._application.registry.jobs
+        assert "moved" in of_the_project._application.registry.declared
 
 
 def test_another_app_taking_the_name_runworker(temporal, package):

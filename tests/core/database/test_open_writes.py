@@ -41,7 +41,7 @@ class App:
 
     def __init__(self, store):
         self.store, self.temporal = store, store.temporal
-        self.job = sys.modules[store.app.registry.jobs["post"].function.__module__].post
+        self.job = sys.modules[store.app.registry.declared["post"].function.__module__].post
 
     def run(self, sql, call, *, commits):
         """`call` is given a client. The async one's coroutine is awaited."""

@@ -91,7 +91,7 @@ def test_inline_runs_many_items(make_temporal, package):
             return f"Hello, {name}" if not fails else 1 / 0
     """
     app = make_temporal(in_tests="inline", modules=package({"jobs.py": source}))
-    greet = app._application.registry.jobs["greet"].declaration
+    greet = app._application.registry.declared["greet"].declaration
     names = [os.urandom(200_000).hex() for _ in range(4)]
     assert [each[7:] for each in greet.enqueue_many(names).result()] == names
     results = greet.enqueue_many(["a", "b"], [True, False], return_exceptions=True).result()
@@ -147,7 +147,7 @@ def test_outside_of_tests_it_does_nothing(project, id):
 )
 def test_an_inline_job_runs_after_the_commit_and_only_then(with_ledger, kind):
     store = with_ledger(kind, "", in_tests="inline")
-    post = store.app.registry.jobs["post"].declaration
+    post = store.app.registry.declared["post"].declaration
     with store.transaction() as outbox:
         with store.savepoint_rolled_back():
             outbox.enqueue(post, "rolled back")

@@ -21,7 +21,7 @@ def make(with_ledger, kind, **options):
     is_async = kind.startswith("async")
     words = ("async def", "await post.aenqueue") if is_async else ("def", "post.enqueue")
     store = with_ledger(kind, SOURCE.format(kind=words[0], call=words[1]), **options)
-    return store, sys.modules[store.app.registry.jobs["post"].function.__module__]
+    return store, sys.modules[store.app.registry.declared["post"].function.__module__]
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -206,7 +206,7 @@ def test_a_second_session_may_not_write(create, id):
 
 def test_a_failed_jobs_result_is_kept_for_its_retry(create, id, monkeypatch):
     store = create("sync-postgres")
-    job, client = store.app.registry.jobs["post"].declaration, store.temporal.client
+    job, client = store.app.registry.declared["post"].declaration, store.temporal.client
     results = ResultTable(store.execute, dialect_for(store.app.databases.store(None)))
     monkeypatch.setattr(pruning, "KEPT_AFTER_CLOSE_SECONDS", 0)
     stopped = client.enqueue(job.with_options(id=id), "")

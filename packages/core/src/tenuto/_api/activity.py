@@ -1,6 +1,5 @@
 """`@tenuto.activity`, with the calls that need an app."""
 
-import copy
 import inspect
 import sys
 from collections.abc import Callable, Coroutine, Iterable
@@ -29,8 +28,15 @@ from tenuto._base.generics import (
     P,
 )
 from tenuto._definitions import options as opt
-from tenuto._definitions.activities import DECLARED_NAMES, BaseActivity, Behaviour
+from tenuto._definitions.activities import (
+    DECLARED_NAMES,
+    BaseActivity,
+    function_of,
+    spec_of,
+    with_spec,
+)
 from tenuto._definitions.inject_warning import mute_inject_warning
+from tenuto._definitions.specs import Behaviour
 from tenuto._features.maps.items import MapOptions, Takes
 from tenuto._features.maps.workflow import run_map
 from tenuto._sdk.declarations import DeclaredActivity, declared_activity
@@ -188,9 +194,8 @@ class Activity(BaseActivity[P, Called, Result]):
         self: "Activity[Concatenate[Any, Rest], Called, Result]", instance: object, owner: type
     ) -> "Activity[Rest, Called, Result]":
         bound: Any = self
-        if instance is not None and self._is_method:
-            bound = copy.copy(self)
-            bound._function = self._function.__get__(instance)
+        if instance is not None and spec_of(self).is_method:
+            bound = with_spec(self, instance=instance)
         return bound  # type: ignore[no-any-return]
 
 
@@ -198,7 +203,7 @@ class _AsyncActivity(Activity[P, Any, Result]):
     # The SDK tells `def` from `async def` by looking at this method.
     async def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Any:
         with self._plain_call():
-            return await self._function(*args, **kwargs)
+            return await function_of(self)(*args, **kwargs)
 
 
 class _Decorator(Protocol):

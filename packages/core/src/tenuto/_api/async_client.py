@@ -44,8 +44,8 @@ from tenuto._client.calls import (
     start_call,
 )
 from tenuto._client.options import (
-    ExecuteJobOptions,
     ExecuteOptions,
+    ExecuteStandaloneOptions,
     HandleOptions,
     ListOptions,
     RpcOptions,
@@ -55,7 +55,7 @@ from tenuto._client.options import (
 )
 from tenuto._client.waiting import take_timeout, wait_for
 from tenuto._database.open_writes import refuse_amid_writes
-from tenuto._definitions.activities import BaseActivity
+from tenuto._definitions.activities import BaseActivity, spec_of
 from tenuto._features.jobs.ids import start_with_parts
 from tenuto._features.jobs.starts import AnyActivity, job_start, many_start
 from tenuto._features.outbox.joining import transaction_with_writes
@@ -351,52 +351,52 @@ class AsyncClient:
         """Start a standalone activity, which has no workflow, and return its handle."""
         return await self._start_activity(activity, values, options)
 
-    # overloads: activity, ExecuteJobOptions
+    # overloads: activity, ExecuteStandaloneOptions
     # fmt: off
     @overload
     async def execute_activity(
         self, activity: Callable[[*Ts], Awaitable[T]], /, *values: *Ts, id: str,
-        **options: Unpack[ExecuteJobOptions]
+        **options: Unpack[ExecuteStandaloneOptions]
     ) -> T: ...
     @overload
     async def execute_activity(
         self, activity: Callable[[*Ts], Awaitable[T]], /, *, id: str, args: tuple[*Ts],
-        **options: Unpack[ExecuteJobOptions]
+        **options: Unpack[ExecuteStandaloneOptions]
     ) -> T: ...
     @overload
     async def execute_activity(
         self, activity: Callable[[A], Awaitable[T]], /, *, id: str, args: list[A],
-        **options: Unpack[ExecuteJobOptions]
+        **options: Unpack[ExecuteStandaloneOptions]
     ) -> T: ...
     @overload
     async def execute_activity(
         self, activity: NotUnary[Awaitable[T]], /, *, id: str, args: UncheckedList,
-        **options: Unpack[ExecuteJobOptions]
+        **options: Unpack[ExecuteStandaloneOptions]
     ) -> T: ...
     @overload
     async def execute_activity(
         self, activity: Callable[[*Ts], T], /, *values: *Ts, id: str,
-        **options: Unpack[ExecuteJobOptions]
+        **options: Unpack[ExecuteStandaloneOptions]
     ) -> T: ...
     @overload
     async def execute_activity(
         self, activity: Callable[[*Ts], T], /, *, id: str, args: tuple[*Ts],
-        **options: Unpack[ExecuteJobOptions]
+        **options: Unpack[ExecuteStandaloneOptions]
     ) -> T: ...
     @overload
     async def execute_activity(
         self, activity: Callable[[A], T], /, *, id: str, args: list[A],
-        **options: Unpack[ExecuteJobOptions]
+        **options: Unpack[ExecuteStandaloneOptions]
     ) -> T: ...
     @overload
     async def execute_activity(
         self, activity: NotUnary[T], /, *, id: str, args: UncheckedList,
-        **options: Unpack[ExecuteJobOptions]
+        **options: Unpack[ExecuteStandaloneOptions]
     ) -> T: ...
     @overload
     async def execute_activity(
         self, activity: str, /, *values: object, id: str, args: Sequence[object] = ...,
-        **options: Unpack[ExecuteJobOptions]
+        **options: Unpack[ExecuteStandaloneOptions]
     ) -> Any: ...
     # fmt: on
     # twin: starts work
@@ -514,7 +514,7 @@ class AsyncClient:
             with self._translated(call.options["id"]):
                 started = await start_with_parts(sender.sdk, call, parts, may_ask=sender._is_direct)
             handle: AsyncWorkflowHandle[Any, Any] = AsyncWorkflowHandle(self._app, started, None)
-            handle._returns, handle._items = RawValue, activity._signature
+            handle._returns, handle._items = RawValue, spec_of(activity).signature
             return handle
 
         return await self._send_job("enqueue_many", send)

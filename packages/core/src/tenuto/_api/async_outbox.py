@@ -24,7 +24,7 @@ from tenuto._base.generics import (
     W,
 )
 from tenuto._client.options import HandleOptions, StandaloneOptions, StartOptions
-from tenuto._definitions.activities import BaseActivity
+from tenuto._definitions.activities import BaseActivity, spec_of
 from tenuto._features.maps.items import MapOptions, Takes, columns_of
 from tenuto._features.outbox.terms import SignalOptions, Terms
 from tenuto._features.schedules.declaring import ScheduleOptions
@@ -155,7 +155,9 @@ class AsyncOutbox(AsyncWriter):
         self, activity: Any, /, *iterables: Iterable[object], **options: Any
     ) -> Any:
         """Run an activity for each of these items as one job, with the commit."""
-        columns = columns_of(activity, iterables)  # A queryset can't be read where a loop runs.
+        columns = columns_of(
+            spec_of(activity), iterables
+        )  # A queryset can't be read where a loop runs.
         return await self._write_job(self._client._enqueue_many, activity, columns, options)
 
     # overloads: start, StartOptions

@@ -34,8 +34,8 @@ from tenuto._client.calls import (
     record_of,
 )
 from tenuto._client.options import (
-    ExecuteJobOptions,
     ExecuteOptions,
+    ExecuteStandaloneOptions,
     HandleOptions,
     ListOptions,
     RpcOptions,
@@ -313,52 +313,52 @@ class Client(ClientExtras):
             )
         )
 
-    # overloads: activity, ExecuteJobOptions
+    # overloads: activity, ExecuteStandaloneOptions
     # fmt: off
     @overload
     def execute_activity(
         self, activity: Callable[[*Ts], Awaitable[T]], /, *values: *Ts, id: str,
-        **options: Unpack[ExecuteJobOptions]
+        **options: Unpack[ExecuteStandaloneOptions]
     ) -> T: ...
     @overload
     def execute_activity(
         self, activity: Callable[[*Ts], Awaitable[T]], /, *, id: str, args: tuple[*Ts],
-        **options: Unpack[ExecuteJobOptions]
+        **options: Unpack[ExecuteStandaloneOptions]
     ) -> T: ...
     @overload
     def execute_activity(
         self, activity: Callable[[A], Awaitable[T]], /, *, id: str, args: list[A],
-        **options: Unpack[ExecuteJobOptions]
+        **options: Unpack[ExecuteStandaloneOptions]
     ) -> T: ...
     @overload
     def execute_activity(
         self, activity: NotUnary[Awaitable[T]], /, *, id: str, args: UncheckedList,
-        **options: Unpack[ExecuteJobOptions]
+        **options: Unpack[ExecuteStandaloneOptions]
     ) -> T: ...
     @overload
     def execute_activity(
         self, activity: Callable[[*Ts], T], /, *values: *Ts, id: str,
-        **options: Unpack[ExecuteJobOptions]
+        **options: Unpack[ExecuteStandaloneOptions]
     ) -> T: ...
     @overload
     def execute_activity(
         self, activity: Callable[[*Ts], T], /, *, id: str, args: tuple[*Ts],
-        **options: Unpack[ExecuteJobOptions]
+        **options: Unpack[ExecuteStandaloneOptions]
     ) -> T: ...
     @overload
     def execute_activity(
         self, activity: Callable[[A], T], /, *, id: str, args: list[A],
-        **options: Unpack[ExecuteJobOptions]
+        **options: Unpack[ExecuteStandaloneOptions]
     ) -> T: ...
     @overload
     def execute_activity(
         self, activity: NotUnary[T], /, *, id: str, args: UncheckedList,
-        **options: Unpack[ExecuteJobOptions]
+        **options: Unpack[ExecuteStandaloneOptions]
     ) -> T: ...
     @overload
     def execute_activity(
         self, activity: str, /, *values: object, id: str, args: Sequence[object] = ...,
-        **options: Unpack[ExecuteJobOptions]
+        **options: Unpack[ExecuteStandaloneOptions]
     ) -> Any: ...
     # fmt: on
     def execute_activity(self, activity: AnyMethod[T], /, *values: object, **options: object) -> T:

@@ -17,7 +17,7 @@ from tenuto._base.generics import Options
 from tenuto._base.loops import refuse_in_workflow, refuse_on_loop
 from tenuto._client.bridge import block_with_context
 from tenuto._database.open_writes import is_sending_now
-from tenuto._definitions.activities import BaseActivity
+from tenuto._definitions.activities import BaseActivity, spec_of
 from tenuto._features.in_tests.record import of_this_test
 from tenuto._features.maps.items import columns_of
 
@@ -44,7 +44,7 @@ def enqueue_many(
     activity: _Activity, iterables: Sequence[Iterable[object]], options: Options
 ) -> WorkflowHandle[Any, Any]:
     # Reading a queryset blocks, and is refused where a loop is running.
-    sender, columns = sender_for(activity), columns_of(activity, iterables)
+    sender, columns = sender_for(activity), columns_of(spec_of(activity), iterables)
     if isinstance(sender, Outbox):
         return sender.enqueue_many(activity, *columns, **options)
     client = sender._async

@@ -25,7 +25,7 @@ class Environment:
     def connection_for(self, configuration: Configuration) -> Connection:
         return configuration.connection
 
-    def note_outbox_write(self, store: Store, framework: Framework) -> None:
+    def note_deferred_request(self, store: Store, framework: Framework) -> None:
         """Called before the commit, which in a test may never come."""
 
 

@@ -49,9 +49,9 @@ def translate(error: RPCError, endpoint: Endpoint, workflow_id: str | None) -> T
         )
     if _has_detail(error, details.NamespaceNotFoundFailure):
         return ConfigurationError(f"{server} has no namespace {endpoint.namespace!r}.")
-    if lacks_single_jobs(error):
+    if lacks_standalone_activities(error):
         return ConfigurationError(
-            f"{server} does not run standalone activities, which single jobs need. Use server "
+            f"{server} does not run standalone activities. Use server "
             "1.31 or later with the dynamic config activity.enableStandalone, or a workflow."
         )
     if error.status is Status.NOT_FOUND and workflow_id is not None:
@@ -59,7 +59,7 @@ def translate(error: RPCError, endpoint: Endpoint, workflow_id: str | None) -> T
     return TenutoError(f"{server} refused the call: {error.message}")
 
 
-def lacks_single_jobs(error: RPCError) -> bool:
+def lacks_standalone_activities(error: RPCError) -> bool:
     return error.status is Status.UNIMPLEMENTED and "activity" in error.message.lower()
 
 

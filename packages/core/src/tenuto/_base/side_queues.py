@@ -3,7 +3,7 @@
 MARK = "@tenuto-"
 
 
-def jobs_queue(queue: str) -> str:
+def features_queue(queue: str) -> str:
     """The queue for Tenuto's own workflows, since other services may poll the app's."""
     return f"{apps_queue(queue)}{MARK}jobs"
 

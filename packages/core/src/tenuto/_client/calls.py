@@ -15,6 +15,7 @@ from tenuto._base.errors import UnknownNameError, suggest
 from tenuto._base.generics import Function, Options
 from tenuto._base.options import for_the_sdk
 from tenuto._client.options import StandaloneOptions
+from tenuto._definitions.activities import spec_of
 from tenuto._definitions.arguments import Arguments
 from tenuto._definitions.binding import parameters_of
 from tenuto._definitions.headers import CallRules, MessageParameters, sending
@@ -97,7 +98,7 @@ def standalone_call(
         _check_types(app, record.signature, options, has_result=True)
         options = _standalone_options(record) | options
         plain = CallRules(parameters=parameters_of(record.signature))
-        rules = record.declaration._rules() if record.declaration else plain
+        rules = spec_of(record.declaration).rules() if record.declaration else plain
     queue = registry.route(name, queue or registry.default_queue)
     return Call(name, options | {"task_queue": queue}, rules.as_headers())
 

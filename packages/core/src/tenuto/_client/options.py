@@ -84,5 +84,5 @@ class StandaloneOptions(RpcOptions, total=False):
     priority: common.Priority | int
 
 
-class ExecuteJobOptions(StandaloneOptions, total=False):
+class ExecuteStandaloneOptions(StandaloneOptions, total=False):
     timeout: Duration | None

@@ -45,7 +45,7 @@ def export(app: Application, arguments: Namespace, console: Console) -> None:
 def replay(app: Application, arguments: Namespace, console: Console) -> int:
     """Replay saved histories, or the server's open workflows, against this code."""
     refuse_errors(check(app))
-    if not (app.registry.workflows or app.registry.jobs):
+    if not (app.registry.workflows or app.registry.declared):
         raise TenutoError("Discovery found no workflow to replay with.")
     if arguments.directory and arguments.query:
         raise TenutoError("--query is for the server's workflows, not for saved ones.")

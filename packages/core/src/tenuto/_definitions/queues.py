@@ -1,10 +1,9 @@
 """`@tenuto.on_queue`."""
 
-import copy
 from collections.abc import Callable
 from typing import TypeVar
 
-from tenuto._definitions.activities import BaseActivity
+from tenuto._definitions.activities import BaseActivity, spec_of, with_spec
 
 T = TypeVar("T")
 _ATTRIBUTE = "__tenuto_queue__"
@@ -17,9 +16,7 @@ def on_queue(name: str) -> Callable[[T], T]:
 
     def decorate(target: T) -> T:
         if isinstance(target, BaseActivity):
-            moved = copy.copy(target)
-            moved._declared = target._declared | {"task_queue": name}
-            return moved
+            return with_spec(target, declared=spec_of(target).declared | {"task_queue": name})
         setattr(target, _ATTRIBUTE, name)
         return target
 
@@ -28,5 +25,5 @@ def on_queue(name: str) -> Callable[[T], T]:
 
 def queue_of(target: object) -> str | None:
     """The queue that a definition names, if any."""
-    option = target._option("task_queue") if isinstance(target, BaseActivity) else None
+    option = spec_of(target).option("task_queue") if isinstance(target, BaseActivity) else None
     return option or getattr(target, _ATTRIBUTE, None)

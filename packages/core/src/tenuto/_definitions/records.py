@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Self, TypeAlias
 
 from tenuto._base.generics import Function, Options
-from tenuto._definitions.activities import BaseActivity, Behaviour
+from tenuto._definitions.activities import BaseActivity, function_of, spec_of
 from tenuto._definitions.queues import queue_of
 from tenuto._definitions.signatures import Signature, signature_of
+from tenuto._definitions.specs import Behaviour
 from tenuto._sdk.declarations import DeclaredActivity, declared_activity, declared_workflow
 
 HandlerKind: TypeAlias = Literal["signal", "query", "update"]
@@ -81,16 +82,11 @@ class ActivityRecord:
             return None
         queue = queue_of(target) or queue_of(owner)
         if isinstance(target, BaseActivity):
-            function, owner = target._function, owner if target._is_method else None
+            spec = spec_of(target)
+            owner, options = owner if spec.is_method else None, spec.options({})
+            function = function_of(target)
             return cls(
-                declared,
-                function,
-                owner,
-                queue,
-                target._signature,
-                target._behaviour,
-                target._options({}),
-                target,
+                declared, function, owner, queue, spec.signature, spec.behaviour, options, target
             )
         if not inspect.isroutine(target):
             # `@activity.defn` on a class whose instances are called.
@@ -100,7 +96,7 @@ class ActivityRecord:
 
     def with_defaults(self, defaults: Options) -> Self:
         own = self.declaration
-        return dataclasses.replace(self, options=own._options(defaults)) if own else self
+        return dataclasses.replace(self, options=spec_of(own).options(defaults)) if own else self
 
     @property
     def name(self) -> str | None:

@@ -8,7 +8,7 @@ from temporalio.common import SearchAttributeKey
 from tenuto._base.generics import Options
 from tenuto._base.side_queues import rate_queue
 from tenuto._definitions import discovery
-from tenuto._definitions.activities import BaseActivity
+from tenuto._definitions.activities import BaseActivity, spec_of
 from tenuto._definitions.records import ActivityRecord, WorkflowRecord
 from tenuto._definitions.services import ServiceRecord
 
@@ -36,12 +36,12 @@ class Registry:
         self.remote_activities = [record for record in found if record.behaviour.remote]
         self.workflows_by_name = {record.name: record for record in self.workflows}
         self.activities_by_name = {record.name: record for record in self.activities}
-        self.jobs: dict[str | None, ActivityRecord] = {
+        self.declared: dict[str | None, ActivityRecord] = {
             record.name: record
             for record in (*self.remote_activities, *self.activities)
             if record.declaration
         }
-        """The activities that can be enqueued, by name."""
+        """The activities of `@tenuto.activity`, remote ones too, by name."""
         self.search_attributes: list[SearchAttributeKey[Any]] = [
             value
             for value in discovery.members(self.modules)
@@ -52,8 +52,9 @@ class Registry:
         return record.queue or self.default_queue
 
     def declares(self, activity: BaseActivity[..., Any, Any]) -> bool:
-        record = self.jobs.get(activity._name)
-        return bool(record and record.declaration and record.declaration._plain is activity._plain)
+        record = self.declared.get((spec := spec_of(activity)).name)
+        own = record and record.declaration
+        return own is not None and spec_of(own).function is spec.function
 
     def route(self, activity: str, queue: str | None) -> str | None:
         """Where a call for that queue goes. None stands for a local call."""

@@ -17,7 +17,7 @@ from tenuto._base.generics import AnyMethod, Options
 from tenuto._base.refusals import Refusal
 from tenuto._client.calls import MAX_ID_BYTES, Call, record_of, start_call
 from tenuto._client.options import StartOptions
-from tenuto._definitions.activities import BaseActivity
+from tenuto._definitions.activities import BaseActivity, spec_of
 from tenuto._features.events.live_state import live_state
 from tenuto._features.jobs.starts import AnyActivity, job_start
 from tenuto._features.outbox.joining import transaction_with_writes
@@ -55,7 +55,7 @@ async def start_reply(
     client, user = AsyncClient(app), options.pop("user", None)
     wait = as_timedelta(options.pop("wait", 2), "wait")
     if isinstance(workflow, BaseActivity):
-        name, options = workflow._name, _of_a_job(workflow, options)
+        name, options = spec_of(workflow).name, _of_a_job(workflow, options)
     else:
         name = workflow if isinstance(workflow, str) else str(record_of(workflow).name)
     fingerprint = ""
@@ -144,7 +144,7 @@ def require_possible(id: str) -> None:
 def _of_a_job(activity: AnyActivity, options: Options) -> Options:
     for name in options.keys() - {"id"}:
         raise TypeError(f"A job takes its options from with_options(), so not {name} from here.")
-    return ({"id": id} if (id := activity._option("id")) else {}) | options
+    return ({"id": id} if (id := spec_of(activity).option("id")) else {}) | options
 
 
 def _for_header(url: str) -> str:

@@ -68,11 +68,13 @@ def start_by_name(
     """Start the workflow with that name, or else enqueue the activity with that name."""
     own, registry = Client(AsyncClient(app)), app.registry
     record = (
-        None if name in registry.workflows_by_name else registry.jobs.get(activity_of(name) or name)
+        None
+        if name in registry.workflows_by_name
+        else registry.declared.get(activity_of(name) or name)
     )
     workflows = registry.workflows_by_name
     if not (record or queue or name in workflows or None in workflows):
-        known = suggest(name, filter(None, [*workflows, *registry.jobs]))
+        known = suggest(name, filter(None, [*workflows, *registry.declared]))
         raise UnknownNameError(
             f"No workflow here is named {name!r}, and no activity. {known} "
             "For a workflow of another service, pass its task_queue."

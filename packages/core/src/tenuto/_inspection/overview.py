@@ -10,7 +10,7 @@ from temporalio.client import Client, ScheduleDescription
 from tenuto._app.application import Application
 from tenuto._app.rpc_errors import unless_gone
 from tenuto._app.visibility import quoted
-from tenuto._base.side_queues import jobs_queue
+from tenuto._base.side_queues import features_queue
 from tenuto._client.diagnosis import ACTIVITIES, WORKFLOWS, describe_queue, workers_of
 from tenuto._inspection import listings
 from tenuto._inspection.reports import Summary
@@ -49,7 +49,7 @@ class Overview:
 
 async def overview(app: Application) -> Overview:
     sdk, names = app.connection.client, app.queues or [app.settings.task_queue]
-    ours = f"TaskQueue IN ({', '.join(map(quoted, [*names, *map(jobs_queue, names)]))})"
+    ours = f"TaskQueue IN ({', '.join(map(quoted, [*names, *map(features_queue, names)]))})"
     running = f"{ours} AND ExecutionStatus = 'Running' AND {listings.Filters().query}"
     count = (await sdk.count_workflows(running, rpc_timeout=listings.PATIENCE)).count
     # New runs must not crowd out one that has been failing since yesterday.
@@ -95,7 +95,7 @@ async def _queue(app: Application, name: str) -> Queue:
     """A queue's figures, with those of the queues that a worker serves beside it."""
     registry = app.registry
     activities = (registry.route(str(each.name), name) for each in registry.activities_on(name))
-    parts = {(name, WORKFLOWS), (jobs_queue(name), WORKFLOWS), (name, ACTIVITIES)}
+    parts = {(name, WORKFLOWS), (features_queue(name), WORKFLOWS), (name, ACTIVITIES)}
     parts |= {(str(queue), ACTIVITIES) for queue in activities}
     described = await asyncio.gather(
         *(describe_queue(app.connection.client, *part, with_stats=True) for part in parts)

@@ -91,5 +91,5 @@ class KitEnvironment(Environment):
             self._connections.setdefault(configuration, connection)
         return self._connections[configuration]
 
-    def note_outbox_write(self, store: Store, framework: Framework) -> None:
+    def note_deferred_request(self, store: Store, framework: Framework) -> None:
         self._relay.watch(store, framework)

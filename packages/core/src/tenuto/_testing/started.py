@@ -33,7 +33,7 @@ async def read_start(app: Application, request: Any) -> Started:
         record: Any = registry.activities_by_name.get(name)
     elif name := activity_of(request.workflow_type.name):
         job = await SentJob.read(app.connection.client, request.input, request.header)
-        return Started(name, request.workflow_id, job.values(registry.jobs.get(name)))
+        return Started(name, request.workflow_id, job.values(registry.declared.get(name)))
     else:
         id, name = request.workflow_id, request.workflow_type.name
         record = registry.workflows_by_name.get(name)

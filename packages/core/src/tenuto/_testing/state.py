@@ -5,7 +5,7 @@ from bisect import bisect_right
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
-from tenuto._base.side_queues import jobs_queue
+from tenuto._base.side_queues import features_queue
 from tenuto._testing.mocks import Mocked
 from tenuto._testing.schedules import KitSchedules
 
@@ -72,7 +72,7 @@ class KitState:
 
     @property
     def queue_of_mocks(self) -> str:
-        return jobs_queue(self.queues[0])
+        return features_queue(self.queues[0])
 
     def fail(self, error: BaseException) -> None:
         self.bug = self.bug or error

@@ -13,7 +13,7 @@ from temporalio.exceptions import ApplicationError
 from tenuto._app.application import Application
 from tenuto._base.generics import Function, Hint, Options
 from tenuto._base.settings.model import QueueSettings
-from tenuto._base.side_queues import jobs_queue
+from tenuto._base.side_queues import features_queue
 from tenuto._definitions.headers import CallRules
 from tenuto._definitions.records import ActivityRecord
 from tenuto._injection.lifetime import Lifetime
@@ -126,7 +126,7 @@ class WorkerFactory:
         settings = self.app.settings.for_queue(queue)
         options = {k: v for k, v in settings.worker_options.items() if k in _OPTIONS_FOR_FEATURES}
         return await self._build(
-            jobs_queue(queue),
+            features_queue(queue),
             settings.model_copy(update={"worker_options": options}),
             workers,
             stack,

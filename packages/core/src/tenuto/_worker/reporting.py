@@ -54,7 +54,7 @@ def report_failure(attempt: Attempt, error: BaseException) -> None:
 
 
 def tell_observers(attempt: Attempt, error: BaseException, *, is_final: bool) -> None:
-    """A workflow tells of its own call when the time is up. A single job has none to do that."""
+    """A workflow reports its own call when the time is up. A standalone activity has none."""
     is_out_of_time = not attempt.ids["workflow_id"] and not attempt.has_time_for_another
     start = attempt.start
     keeps_failing = start.attempt == _MANY_ATTEMPTS and not start.retry_policy.maximum_attempts

@@ -12,10 +12,10 @@ from temporalio.common import Priority, RawValue
 
 from tenuto._base.generics import T
 from tenuto._base.options import as_retry_policy
-from tenuto._definitions.activities import DEFAULTS
 from tenuto._definitions.binding import parameters_of
 from tenuto._definitions.headers import CallRules, take_outgoing
 from tenuto._definitions.registry import Registry
+from tenuto._definitions.specs import DEFAULTS
 from tenuto._payloads.context.fairness import with_fairness
 from tenuto._payloads.context.nexus import NexusContext
 from tenuto._payloads.context.values import passed_on_context, with_context

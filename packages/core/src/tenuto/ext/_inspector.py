@@ -52,7 +52,7 @@ class Inspector:
 
     def job_types(self) -> list[str]:
         """The workflow types of the app's jobs, such as "job:send_mail", sorted."""
-        return sorted(job_type(str(name)) for name in self._app.registry.jobs)
+        return sorted(job_type(str(name)) for name in self._app.registry.declared)
 
     def attribute_names(self) -> list[str]:
         """The search attributes that the app declares, in order."""

@@ -14,7 +14,7 @@ from tenuto._worker.feature import Feature
 
 class Jobs(Feature):
     def workflows(self, registry: Registry) -> list[type]:
-        return [*map(job_class, registry.jobs.values())]
+        return [*map(job_class, registry.declared.values())]
 
     async def around_call(
         self, rpc: Rpc, send: Callable[[], Awaitable[Any]], sdk: Client, live: ServiceClient

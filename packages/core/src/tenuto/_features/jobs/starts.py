@@ -12,13 +12,14 @@ from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue, WorkflowIDConflictPolicy
 
 from tenuto._app.application import Application
-from tenuto._base.errors import ConfigurationError, PayloadTooLargeError, UnknownNameError
+from tenuto._base.errors import PayloadTooLargeError, UnknownNameError
 from tenuto._base.generics import Options
-from tenuto._base.side_queues import jobs_queue
+from tenuto._base.side_queues import features_queue
 from tenuto._client.calls import Call, check_id
 from tenuto._definitions import options as opt
-from tenuto._definitions.activities import BaseActivity
+from tenuto._definitions.activities import BaseActivity, spec_of
 from tenuto._definitions.arguments import Arguments
+from tenuto._definitions.specs import ActivitySpec
 from tenuto._features.jobs import names
 from tenuto._features.jobs.plan import JobPlan
 from tenuto._features.maps.headers import StoredOptions
@@ -37,44 +38,46 @@ _MOST_ITEM_BYTES = 10_000_000
 def job_start(
     app: Application, activity: AnyActivity, args: Sequence[object], kwargs: Mapping[str, object]
 ) -> Call:
-    plan, options = _planned(app, activity)
-    arguments = _checked(app, activity, Arguments.of_call(activity._signature, args, kwargs))
-    rules = activity._rules(arguments.skipped)
-    if plan.debounce is None and _is_the_callers_own(activity, options["id"]):
+    spec = _enqueueable(app, activity)
+    plan, options = _planned(app, spec)
+    arguments = _checked(app, spec, Arguments.of_call(spec.signature, args, kwargs))
+    rules = spec.rules(arguments.skipped)
+    if plan.debounce is None and _is_the_callers_own(spec, options["id"]):
         plan = _after_this_run(plan)
     if plan.debounce is not None:
-        plan = dataclasses.replace(plan, activity=activity._name)
+        plan = dataclasses.replace(plan, activity=spec.name)
         options |= {"start_signal": names.AGAIN, "start_signal_args": arguments}
-    options |= {"args": arguments, "result_type": activity._signature.returns}
+    options |= {"args": arguments, "result_type": spec.signature.returns}
     headers = dataclasses.replace(plan, rules=rules).as_headers()
-    return Call(names.job_type(activity._name), options, headers)
+    return Call(names.job_type(spec.name), options, headers)
 
 
 def many_start(
     app: Application, activity: AnyActivity, iterables: Sequence[Iterable[object]], given: Options
 ) -> tuple[Call, list[tuple[str, RawValue]]]:
     """A job's start, and the arguments of the signals that bring the items beyond its room."""
-    plan, options = _planned(app, activity)
+    spec = _enqueueable(app, activity)
+    plan, options = _planned(app, spec)
     if plan.debounce is not None:
-        raise TypeError(f"{activity._name}: enqueue_many can't be debounced.")
-    if _is_the_callers_own(activity, options["id"]):
-        raise TypeError(f"{activity._name}: a job can't enqueue_many under its own id.")
-    rows, many = rows_of(activity, iterables, **given)
+        raise TypeError(f"{spec.name}: enqueue_many can't be debounced.")
+    if _is_the_callers_own(spec, options["id"]):
+        raise TypeError(f"{spec.name}: a job can't enqueue_many under its own id.")
+    rows, many = rows_of(spec, iterables, **given)
     write = app.converter.payload_converter.to_payloads
-    items = [write(_checked(app, activity, row, index)) for index, row in enumerate(rows)]
+    items = [write(_checked(app, spec, row, index)) for index, row in enumerate(rows)]
     first, *rest = packed_parts(items, "The list of items, compressed,", _MOST_ITEM_BYTES)
     token = uuid.uuid4().hex
     headers = dataclasses.replace(plan, many=many, parts_token=token).as_headers()
     options |= {"args": [RawValue(first)], "result_type": RawValue, "memo": {names.MANY: True}}
-    call = Call(names.job_type(activity._name), options, headers)
+    call = Call(names.job_type(spec.name), options, headers)
     return call, [(token, RawValue(part)) for part in rest]
 
 
-def _is_the_callers_own(activity: AnyActivity, id: str) -> bool:
+def _is_the_callers_own(spec: ActivitySpec, id: str) -> bool:
     if not sdk_activity.in_activity():
         return False
     info = sdk_activity.info()
-    return (info.workflow_id, info.workflow_type) == (id, names.job_type(activity._name))
+    return (info.workflow_id, info.workflow_type) == (id, names.job_type(spec.name))
 
 
 def _after_this_run(plan: JobPlan) -> JobPlan:
@@ -92,29 +95,30 @@ def packed_parts(items: Sequence[Item], what: str, most_bytes: int) -> list[Payl
 
 
 def _checked(
-    app: Application, activity: AnyActivity, args: Sequence[object], index: int | None = None
+    app: Application, spec: ActivitySpec, args: Sequence[object], index: int | None = None
 ) -> Arguments:
     arguments, why = Arguments.of(args), functools.partial(why_not, data_converter=app.converter)
-    if error := arguments.first_misfit(activity._signature, why):
+    if error := arguments.first_misfit(spec.signature, why):
         raise error if index is None else TypeError(f"Item {index} of {error}")
     return arguments
 
 
-def _planned(app: Application, activity: AnyActivity) -> tuple[JobPlan, Options]:
+def _enqueueable(app: Application, activity: AnyActivity) -> ActivitySpec:
     if not isinstance(activity, BaseActivity):
         raise TypeError(f"Only what @tenuto.activity has declared can be a job, not {activity!r}.")
-    name, registry = activity._name, app.registry
-    if (record := registry.jobs.get(name)) is None:
+    spec = spec_of(activity)
+    if spec.name not in app.registry.declared:
         raise UnknownNameError(
-            f"Discovery missed {name}, so no worker would run it. "
+            f"Discovery missed {spec.name}, so no worker would run it. "
             f"Add {activity.__module__!r} to the modules setting."
         )
-    options = activity._options(registry.activity_defaults)
-    if not opt.has_timeout(options):
-        raise ConfigurationError(opt.needs_timeout(name))
+    return spec
+
+
+def _planned(app: Application, spec: ActivitySpec) -> tuple[JobPlan, Options]:
+    name, registry = spec.name, app.registry
+    record, options = registry.declared[name], spec.options_to_run(registry.activity_defaults)
     queue = options.get("task_queue") or registry.queue_of(record)
-    if record.behaviour.remote and not options.get("task_queue"):
-        raise ConfigurationError(f"{name} is remote, so it needs a task_queue.")
     registry.route(name, queue)
     id = f"{name}-{uuid.uuid4().hex}" if options.get("id") is None else options["id"]
     check_id(id)
@@ -123,14 +127,14 @@ def _planned(app: Application, activity: AnyActivity) -> tuple[JobPlan, Options]
     semaphore = options.get("semaphore")
     plan = JobPlan(
         StoredOptions.of({key: value for key, value in own.items() if value != declared.get(key)}),
-        activity._rules(),
+        spec.rules(),
         cleared=tuple(name for name in StoredOptions.of(declared).given() if own.get(name) is None),
         semaphore=(semaphore.key, semaphore.limit) if semaphore else None,
         **_timing(name, options),
     )
     start = {
         "id": id,
-        "task_queue": jobs_queue(queue if queue in app.queues else registry.home_queue),
+        "task_queue": features_queue(queue if queue in app.queues else registry.home_queue),
         "id_conflict_policy": _USE_EXISTING,
     }
     return plan, start | ({"priority": options["priority"]} if options.get("priority") else {})

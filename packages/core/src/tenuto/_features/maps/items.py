@@ -10,7 +10,7 @@ from temporalio.converter import DefaultFailureConverter, PayloadConverter
 
 from tenuto._base.errors import suggest
 from tenuto._base.generics import Hint, P
-from tenuto._definitions.activities import BaseActivity
+from tenuto._definitions.specs import ActivitySpec
 from tenuto._features.maps.headers import Many
 from tenuto._payloads.packing import Item
 
@@ -38,10 +38,10 @@ class MapOptions(TypedDict, total=False):
 
 
 def rows_of(
-    activity: BaseActivity[..., Any, Any], iterables: Sequence[Iterable[object]], **options: Any
+    spec: ActivitySpec, iterables: Sequence[Iterable[object]], **options: Any
 ) -> tuple[list[tuple[object, ...]], Many]:
     """The arguments of each call, and the checked options."""
-    name = activity._name
+    name = spec.name
     given = {"concurrency": 20, "batch_size": 1, "return_exceptions": False}
     for option in options.keys() - given.keys():
         raise TypeError(f"{name}: unknown option {option!r}. {suggest(option, given)}")
@@ -50,21 +50,19 @@ def rows_of(
         if type(options[option]) is not int or options[option] < 1:
             raise ValueError(f"{name}: {option} must be a whole number, 1 or more.")
     is_replayed = workflow.in_workflow() and workflow.unsafe.is_replaying()
-    has_rate = activity._behaviour.has_rate and not is_replayed  # It may be newer than the call.
-    if options["batch_size"] > 1 and (has_rate or activity._behaviour.remote):
-        why = "is remote" if activity._behaviour.remote else "has a rate limit, which counts tasks"
+    has_rate = spec.behaviour.has_rate and not is_replayed  # It may be newer than the call.
+    if options["batch_size"] > 1 and (has_rate or spec.behaviour.remote):
+        why = "is remote" if spec.behaviour.remote else "has a rate limit, which counts tasks"
         raise ValueError(f"{name} {why}, so its items can't run in batches.")
-    if activity._option("activity_id"):
+    if spec.option("activity_id"):
         raise TypeError(f"{name}: its items can't share one activity_id.")
-    columns = columns_of(activity, iterables)
-    activity._signature.positions(*activity._signature.split(columns))
+    columns = columns_of(spec, iterables)
+    spec.signature.positions(*spec.signature.split(columns))
     return list(zip(*columns, strict=True)), Many(len(columns[0]), len(columns), **options)
 
 
-def columns_of(
-    activity: BaseActivity[..., Any, Any], iterables: Sequence[Iterable[object]]
-) -> list[list[object]]:
-    name = activity._name
+def columns_of(spec: ActivitySpec, iterables: Sequence[Iterable[object]]) -> list[list[object]]:
+    name = spec.name
     if not iterables or any(
         isinstance(each, str | bytes) or not isinstance(each, Iterable) for each in iterables
     ):

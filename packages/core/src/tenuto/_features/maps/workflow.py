@@ -17,8 +17,8 @@ from temporalio.exceptions import ChildWorkflowError
 
 from tenuto._base.errors import TenutoError
 from tenuto._base.generics import Options
-from tenuto._base.side_queues import jobs_queue
-from tenuto._definitions.activities import BaseActivity
+from tenuto._base.side_queues import features_queue
+from tenuto._definitions.activities import BaseActivity, spec_of
 from tenuto._definitions.arguments import Arguments
 from tenuto._definitions.headers import sending
 from tenuto._features.events.live import Live
@@ -52,8 +52,9 @@ async def run_map(
 ) -> list[object]:
     if not workflow.in_workflow():
         raise TenutoError(f"Only a workflow can map. Use {activity.__name__}.enqueue_many(...).")
-    rows, many = rows_of(activity, iterables, **options)
-    signature, converter = activity._signature, workflow.payload_converter()
+    spec = spec_of(activity)
+    rows, many = rows_of(spec, iterables, **options)
+    signature, converter = spec.signature, workflow.payload_converter()
     values: list[object] = [None] * many.count
 
     def written() -> Iterator[Item]:
@@ -67,8 +68,8 @@ async def run_map(
         values[index] = value_of(outcome, signature.returns, converter)
 
     label = str(next(notes_of_this_run().setdefault("maps", itertools.count(1))))
-    stored = StoredOptions.of(activity._call_options())
-    items = Items(activity._name, stored, activity._rules(), many, label)
+    stored = StoredOptions.of(spec.options_in_a_workflow())
+    items = Items(spec.name, stored, spec.rules(), many, label)
     # Writing more at once could take longer than the SDK lets a workflow run without a pause.
     await run_items(items, written(), take, items_at_a_time=2500)
     return values
@@ -121,7 +122,7 @@ async def _run_in_a_child(items: Items, part: Sequence[Item], take: Take) -> Non
                 MAP_PART,
                 RawValue(pack_items(part)),
                 id=f"{info.workflow_id[:200]}/map-{workflow.uuid4().hex}",
-                task_queue=jobs_queue(info.task_queue),
+                task_queue=features_queue(info.task_queue),
                 static_summary=f"{items.activity}, from item {items.first:,}",
             )
     except ChildWorkflowError:

@@ -6,7 +6,12 @@ from dataclasses import dataclass
 from temporalio.service import RPCError
 from temporalio.service import RPCStatusCode as Status
 
-from tenuto._app.rpc_errors import is_gone, is_of_the_namespace, is_too_large, lacks_single_jobs
+from tenuto._app.rpc_errors import (
+    is_gone,
+    is_of_the_namespace,
+    is_too_large,
+    lacks_standalone_activities,
+)
 from tenuto._base.errors import ConfigurationError, PayloadTooLargeError
 from tenuto._features.outbox.table import FAILED, MISSED, STANDALONE, WAITING, Row
 
@@ -57,6 +62,6 @@ def _of_the_servers_answer(error: RPCError, row: Row) -> Outcome:
             "Retry it once the workflow has continued as new.",
         )
     is_refused = error.status in _NEVER_SUCCEEDS and not is_of_the_namespace(error)
-    if is_refused or is_too_large(error) or lacks_single_jobs(error):
+    if is_refused or is_too_large(error) or lacks_standalone_activities(error):
         return Outcome(FAILED, f"The server refused it: {error.message}")
     return Outcome(WAITING, error.message, is_outage=True)

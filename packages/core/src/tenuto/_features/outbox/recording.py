@@ -59,7 +59,7 @@ class Recorded(NamedTuple):
             kind = EARLY_SIGNAL
             self.request.control = str(terms.wait_for_start // timedelta(milliseconds=1))
         table.add(kind, self.workflow_id, self.request.SerializeToString())
-        app.environment.note_outbox_write(store, app.framework)
+        app.environment.note_deferred_request(store, app.framework)
         transaction.follow(call, lambda: send_soon(app, store, self.workflow_id))
 
 

@@ -8,7 +8,7 @@ from typing import Any, ParamSpec, Self, overload
 from temporalio import workflow
 
 from tenuto._base.failure_chains import failure_chain
-from tenuto._definitions.activities import BaseActivity
+from tenuto._definitions.activities import BaseActivity, spec_of
 from tenuto._features.transactions.call_notes import compensating
 from tenuto._sdk.declarations import declared_activity
 from tenuto._sdk.workflows import is_being_evicted
@@ -45,7 +45,7 @@ class Saga(Block):
         """Register how to undo a step. Do so before the step, which may take effect and fail."""
         name = getattr(undo, "__name__", repr(undo))
         if isinstance(undo, BaseActivity):
-            undo._signature.positions(args, kwargs)  # Fail now, not while undoing.
+            spec_of(undo).signature.positions(args, kwargs)  # Fail now, not while undoing.
             undo = undo.execute
         elif not callable(undo):
             raise TypeError("Pass the compensation and its arguments: add_compensation(refund, 7).")

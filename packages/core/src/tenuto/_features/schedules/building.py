@@ -12,7 +12,7 @@ from tenuto._base.durations import as_timedelta
 from tenuto._base.generics import Options
 from tenuto._base.options import for_the_sdk
 from tenuto._client.calls import Call, check_id, start_call
-from tenuto._definitions.activities import BaseActivity
+from tenuto._definitions.activities import BaseActivity, spec_of
 from tenuto._features.jobs.starts import job_start
 from tenuto._features.schedules.clock_changes import corrections
 from tenuto._features.schedules.declaring import Declared, declared_in, refuse_unknown_options
@@ -96,7 +96,7 @@ def _start(app: Application, declared: Declared) -> Call:
         call = start_call(app, target, declared.args, {"id": declared.id, **given})
         call.options["headers"] = call.headers
         return call
-    if target._option("debounce") is not None or target._option("id"):
+    if spec_of(target).option("debounce") is not None or spec_of(target).option("id"):
         raise TypeError("its jobs take their ids from it, so they can't have an id or debounce.")
     own = {name: given.pop(name) for name in ("task_queue", "retry_policy") if name in given}
     call = job_start(app, target.with_options(id=declared.id, **own), declared.args, {})

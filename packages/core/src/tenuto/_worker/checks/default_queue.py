@@ -20,7 +20,7 @@ from temporalio.service import RPCError
 from tenuto._app.application import Application
 from tenuto._app.queue_marks import KEEPS_NO_MARKS, leave_mark, mark_of
 from tenuto._base.problems import Problem
-from tenuto._base.side_queues import MARK, jobs_queue
+from tenuto._base.side_queues import MARK, features_queue
 from tenuto._definitions.records import ActivityRecord, WorkflowRecord
 from tenuto._worker.feature import features_of
 
@@ -102,10 +102,10 @@ def _taken(app: Application, other: _Mark) -> Problem:
 
 
 async def _is_in_use(app: Application) -> bool:
-    sdk, queues = app.connection.client, (_QUEUE, jobs_queue(_QUEUE))
+    sdk, queues = app.connection.client, (_QUEUE, features_queue(_QUEUE))
     request = api.DescribeTaskQueueRequest(
         namespace=app.endpoint.namespace,
-        task_queue=TaskQueue(name=jobs_queue(_QUEUE)),
+        task_queue=TaskQueue(name=features_queue(_QUEUE)),
         task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
     )
     if (await sdk.workflow_service.describe_task_queue(request, retry=True)).pollers:

@@ -60,7 +60,7 @@ def _services(registry: Registry) -> Iterator[Problem]:
 
 
 def _options(registry: Registry) -> Iterator[Problem]:
-    for record in registry.jobs.values():
+    for record in registry.declared.values():
         if not has_timeout(record.options):
             yield Problem("E001", needs_timeout(record.where))
         if record.behaviour.process and not hasattr(os, "fork"):
