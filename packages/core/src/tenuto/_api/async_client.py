@@ -58,6 +58,7 @@ from tenuto._database.open_writes import refuse_amid_writes
 from tenuto._definitions.activities import BaseActivity, spec_of
 from tenuto._features.jobs.ids import start_with_parts
 from tenuto._features.jobs.starts import AnyActivity, job_start, many_start
+from tenuto._features.limits.rate_routing import route
 from tenuto._features.outbox.joining import transaction_with_writes
 from tenuto._features.outbox.recording import recording_client, write_within
 from tenuto._features.outbox.terms import Terms
@@ -548,8 +549,9 @@ class AsyncClient:
     ) -> AsyncActivityHandle[T]:
         refuse_amid_writes("start_activity")
         call = standalone_call(self._app, activity, values, options)
+        queue = route(self._app.registry, call.name, call.options["task_queue"])
         with self._translated():
-            started = await call.send(self.sdk.start_activity)
+            started = await call.send(self.sdk.start_activity, task_queue=queue)
         return AsyncActivityHandle(self._app, started)
 
     def _translated(self, workflow_id: str | None = None) -> AbstractContextManager[None]:

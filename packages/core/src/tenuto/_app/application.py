@@ -20,7 +20,6 @@ from tenuto._database.open_writes import watch_sqlalchemy
 from tenuto._database.stores import Databases
 from tenuto._definitions.defaults import read_defaults
 from tenuto._definitions.discovery import import_modules
-from tenuto._definitions.references import workflow_modules
 from tenuto._definitions.registry import Registry
 from tenuto._injection.providers import ProviderSource
 from tenuto._injection.wiring import Wiring
@@ -125,7 +124,7 @@ class Application:
     @lazy
     def sandbox(self) -> SandboxedWorkflowRunner:
         guarded = import_modules(self.settings.guarded_modules, "guarded_modules")
-        guarded += [m for record in self.registry.workflows for m in workflow_modules(record.cls)]
+        guarded += self.registry.workflow_modules
         return build_runner(guarded, self.framework.forbidden_calls)
 
     @property

@@ -99,7 +99,7 @@ def standalone_call(
         options = _standalone_options(record) | options
         plain = CallRules(parameters=parameters_of(record.signature))
         rules = spec_of(record.declaration).rules() if record.declaration else plain
-    queue = registry.route(name, queue or registry.default_queue)
+    queue = queue or registry.default_queue
     return Call(name, options | {"task_queue": queue}, rules.as_headers())
 
 

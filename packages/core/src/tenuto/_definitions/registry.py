@@ -1,15 +1,16 @@
 """The one registry of an app's definitions."""
 
 from collections.abc import Collection, Iterable
+from types import ModuleType
 from typing import Any
 
 from temporalio.common import SearchAttributeKey
 
 from tenuto._base.generics import Options
-from tenuto._base.side_queues import rate_queue
 from tenuto._definitions import discovery
 from tenuto._definitions.activities import BaseActivity, spec_of
 from tenuto._definitions.records import ActivityRecord, WorkflowRecord
+from tenuto._definitions.references import workflow_modules
 from tenuto._definitions.services import ServiceRecord
 
 
@@ -56,19 +57,6 @@ class Registry:
         own = record and record.declaration
         return own is not None and spec_of(own).function is spec.function
 
-    def route(self, activity: str, queue: str | None) -> str | None:
-        """Where a call for that queue goes. None stands for a local call."""
-        record = self.activities_by_name.get(activity)
-        if not (record and record.behaviour.has_rate):
-            return queue
-        if queue != self.queue_of(record):
-            how = "on another queue or inside same_worker()" if queue else "as a local activity"
-            raise TypeError(
-                f"{activity} has a rate limit, which the server keeps for the queue "
-                f"{self.queue_of(record)!r}. So it can't run {how}."
-            )
-        return rate_queue(self.queue_of(record), activity)
-
     def workflows_on(self, queue: str) -> list[WorkflowRecord]:
         return [record for record in self.workflows if self.queue_of(record) == queue]
 
@@ -77,6 +65,12 @@ class Registry:
 
     def services_on(self, queue: str) -> list[ServiceRecord]:
         return [record for record in self.services if self.queue_of(record) == queue]
+
+    @property
+    def workflow_modules(self) -> list[ModuleType]:
+        """The modules that define the workflows and their bases."""
+        modules = {each for record in self.workflows for each in workflow_modules(record.cls)}
+        return sorted(modules, key=lambda module: module.__name__)
 
     @property
     def queues(self) -> set[str]:

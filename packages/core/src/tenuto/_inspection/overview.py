@@ -12,6 +12,7 @@ from tenuto._app.rpc_errors import unless_gone
 from tenuto._app.visibility import quoted
 from tenuto._base.side_queues import features_queue
 from tenuto._client.diagnosis import ACTIVITIES, WORKFLOWS, describe_queue, workers_of
+from tenuto._features.limits.rate_routing import route
 from tenuto._inspection import listings
 from tenuto._inspection.reports import Summary
 
@@ -94,7 +95,7 @@ async def _failed(sdk: Client, ours: str) -> list[Summary]:
 async def _queue(app: Application, name: str) -> Queue:
     """A queue's figures, with those of the queues that a worker serves beside it."""
     registry = app.registry
-    activities = (registry.route(str(each.name), name) for each in registry.activities_on(name))
+    activities = (route(registry, str(each.name), name) for each in registry.activities_on(name))
     parts = {(name, WORKFLOWS), (features_queue(name), WORKFLOWS), (name, ACTIVITIES)}
     parts |= {(str(queue), ACTIVITIES) for queue in activities}
     described = await asyncio.gather(

@@ -11,7 +11,6 @@ from temporalio.client import WorkflowFailureError
 from temporalio.exceptions import ActivityError
 
 from tenuto._app.application import Application
-from tenuto._app.offline import Offline
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.generics import Hint
 from tenuto._base.loops import apart
@@ -22,6 +21,7 @@ from tenuto._features.in_tests.record import Entry, of_this_test
 from tenuto._features.jobs import names
 from tenuto._features.jobs.sent import SentJob
 from tenuto._features.maps.items import value_of
+from tenuto._features.outbox.recording import Offline
 from tenuto._features.outbox.requests import KINDS, target_of
 from tenuto._payloads.limits import DEFAULT_LIMIT, check_size
 from tenuto._sdk.service import Rpc

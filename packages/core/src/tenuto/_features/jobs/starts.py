@@ -22,6 +22,7 @@ from tenuto._definitions.arguments import Arguments
 from tenuto._definitions.specs import ActivitySpec
 from tenuto._features.jobs import names
 from tenuto._features.jobs.plan import JobPlan
+from tenuto._features.limits.rate_routing import route
 from tenuto._features.maps.headers import StoredOptions
 from tenuto._features.maps.items import rows_of
 from tenuto._payloads.fit import why_not
@@ -119,7 +120,7 @@ def _planned(app: Application, spec: ActivitySpec) -> tuple[JobPlan, Options]:
     name, registry = spec.name, app.registry
     record, options = registry.declared[name], spec.options_to_run(registry.activity_defaults)
     queue = options.get("task_queue") or registry.queue_of(record)
-    registry.route(name, queue)
+    route(registry, name, queue)
     id = f"{name}-{uuid.uuid4().hex}" if options.get("id") is None else options["id"]
     check_id(id)
     own = opt.sdk_options(options)

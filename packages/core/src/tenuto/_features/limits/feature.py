@@ -5,7 +5,7 @@ from tenuto._app.application import Application
 from tenuto._base.generics import Function
 from tenuto._base.problems import Problem
 from tenuto._definitions.registry import Registry
-from tenuto._features.limits.fairness import check_fairness
+from tenuto._features.limits.checking import check_fairness, check_local_calls
 from tenuto._features.limits.lines import Line, line_activities
 from tenuto._features.limits.rate_queues import serving_rate_queues
 from tenuto._features.limits.rate_routing import RateRouting
@@ -14,6 +14,9 @@ from tenuto._worker.feature import Feature, Host, Workers
 
 class Limits(Feature):
     run_state = RateRouting
+
+    def check(self, app: Application) -> Iterable[Problem]:
+        return check_local_calls(app.registry)
 
     def check_connected(self, app: Application) -> Iterable[Problem]:
         return check_fairness(app)

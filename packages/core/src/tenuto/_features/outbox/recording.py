@@ -5,6 +5,7 @@ interceptors and codec.
 """
 
 import functools
+from abc import abstractmethod
 from collections.abc import Awaitable, Mapping, Sequence
 from contextvars import ContextVar
 from datetime import timedelta
@@ -15,7 +16,6 @@ from temporalio import client
 
 from tenuto._app.application import Application
 from tenuto._app.connection import Connection
-from tenuto._app.offline import Offline
 from tenuto._base.callers import call_site
 from tenuto._base.errors import PayloadTooLargeError
 from tenuto._database.hazards import OutboxCall
@@ -34,6 +34,14 @@ T = TypeVar("T")
 _KIND_OF_RPC = {kind.rpc: name for name, kind in KINDS.items() if name != EARLY_SIGNAL}
 _recorded: ContextVar[list["Recorded"]] = ContextVar("tenuto_recorded")
 _clients: WeakKeyDictionary[Connection, client.Client] = WeakKeyDictionary()
+
+
+class Offline(Connection):
+    """The connection of an app that `in_tests` keeps from any server."""
+
+    @abstractmethod
+    def take(self, request: Any) -> None:
+        """Record a request in place of sending it."""
 
 
 class Recorded(NamedTuple):

@@ -10,7 +10,7 @@ from tenuto._base.problems import Problem
 from tenuto._definitions.activities import DECLARED_NAMES, BaseActivity
 from tenuto._definitions.options import has_timeout, needs_timeout
 from tenuto._definitions.records import ActivityRecord, WorkflowRecord, workflow_record
-from tenuto._definitions.references import Reference, references, unawaited, workflow_modules
+from tenuto._definitions.references import Reference, references, unawaited
 from tenuto._definitions.registry import Registry
 from tenuto._definitions.services import ServiceRecord
 from tenuto._payloads.hints import is_loadable, undefined_name
@@ -68,8 +68,7 @@ def _options(registry: Registry) -> Iterator[Problem]:
 
 
 def _in_the_source(registry: Registry) -> Iterator[Problem]:
-    modules = {module for record in registry.workflows for module in workflow_modules(record.cls)}
-    for module in sorted(modules, key=lambda module: module.__name__):
+    for module in registry.workflow_modules:
         for reference in references(module):
             place = f"{module.__name__}, line {reference.line}"
             if problem := _check_reference(registry, reference, place):
@@ -93,11 +92,6 @@ def _check_reference(registry: Registry, reference: Reference, place: str) -> Pr
     if not callable(target):
         return None
     record = ActivityRecord.of(target) if kind == "activity" else workflow_record(target)
-    if reference.is_local and isinstance(record, ActivityRecord) and record.behaviour.has_rate:
-        return Problem(
-            "E015",
-            f"{place}, runs {record.where} as a local activity, where its rate limit can't apply.",
-        )
     if record is None or record.name in known:
         return None
     if isinstance(record, ActivityRecord) and record.behaviour.remote:
