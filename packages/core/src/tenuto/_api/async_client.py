@@ -53,6 +53,7 @@ from tenuto._client.options import (
     StartOptions,
     UpdateOptions,
 )
+from tenuto._client.starting import start
 from tenuto._client.waiting import take_timeout, wait_for
 from tenuto._database.open_writes import refuse_amid_writes
 from tenuto._definitions.activities import BaseActivity, spec_of
@@ -280,9 +281,9 @@ class AsyncClient:
         headers: Mapping[str, Payload] = {}
         operation: client.WithStartWorkflowOperation[W, object]
         if isinstance(own := start_workflow_operation, WithStartWorkflowOperation):
-            start = start_call(self._app, own._workflow, own._args, own._options)
-            operation = client.WithStartWorkflowOperation(start.name, **start.options)
-            workflow, headers = start.workflow, start.headers
+            opening = start_call(self._app, own._workflow, own._args, own._options)
+            operation = client.WithStartWorkflowOperation(opening.name, **opening.options)
+            workflow, headers = opening.workflow, opening.headers
         else:
             operation = own
         call = handler_call(self._app, workflow, "update", update, values, options)
@@ -525,8 +526,8 @@ class AsyncClient:
     ) -> AsyncWorkflowHandle[Any, T]:
         if not (within := transaction_with_writes(self._app, name)):
             return await send(self)
-        handle, start = await write_within(self._app, within, Terms(), send(self._recording()))
-        return handle._once_sent(start)
+        handle, request = await write_within(self._app, within, Terms(), send(self._recording()))
+        return handle._once_sent(request)
 
     def _recording(self) -> "AsyncClient":
         """A client whose requests are kept for the outbox, and not sent."""
@@ -535,11 +536,7 @@ class AsyncClient:
         return recording
 
     async def _start(self, call: Call) -> AsyncWorkflowHandle[W, R]:
-        refuse_amid_writes(f"The start of {call.name}")
-        if (worker := self._app.latest_worker) and worker.takes_eagerly(call.options):
-            call.options.setdefault("request_eager_start", self._is_direct)
-        with self._translated(call.options["id"]):
-            started = await call.send(self.sdk.start_workflow)
+        started = await start(self._app, self.sdk, call)
         handle: AsyncWorkflowHandle[W, R] = AsyncWorkflowHandle(self._app, started, call.workflow)
         handle._returns = call.options.get("result_type")
         return handle

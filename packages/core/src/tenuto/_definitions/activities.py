@@ -128,7 +128,7 @@ class BaseActivity(Generic[P, Called, Result]):
         positions = Arguments.of_call(spec_of(self).signature, args, kwargs)
         if not workflow.in_workflow():
             raise TenutoError(
-                f"Only a workflow can execute {spec_of(self).name}. To run the plain function, call it. "
+                f"Only a workflow can execute {self.__name__}. To run the plain function, call it. "
                 f"For a background job, use {self.__name__}.enqueue(...)."
             )
         # Once scheduled, wrong arguments would be retried for ever, and no fix could change them.

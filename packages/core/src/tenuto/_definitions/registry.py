@@ -54,7 +54,7 @@ class Registry:
 
     def declares(self, activity: BaseActivity[..., Any, Any]) -> bool:
         record = self.declared.get((spec := spec_of(activity)).name)
-        own = record and record.declaration
+        own = record.declaration if record else None
         return own is not None and spec_of(own).function is spec.function
 
     def workflows_on(self, queue: str) -> list[WorkflowRecord]:

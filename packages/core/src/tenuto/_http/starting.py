@@ -17,11 +17,12 @@ from tenuto._base.generics import AnyMethod, Options
 from tenuto._base.refusals import Refusal
 from tenuto._client.calls import MAX_ID_BYTES, Call, record_of, start_call
 from tenuto._client.options import StartOptions
+from tenuto._client.starting import start
 from tenuto._definitions.activities import BaseActivity, spec_of
 from tenuto._features.events.live_state import live_state
 from tenuto._features.jobs.starts import AnyActivity, job_start
 from tenuto._features.outbox.joining import transaction_with_writes
-from tenuto._features.outbox.recording import write_within
+from tenuto._features.outbox.recording import recording_client, write_within
 from tenuto._features.outbox.terms import Terms
 from tenuto._http import idempotency
 from tenuto._http.replies import Reply
@@ -101,10 +102,10 @@ async def _start(app: Application, call: Call, fingerprint: str) -> bool:
         return True
     if within:
         terms = Terms(KEY_HEADER if fingerprint else None, None, fingerprint)
-        await write_within(app, within, terms, AsyncClient(app)._recording()._start(call))
+        await write_within(app, within, terms, start(app, recording_client(app), call))
         return False
     try:
-        await AsyncClient(app)._start(call)
+        await start(app, app.connection.client, call)
     except WorkflowAlreadyStartedError:
         if not fingerprint:
             raise

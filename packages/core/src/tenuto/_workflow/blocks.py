@@ -65,6 +65,11 @@ class Block:
 open_blocks: ContextVar[tuple[Block, ...]] = ContextVar("tenuto_blocks", default=())
 
 
+def adjust(input: ActivityInput, *, is_own: bool) -> None:
+    for block in open_blocks.get():
+        block._adjust(input, is_own=is_own)
+
+
 def track(task: asyncio.Task[object], queue: str | None = None) -> Step:
     step = Step(task, queue)
     for block in open_blocks.get():

@@ -20,7 +20,7 @@ from tenuto._payloads.context.fairness import with_fairness
 from tenuto._payloads.context.nexus import NexusContext
 from tenuto._payloads.context.values import passed_on_context, with_context
 from tenuto._sdk.workflows import notes_of_this_run
-from tenuto._workflow.blocks import ActivityInput, StepHandle, open_blocks, track
+from tenuto._workflow.blocks import ActivityInput, StepHandle, adjust, open_blocks, track
 from tenuto._workflow.received_arguments import RECORDS
 from tenuto._workflow.run_state import RunState, StartActivity
 from tenuto._workflow.sent_values import SentValues
@@ -199,8 +199,7 @@ def _start_step(
     if not open_blocks.get():
         return start(input)
     asked = input.cancellation_type
-    for block in open_blocks.get():
-        block._adjust(input, is_own=is_own)
+    adjust(input, is_own=is_own)
     step = track(start(input), getattr(input, "task_queue", None))
     is_patient = asked is workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED
     return cast("workflow.ActivityHandle[object]", StepHandle(step, is_patient=is_patient))
