@@ -15,7 +15,7 @@ import tenuto
 from scripts.processes import wait_until
 from tenuto import Progress, ext
 from tenuto._features.events import publisher
-from tenuto._features.events.following import Follower
+from tenuto._features.events.pages import Pages
 from tests.helpers import Blocking, command
 
 KEYS = {"one": base64.b64encode(bytes(32)).decode()}
@@ -127,6 +127,10 @@ def signals_in(handle):
     return sum(each.HasField("workflow_execution_signaled_event_attributes") for each in events)
 
 
+def log_of(temporal, handle):
+    return temporal.client.get_workflow_handle(f"tenuto-events:{handle.run_id}")
+
+
 @pytest.fixture(scope="module")
 def temporal(make_temporal):
     app = make_temporal(encryption_keys=KEYS)
@@ -140,8 +144,9 @@ def test_tokens_arrive_in_order_while_they_are_made_and_stay_secret(temporal):
     first = next(events)
     assert not handle.describe().close_time
     assert values([first, *events]) == [f"SECRET {number}" for number in range(2000)]
-    assert 0 < signals_in(handle) < 200
-    assert not any(b"SECRET" in e.SerializeToString() for e in handle.fetch_history().events)
+    log = log_of(temporal, handle)
+    assert (signals_in(handle), 0 < signals_in(log) < 200) == (0, True)
+    assert not any(b"SECRET" in e.SerializeToString() for e in log.fetch_history().events)
 
 
 @pytest.mark.parametrize("cache", [0, 100])
@@ -185,23 +190,12 @@ def test_a_hot_loop_keeps_the_history_short_and_its_own_heartbeat(temporal):
     may_end.set()
     assert handle.result() == ["checkpoint"]
     assert handle.progress() == Progress(7, 7, "SECRET end")
-    assert signals_in(handle) < 100
+    assert signals_in(log_of(temporal, handle)) < 100
 
 
-def test_progress_gets_no_signal_once_the_history_is_long(temporal, monkeypatch):
-    monkeypatch.setattr(publisher, "_FULL_HISTORY", 12)
-    may_end.clear()
-    handle = temporal.client.enqueue(crunch)
-    wait_until(lambda: signals_in(handle) == 2)
-    may_end.set()
-    handle.result()
-    assert (signals_in(handle), handle.progress().done) == (2, 7)
-
-
-def test_a_short_activity_sends_no_signal_and_progress_outlasts_its_run(temporal, id):
+def test_progress_outlasts_its_run(temporal, id):
     handle = chat(temporal.client, id, ["answer", 3], ["say", "done"], ["roll"])
     wait_until(lambda: handle.describe().run_id != handle.run_id)
-    assert signals_in(temporal.client.get_workflow_handle(id, run_id=handle.run_id)) == 1
     assert handle.progress() == Progress(0, None, "done")
     with pytest.raises(WorkflowQueryFailedError):
         handle.query(Chat.leak)
@@ -213,27 +207,11 @@ def test_a_retried_activitys_events_follow_those_of_its_earlier_attempt(temporal
     assert values(temporal.client.enqueue(stumble).events()) == [["attempt", 1], ["attempt", 2]]
 
 
-@pytest.mark.parametrize(("count", "size"), [(5, 1), (1200, 2)])
+@pytest.mark.parametrize(("count", "size"), [(5, 1), (510, 1), (1200, 2)])
 def test_a_maps_items_publish_to_its_workflow_and_leave_it_the_progress(temporal, id, count, size):
     handle = chat(temporal.client, id, ["map", count, size], ["end"])
     assert sorted(values(handle.events())) == list(range(count))
     assert handle.progress() == Progress(count, count, "item")
-
-
-def test_the_items_of_a_short_map_cost_no_signal(temporal, id):
-    handle = chat(temporal.client, id, ["map", 5, 1], ["end"])
-    assert sorted(values(handle.events())) == list(range(5))
-    assert "tenuto.news" not in str(
-        [e.workflow_execution_signaled_event_attributes for e in handle.fetch_history().events]
-    )
-
-
-def test_a_long_map_never_uses_up_its_workflows_signals(temporal, id, monkeypatch, caplog):
-    monkeypatch.setattr(publisher, "_FULL_HISTORY", 1)
-    handle = chat(temporal.client, id, ["map", 510, 1], ["end"])
-    handle.result(timeout=120)
-    assert values(handle.events()) == []
-    assert "are dropped" in caplog.text
 
 
 def test_a_file_name_that_is_no_unicode_is_a_message_too(temporal):
@@ -243,36 +221,29 @@ def test_a_file_name_that_is_no_unicode_is_a_message_too(temporal):
 
 
 async def test_a_stream_asks_again_after_a_failed_query(temporal, monkeypatch):
-    read, failures = Follower._page, [WorkflowQueryFailedError("An old worker")]
+    read, failures = Pages._page, [WorkflowQueryFailedError("An old worker")]
 
-    async def once_failing(self, run):
+    async def once_failing(self, *args):
         if failures:
             raise failures.pop()
-        return await read(self, run)
+        return await read(self, *args)
 
-    monkeypatch.setattr(Follower, "_page", once_failing)
+    monkeypatch.setattr(Pages, "_page", once_failing)
     job = await temporal.aclient.enqueue(answer, 1)
     stream = await ext.Replies(temporal).aevents(job.id, None)
     assert b"SECRET 0" in b"".join([chunk async for chunk in stream])
 
 
 def test_a_lost_reply_doubles_no_event(make_temporal, monkeypatch):
-    send, lost = publisher.Client.get_workflow_handle, []
+    append, lost = publisher.append, []
 
-    def with_lost_replies(self, *args, **kwargs):
-        handle = send(self, *args, **kwargs)
-        signal = handle.signal
+    async def unconfirmed(*args):
+        await append(*args)
+        lost.append(None)
+        if len(lost) % 2:
+            raise publisher.RPCError("lost", publisher.RPCStatusCode.UNAVAILABLE, b"")
 
-        async def unconfirmed(*args):
-            await signal(*args)
-            lost.append(None)
-            if len(lost) % 2:
-                raise publisher.RPCError("lost", publisher.RPCStatusCode.UNAVAILABLE, b"")
-
-        handle.signal = unconfirmed
-        return handle
-
-    monkeypatch.setattr(publisher.Client, "get_workflow_handle", with_lost_replies)
+    monkeypatch.setattr(publisher, "append", unconfirmed)
     app = make_temporal()
     with app.worker():
         events = values(app.client.enqueue(answer, 100, 0.01).events())

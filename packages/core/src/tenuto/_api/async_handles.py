@@ -42,7 +42,8 @@ from tenuto._definitions.records import WorkflowRecord
 from tenuto._definitions.signatures import Signature
 from tenuto._features.events.following import Follower
 from tenuto._features.events.live import State
-from tenuto._features.events.messages import STATE, Event, Progress
+from tenuto._features.events.live_state import ask_for_state
+from tenuto._features.events.messages import Event, Progress
 from tenuto._features.in_tests.connection import OfflineConnection
 from tenuto._features.jobs.handles import NOT_SENT, Unsent, results_of_many
 from tenuto._features.outbox.recording import Recorded
@@ -282,11 +283,11 @@ class AsyncWorkflowHandle(Generic[W, R]):
     async def progress(self, *, timeout: Duration | None = DEFAULT_WAIT) -> Progress | None:
         """The latest of `set_progress`, `map` and `enqueue_many`, or None. A worker answers."""
         await self._until_sent()
-        live: State = await self._wait(
-            lambda: until_a_worker_answers(lambda: self._handle.query(STATE, result_type=State)),
-            timeout,
-        )
-        return live.progress
+
+        async def ask() -> State:
+            return await ask_for_state(self._app.connection.client, await self._handle.describe())
+
+        return (await self._wait(lambda: until_a_worker_answers(ask), timeout)).progress
 
     async def events(
         self, after: int | None = None, *, timeout: Duration | None = None

@@ -13,12 +13,12 @@ from temporalio.client import Client, ScheduleDescription, WorkflowExecution
 from temporalio.common import SearchAttributeKey
 from temporalio.service import RPCError, RPCStatusCode
 
+from tenuto._api.features import HELPERS
 from tenuto._app.rpc_errors import unless_gone
 from tenuto._app.visibility import by_id, quoted
 from tenuto._base.errors import TenutoError
 from tenuto._client.diagnosis import Diagnosis
 from tenuto._features.jobs.names import job_type
-from tenuto._features.limits.lines import LINE
 from tenuto._inspection import standalone
 from tenuto._inspection.reports import Summary
 
@@ -43,10 +43,10 @@ class Filters:
             clauses.append(f"ExecutionStatus = {quoted(status)}")
         if self.workflow == ALL_JOBS:
             clauses.append(f"WorkflowType STARTS_WITH {quoted(ALL_JOBS)}")
+        elif self.workflow:
+            clauses.append(f"WorkflowType = {quoted(self.workflow)}")
         else:
-            clauses.append(
-                f"WorkflowType {'=' if self.workflow else '!='} {quoted(self.workflow or LINE)}"
-            )
+            clauses += [f"WorkflowType != {quoted(each)}" for each in HELPERS]
         return " AND ".join([*clauses, *(_equal(*pair) for pair in self.attributes.items())])
 
 

@@ -7,6 +7,7 @@ import re
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Protocol
@@ -16,11 +17,13 @@ from temporalio.api.common.v1 import Payload
 
 from tenuto._base import private_files
 from tenuto._base.errors import ConfigurationError, PayloadTooLargeError
-from tenuto._sdk.bridge import WorkflowActivationCompletion
+from tenuto._sdk.bridge import WorkflowActivation, WorkflowActivationCompletion
 
 THRESHOLD = 256 * 1024
 MOST_BYTES = 128 * 1024 * 1024
 _FOR_ENCRYPTION = 1024
+_MOST_ANSWER_BYTES = 2_000_000
+_is_an_answer: ContextVar[bool] = ContextVar("tenuto_query", default=False)
 _NAME = re.compile(r"tenuto/[0-9]{4}-[0-9]{2}-[0-9]{2}/[0-9a-f]{32}")
 
 
@@ -121,7 +124,17 @@ def external_storage(
     if not isinstance(setting, converter.StorageDriver):
         named = find(setting) if isinstance(setting, str) else None
         setting = Driver(named or Directory(Path(setting)))
-    return converter.ExternalStorage([setting], payload_size_threshold=THRESHOLD)
+    driver = setting
+
+    def choose(context: object, payload: Payload) -> converter.StorageDriver | None:
+        return None if _is_an_answer.get() and payload.ByteSize() < _MOST_ANSWER_BYTES else driver
+
+    return converter.ExternalStorage([driver], choose, payload_size_threshold=THRESHOLD)
+
+
+def note_queries(activation: WorkflowActivation) -> None:
+    """Keep a query's answer out of the store. It enters no history, and each read would add one."""
+    _is_an_answer.set(all(job.HasField("query_workflow") for job in activation.jobs))
 
 
 @contextmanager

@@ -8,13 +8,14 @@ from temporalio.bridge.proto.workflow_activation import (
     WorkflowActivation,
     WorkflowActivationJob,
 )
-from temporalio.bridge.proto.workflow_commands import WorkflowCommand
+from temporalio.bridge.proto.workflow_commands import SetPatchMarker, WorkflowCommand
 from temporalio.bridge.proto.workflow_completion import WorkflowActivationCompletion
 
 __all__ = [
     "QueryWorkflow",
     "RemoveFromCache",
     "ResolveActivity",
+    "SetPatchMarker",
     "Start",
     "WorkflowActivation",
     "WorkflowActivationCompletion",

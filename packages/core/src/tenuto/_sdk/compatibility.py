@@ -49,6 +49,9 @@ PRIVATE_NAMES = {
     f"{_SANDBOX}._importer:Importer.__init__": "restricted_builtins orig",
     f"{_SANDBOX}._restrictions:RestrictionContext.unwrap_if_proxied": "_RestrictedProxy",
     "temporalio.worker._workflow:_WorkflowWorker.run": "_handle_activation",
+    "temporalio.worker._workflow:_WorkflowWorker._handle_activation": (
+        "_bridge_worker complete_workflow_activation"
+    ),
     f"{_INSTANCE}._process_signal_job": "",
     f"{_INSTANCE}.__init__": "_curr_seqs _deleting",
     f"{_INSTANCE}._convert_payloads": "payloads types",

@@ -4,7 +4,7 @@ import asyncio
 import functools
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, cast
 
@@ -16,6 +16,7 @@ from temporalio.worker._workflow_instance import _WorkflowInstanceImpl
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, _restrictions, _runner
 
 from tenuto._base.generics import Function
+from tenuto._sdk.bridge import WorkflowActivation, WorkflowActivationCompletion
 
 MAIN_IN_THE_SANDBOX = "__temporal_main__"
 _compile_once = functools.cache(functools.partial(compile, filename="<string>", mode="exec"))
@@ -79,21 +80,35 @@ def unproxied(value: object) -> object:
 class Activations:
     """The activations that a worker is handling. A blocked workflow keeps one, and its slot."""
 
-    def __init__(self, worker: Worker) -> None:
+    def __init__(
+        self,
+        worker: Worker,
+        before_handling: Callable[[WorkflowActivation], None],
+        before_completing: Callable[[WorkflowActivationCompletion], Awaitable[None]],
+    ) -> None:
+        """Both are called in the activation's own task."""
         self._began: dict[object, float] = {}
+        self._before_handling, self._before_completing = before_handling, before_completing
         if runner := cast("Any", worker._workflow_worker):
-            self._handle = runner._handle_activation
-            runner._handle_activation = self._timed
+            self._handle, runner._handle_activation = runner._handle_activation, self._timed
+            core = runner._bridge_worker()
+            self._complete = core.complete_workflow_activation
+            core.complete_workflow_activation = self._completed
 
     def older_than(self, seconds: float) -> int:
         return sum(time.monotonic() - began > seconds for began in list(self._began.values()))
 
-    async def _timed(self, activation: object) -> None:
+    async def _timed(self, activation: WorkflowActivation) -> None:
         self._began[key := object()] = time.monotonic()
         try:
+            self._before_handling(activation)
             await self._handle(activation)
         finally:
             del self._began[key]
+
+    async def _completed(self, completion: WorkflowActivationCompletion) -> None:
+        await self._before_completing(completion)
+        await self._complete(completion)
 
 
 class SdkInstance(_WorkflowInstanceImpl):

@@ -7,6 +7,7 @@ from typing import Any
 
 from temporalio import activity
 
+from tenuto._api.features import HELPERS
 from tenuto._app.configuration import Configuration
 from tenuto._app.connection import Connection
 from tenuto._app.environment import Environment
@@ -14,10 +15,10 @@ from tenuto._app.framework import Framework
 from tenuto._base.settings.endpoint import Endpoint
 from tenuto._database.stores import Store
 from tenuto._features.in_tests.hurrying import hurry
-from tenuto._features.limits.lines import LINE
 from tenuto._sdk.service import Rpc
 from tenuto._testing.outbox import KitRelay
 from tenuto._testing.state import KitState
+from tenuto._worker.errands import is_an_errand
 
 
 class NotingConnection(Connection):
@@ -48,7 +49,7 @@ class NotingConnection(Connection):
             started = response.responses[0].start_workflow
         if hasattr(start, "workflow_type"):
             state.workflow_ids[start.workflow_id] = None
-            if start.workflow_type.name != LINE:
+            if start.workflow_type.name not in HELPERS:
                 state.starts.setdefault(started.run_id, start)
         return response
 
@@ -59,7 +60,7 @@ class AppConnection(NotingConnection):
     deliver_outbox: Callable[[], None]
 
     async def call(self, rpc: Rpc) -> object:
-        if not activity.in_activity():
+        if not (activity.in_activity() or is_an_errand.get()):
             await asyncio.to_thread(self.deliver_outbox)
         calling = asyncio.ensure_future(super().call(rpc))
         try:

@@ -13,11 +13,11 @@ from temporalio.client import Client
 from temporalio.service import RPCError
 from temporalio.worker import WorkflowInstance, WorkflowInstanceDetails
 
+from tenuto._api.features import HELPERS
 from tenuto._app.rpc_errors import is_gone
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.side_queues import apps_queue
 from tenuto._features.in_tests.hurrying import hurry
-from tenuto._features.limits.lines import LINE
 from tenuto._features.maps.items import BATCH
 from tenuto._sdk.bridge import WorkflowActivation, WorkflowActivationCompletion
 from tenuto._testing.state import ActivityTimeout, KitState, Run
@@ -34,15 +34,15 @@ async def fire_next_timer(state: KitState, client: Client, final_offset: int) ->
         (due, run_id, seq)
         for run_id, run in list(state.runs.items())
         for seq, due in list(run.timers.items())
-        if run_id not in state.resting_lines
+        if run_id not in state.resting_helpers
     ]
     if not timers or min(timers)[0] > time.time_ns() + final_offset:
         state.clock.raise_offset(final_offset)
-        state.resting_lines.clear()
+        state.resting_helpers.clear()
         return False
     due, run_id, seq = min(timers)
     run = state.runs[run_id]
-    state.resting_lines = state.resting_lines | {run_id} if run.is_a_line else set()
+    state.resting_helpers = state.resting_helpers | {run_id} if run.is_a_helper else set()
     state.clock.raise_offset(due - time.time_ns())
     try:
         await client.get_workflow_handle(run.workflow_id, run_id=run_id).signal(f"{_FIRE}{seq}")
@@ -62,7 +62,7 @@ class _Instance(instance.Instance):
     def __init__(self, details: WorkflowInstanceDetails) -> None:
         super().__init__(details)
         self._given = details.extern_functions
-        self.notes = Run(details.info.workflow_id, details.info.workflow_type == LINE)
+        self.notes = Run(details.info.workflow_id, details.info.workflow_type in HELPERS)
 
     @property
     def state(self) -> KitState:
@@ -75,17 +75,18 @@ class _Instance(instance.Instance):
     def activate(self, act: WorkflowActivation) -> WorkflowActivationCompletion:
         if any(job.HasField("remove_from_cache") for job in act.jobs):
             return super().activate(act)
-        now = self.state.clock.at(act.timestamp.ToNanoseconds())
-        act.timestamp.FromNanoseconds(now)
         for job in act.jobs:
             self.receive(job)
         completion = super().activate(act)
         for command in completion.successful.commands:
-            self.send(command, now)
+            self.send(command, act.timestamp.ToNanoseconds())
         if not act.is_replaying:
             self.state.runs[act.run_id] = self.notes
             self.state.workflow_ids[self.notes.workflow_id] = None
         return completion
+
+    def set_the_clock(self, act: WorkflowActivation) -> None:
+        act.timestamp.FromNanoseconds(self.state.clock.at(act.timestamp.ToNanoseconds()))
 
     def receive(self, job: Any) -> None:
         if (signal := job.signal_workflow.signal_name).startswith(_FIRE):

@@ -39,8 +39,8 @@ class Clock:
 @dataclass
 class Run:
     workflow_id: str
-    is_a_line: bool
-    """Whether the run is a semaphore's line."""
+    is_a_helper: bool
+    """Whether the run is one of Tenuto's helpers, which look after other runs on a timer."""
     timers: dict[int, int] = field(default_factory=dict)
     """When each timer is due, by its sequence number."""
     in_transit: set[tuple[str, int]] = field(default_factory=set)
@@ -53,8 +53,8 @@ class KitState:
     remote_activities: set[str | None]
     clock: Clock = field(default_factory=Clock)
     runs: dict[str, Run] = field(default_factory=dict)
-    resting_lines: set[str] = field(default_factory=set)
-    """Semaphore runs that have checked their holders since any other timer fired."""
+    resting_helpers: set[str] = field(default_factory=set)
+    """The helpers that have had a look since any other timer fired."""
     workflow_ids: dict[str, None] = field(default_factory=dict)
     standalone_ids: dict[str, None] = field(default_factory=dict)
     starts: dict[str, object] = field(default_factory=dict)

@@ -19,11 +19,13 @@ from tenuto._definitions.records import ActivityRecord
 from tenuto._injection.lifetime import Lifetime
 from tenuto._injection.wiring import Needs
 from tenuto._payloads.decoding import read_headers
+from tenuto._payloads.storage import note_queries
 from tenuto._sdk.activities import Attempts
 from tenuto._sdk.bridge import Start
 from tenuto._sdk.workflows import Activations
 from tenuto._worker.attempt import Attempt
 from tenuto._worker.detached import Detached
+from tenuto._worker.errands import Errands
 from tenuto._worker.feature import Host, Workers, features_of, own_workflows
 from tenuto._worker.interceptor import ActivityInterceptor, WorkflowInterceptor
 from tenuto._worker.monitor import AttemptMonitor
@@ -34,6 +36,7 @@ from tenuto._worker.reporting import report_failure
 from tenuto._worker.runner import ActivityRunner
 from tenuto._worker.threads import thread_pool
 from tenuto._workflow.instance import PAYLOAD_LIMIT, Runner
+from tenuto._workflow.run_state import ERRANDS
 
 # Local activities have slots and threads of their own, so long activities can't starve them.
 _LOCAL_SLOTS = 4
@@ -182,7 +185,8 @@ class WorkerFactory:
         size_limit = await app.connection.payload_limit()
         codec = sdk.data_converter.payload_codec
         may_shrink = bool(getattr(codec, "inner", codec) or sdk.data_converter.external_storage)
-        limit = {PAYLOAD_LIMIT: None if may_shrink else size_limit}
+        errands = Errands(app)
+        given = {PAYLOAD_LIMIT: None if may_shrink else size_limit, ERRANDS: errands}
         monitor, for_detached = (
             AttemptMonitor(app, size_limit, self.report_failure, may_shrink=may_shrink)
             for _ in range(2)
@@ -204,7 +208,7 @@ class WorkerFactory:
             plugins=only_for_workers(app.settings.plugins, client.Plugin),
             interceptors=[
                 *only_for_workers(app.settings.interceptors, client.Interceptor),
-                WorkflowInterceptor(app, self.given_to_workflows() | limit),
+                WorkflowInterceptor(app, self.given_to_workflows() | given),
                 ActivityInterceptor(self.runners),
                 NexusInterceptor(app),
                 *self.last_interceptors(),
@@ -224,7 +228,7 @@ class WorkerFactory:
                 for_detached,
                 slots,
                 local_slots,
-                Activations(built),
+                Activations(built, note_queries, errands.run),
                 for_workflows,
             )
         )

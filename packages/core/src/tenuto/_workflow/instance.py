@@ -42,7 +42,7 @@ from tenuto._workflow.helper_guard import helpers
 from tenuto._workflow.open_activities import OpenActivities, Scheduled
 from tenuto._workflow.orm_guard import refuse_database_query
 from tenuto._workflow.received_arguments import RECORDS, arrange_arguments
-from tenuto._workflow.run_state import RUN_STATES, STABLE_VALUES, attach_states
+from tenuto._workflow.run_state import ERRANDS, RUN_STATES, STABLE_VALUES, attach_states
 
 logger = logging.getLogger("tenuto.workflow")
 
@@ -70,6 +70,7 @@ class Instance(SdkInstance):
         self._states = attach_states(self, kinds, details.info)
         super().__init__(details)
         self.payload_limit = details.extern_functions.get(PAYLOAD_LIMIT)
+        self._errands = details.extern_functions.get(ERRANDS, dict)
         self._has_stable_values: bool | None = None
         self._activities = OpenActivities()
         if details.defn.signals or details.defn.updates:
@@ -150,6 +151,7 @@ class Instance(SdkInstance):
             state.before(act)
         for job in act.jobs:
             self._note(job, is_replayed=act.is_replaying)
+        self.set_the_clock(act)
         token = reading_run.set(self._gets_stable_values)
         try:
             completion = self._with_arguments_in_order(act) or super().activate(act)
@@ -159,7 +161,8 @@ class Instance(SdkInstance):
         if act.is_replaying:
             drop_large_payloads(completion)
         for state in self._states:
-            state.after(act, completion)
+            if errand := state.after(act, completion):
+                self._errands().setdefault(act.run_id, []).append(errand)
         if completion.HasField("failed"):
             self.report(self.last_bug or RuntimeError(completion.failed.failure.message))
         elif act.jobs and (eviction := act.jobs[0].remove_from_cache).message:
@@ -170,6 +173,9 @@ class Instance(SdkInstance):
             except PayloadTooLargeError as error:
                 self.report(error)
         return completion
+
+    def set_the_clock(self, act: WorkflowActivation) -> None:
+        """Change the time that the workflow will see. The features have seen the real one."""
 
     def _with_arguments_in_order(
         self, act: WorkflowActivation

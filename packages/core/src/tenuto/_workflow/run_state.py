@@ -1,7 +1,7 @@
 """What a feature keeps for one run of a workflow, and what it hears of that run."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any, Self, TypeAlias
 
 from temporalio import workflow
@@ -13,7 +13,11 @@ from tenuto._sdk.workflows import notes_of, notes_of_this_run
 from tenuto._workflow.blocks import ActivityInput
 
 StartActivity: TypeAlias = Callable[[Any], workflow.ActivityHandle[Any]]
+Errand: TypeAlias = Callable[[Any], Awaitable[None]]
+"""Work that the worker does for a run, outside of its history. It is given the app."""
 
+ERRANDS = "tenuto_errands"
+"""The name under which the worker hands in a dict for errands, by run id."""
 RUN_STATES = "tenuto_run_states"
 """The name under which the worker hands the features' classes into the sandbox."""
 STABLE_VALUES = "tenuto-stable-values-v1"
@@ -39,8 +43,12 @@ class RunState:
 
     def after(
         self, activation: WorkflowActivation, completion: WorkflowActivationCompletion
-    ) -> None:
-        """Called with the commands that the activation has led to, and may add to them."""
+    ) -> Errand | None:
+        """Called with the commands that the activation has led to, and may add to them.
+
+        An errand is run before the server gets those commands. If it raises, the task fails.
+        """
+        return None
 
     def note_branch(self) -> None:
         """The workflow has begun something that runs beside its other work."""

@@ -1,12 +1,21 @@
+from tenuto._base.generics import Function
+from tenuto._definitions.registry import Registry
 from tenuto._features.events.live import Live
+from tenuto._features.events.log import Log, log_activities
 from tenuto._features.events.publisher import Publisher, current_publisher
 from tenuto._worker.attempt import Attempt
 from tenuto._worker.executors import Proceed
-from tenuto._worker.feature import Feature
+from tenuto._worker.feature import Feature, Host
 
 
 class Events(Feature):
     run_state = Live
+
+    def workflows(self, registry: Registry) -> list[type]:
+        return [Log]
+
+    def activities(self, host: Host) -> list[Function]:
+        return [] if host.runs_the_app else log_activities(host.workers.app.connection.client)
 
     async def around_attempt(self, attempt: Attempt, proceed: Proceed) -> object:
         if current_publisher.get():

@@ -2,20 +2,24 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Self
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple, Self
 
 from temporalio.api.common.v1 import Payload
 
 from tenuto._definitions.headers import Header
-from tenuto._payloads.packing import packed, unpacked
+from tenuto._payloads.packing import PART_BYTES, in_parts, packed, unpacked
 
 STATE = "tenuto.live.v1"
 EVENTS = "tenuto.events.v1"
 NEWS = "tenuto.news.v1"
-"""The signal that brings an activity's news, and the key of the last in its result's metadata."""
+"""The key of an attempt's last progress in its result's metadata, and a signal in old histories."""
+LOGGED = "tenuto-event-log-v1"
+"""The patch of a run whose events have gone to its log, so that a replay needn't keep them."""
 MOST_EVENT_BYTES = 256 * 1024
+MOST_BUNDLED = 5000
 _MOST_MESSAGE_CHARACTERS = 1000
 
 
@@ -78,13 +82,33 @@ class _Bundle:
 
 @dataclass(frozen=True, kw_only=True)
 class News(_Bundle):
-    """What an attempt sends its workflow. It may arrive twice, or after what was sent later."""
+    """What a sender has published. It may arrive twice, or after what was sent later."""
 
     sender: str
     number: int
     """Counts the sender's news."""
     first: int
     """How many of the sender's events came before these."""
+
+
+class Task(NamedTuple):
+    """One try at a workflow's task. What it has published counts only if the server accepts it."""
+
+    run_id: str
+    event_id: int
+    """The id of the event that says that the task has started."""
+    started: int
+    """The time of that event, in nanoseconds since 1970."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry(News):
+    """What a log is sent."""
+
+    progress_at: int = 0
+    """When the progress was set, by the server's clock, in nanoseconds since 1970."""
+    task: Task | None = None
+    """The workflow's task that has published the events, if no activity has."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,6 +120,7 @@ class Page(_Bundle):
     has_more: bool
     earlier_run: str | None
     """The run to read first, if the reader may lack some of its events."""
+    progress_at: int = 0
 
 
 @dataclass(frozen=True)
@@ -106,8 +131,9 @@ class Handover(Header):
 
     last_id: int = 0
     run: str | None = None
-    """The latest that had events."""
+    """The latest run that kept events."""
     progress: Progress | None = None
+    progress_at: int = 0
 
 
 @dataclass(frozen=True)
@@ -118,3 +144,14 @@ class Audience(Header):
 
     workflow_id: str | None = None
     run_id: str | None = None
+
+
+def in_bundles(events: Iterable[Payload]) -> Iterator[list[Payload]]:
+    """As many events at a time as one payload should hold."""
+    for part in in_parts(([each] for each in events), MOST_BUNDLED, PART_BYTES):
+        yield [each for [each] in part]
+
+
+def microseconds(time: datetime) -> int:
+    """Ids count on from a start in these, so they also grow when a workflow's id is used again."""
+    return (time - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(microseconds=1)

@@ -18,11 +18,11 @@ def set_progress(done: float, total: float | None = None, message: str = "") -> 
     """
     progress = checked_progress(done, total, message)
     if workflow.in_workflow():
-        _of_this_run("set_progress").progress = progress
+        _of_this_run("set_progress").set_progress(progress)
     elif _has_a_workflow("set_progress"):
         publisher, app = current_publisher.get(), current_app.get()
         if publisher and app:
-            publisher.set_progress(app.connection.client, progress)
+            publisher.set_progress(app, progress)
 
 
 def publish(value: object) -> None:
@@ -37,9 +37,9 @@ def publish(value: object) -> None:
     if (size := drop_types(event).ByteSize()) > MOST_EVENT_BYTES:
         raise PayloadTooLargeError("An event", size, MOST_EVENT_BYTES)
     if is_in_workflow:
-        _of_this_run("publish").events.append(event)
+        _of_this_run("publish").publish([event])
     elif (publisher := current_publisher.get()) and (app := current_app.get()):
-        publisher.publish(app.connection.client, event)
+        publisher.publish(app, event)
 
 
 def _of_this_run(call: str) -> Live:

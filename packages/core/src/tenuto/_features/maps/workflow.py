@@ -87,9 +87,9 @@ async def run_items(
             failures.append(outcome)
         else:
             take(index, outcome)
-            live.progress = Progress(next(done), many.count, items.activity)
+            live.set_progress(Progress(next(done), many.count, items.activity))
 
-    live.progress = Progress(0, many.count, items.activity)
+    live.set_progress(Progress(0, many.count, items.activity))
     is_small, size = many.count <= _MOST_OWN_TASKS * many.batch_size, 0
     most = min(items_at_a_time, _MOST_TASKS_OF_A_CHILD * many.batch_size)
     for part in in_parts(source, most, PART_BYTES):
