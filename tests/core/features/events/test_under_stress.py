@@ -69,7 +69,7 @@ def answers(count):
 
 
 def test_a_long_chat_adds_nothing_to_its_history(temporal, id, monkeypatch):
-    monkeypatch.setattr("tenuto._features.events.log._LONG_HISTORY", 60, raising=False)
+    monkeypatch.setattr("tenuto._features.events.log._LONG_HISTORY", 60)
     handle = temporal.client.start_workflow(Talk.run, "chat", 10, id=id)
     events = list(handle.events())
     assert values(events) == [*answers(10), "the end, having heard []"]
@@ -130,7 +130,7 @@ def test_a_log_that_was_terminated_is_continued_by_another(temporal, id):
 
 
 def test_the_log_closes_after_its_workflow(temporal, id, monkeypatch):
-    monkeypatch.setattr("tenuto._features.events.log._FIRST_LOOK", 0.1, raising=False)
+    monkeypatch.setattr("tenuto._features.events.log._FIRST_LOOK", 0.1)
     handle = temporal.client.start_workflow(Talk.run, "chat", id=id)
     handle.result()
     temporal.client.get_workflow_handle(f"tenuto-events:{handle.run_id}").result()
@@ -153,11 +153,10 @@ def test_a_stream_keeps_its_times_while_no_worker_answers(make_temporal, id, mon
     with app.worker():
         handle = app.client.start_workflow(Talk.run, "open", id=id)
         wait_until(lambda: len(handle.fetch_history().events) > 9)
+    monkeypatch.setattr("tenuto._http.events._LONGEST_LOOK_SECONDS", 3600)
     chunks = iter(ext.Replies(app).events(id, None))
 
-    monkeypatch.setattr("tenuto._http.events._LONGEST_LOOK_SECONDS", 3600)
-    looks = list(itertools.islice(chunks, 4))
-    assert looks[1:] == [b": keep-alive\n\n"] * 3
+    assert list(itertools.islice(chunks, 4))[1:] == [b": keep-alive\n\n"] * 3
     with app.worker():
         assert any(b"answer 0" in chunk for chunk in chunks)
         handle.terminate()

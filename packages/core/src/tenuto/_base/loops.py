@@ -9,8 +9,9 @@ import contextvars
 import functools
 import os
 import sys
+import threading
 from collections.abc import Coroutine
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -115,3 +116,20 @@ def _real_threads(pid: int, hub: Any) -> Any:
 def _close_idle_loops() -> None:
     for loop in _idle_loops.pop(os.getpid(), ()):
         loop.close()
+
+
+def in_the_background(coroutine: Coroutine[object, object, T]) -> Future[T]:
+    """Run a coroutine on a real thread of its own, so that it outlasts the caller's loop."""
+    outcome, context = Future[T](), contextvars.copy_context()
+
+    def run() -> None:
+        try:
+            outcome.set_result(context.run(asyncio.run, coroutine))
+        except Exception as error:
+            outcome.set_exception(error)
+
+    if is_patched_by_gevent("threading"):
+        sys.modules["gevent.monkey"].get_original("_thread", "start_new_thread")(run, ())
+    else:
+        threading.Thread(target=run, name="tenuto-call", daemon=True).start()
+    return outcome

@@ -6,6 +6,7 @@ import math
 import re
 import time
 from collections.abc import AsyncIterator, Iterator
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import ClassVar
 
@@ -14,6 +15,7 @@ from temporalio.client import WorkflowQueryFailedError
 from tenuto._app.application import Application
 from tenuto._app.rpc_errors import translated
 from tenuto._base.errors import UnavailableError, WorkflowNotFoundError
+from tenuto._base.loops import in_the_background
 from tenuto._client.bridge import iterate
 from tenuto._features.events.following import Follower
 from tenuto._features.events.messages import Event, Progress
@@ -28,7 +30,7 @@ LAST_ID_HEADER = "Last-Event-ID"
 _END = "end"
 # A blocking server learns that the browser has left only when it writes.
 _KEEP_ALIVE_SECONDS = 3
-_LONGEST_LOOK_SECONDS = 20
+_BRIEF_LOOK_SECONDS, _LONGEST_LOOK_SECONDS = 1, 20
 _GRACE_SECONDS = 2
 """How long to wait for a start that is on its way from the outbox."""
 _BRIEF_SECONDS = 20
@@ -52,6 +54,7 @@ class EventStream:
         self._ends_at = time.monotonic() + seconds
         self._progress: Progress | None = None
         self._failed_queries = 0
+        self._slow_look: Future[list[Event]] | None = None
 
     def __iter__(self) -> Iterator[bytes]:
         return iterate(aiter(self))
@@ -73,11 +76,25 @@ class EventStream:
         until = time.monotonic() + _KEEP_ALIVE_SECONDS
         while not (chunk or follower.has_ended) and time.monotonic() < until:
             await follower.pause()
-            chunk = b"".join(_message(each.value, id=each.id) for each in await self._look())
+            chunk = b"".join(
+                _message(each.value, id=each.id) for each in await self._look_briefly()
+            )
             if follower.progress not in (None, self._progress):
                 self._progress = follower.progress
                 chunk += _message(self._progress, kind="progress")
         return chunk
+
+    async def _look_briefly(self) -> list[Event]:
+        """A look that takes long goes on beside the stream, which must keep writing."""
+        if self._slow_look is None:
+            with suppress(TimeoutError):
+                return await asyncio.wait_for(self._look(), _BRIEF_LOOK_SECONDS)
+            self._slow_look = in_the_background(self._look())
+        if not self._slow_look.done():
+            await asyncio.sleep(0.1)
+            return []
+        done, self._slow_look = self._slow_look, None
+        return done.result()
 
     async def _look(self) -> list[Event]:
         follower = self._follower
