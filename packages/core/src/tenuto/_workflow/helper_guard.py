@@ -4,6 +4,7 @@ The SDK guards a helper by importing its module again for each run. This watches
 """
 
 import dis
+import itertools
 import os
 import random
 import sysconfig
@@ -17,7 +18,7 @@ from temporalio import workflow
 
 from tenuto._base.call_watching import CallWatcher
 from tenuto._sdk.workflows import fail_task
-from tenuto._workflow.sandbox import is_guarded
+from tenuto._workflow.sandbox import is_guarded, vouched_for
 
 _NOW, _TIME = ("reads the clock", "workflow.now()"), ("reads the clock", "workflow.time()")
 _RANDOM = "makes a random value", "workflow.random() or workflow.uuid4()"
@@ -65,6 +66,10 @@ def _notice(function: Any, owner: object, frame: FrameType) -> None:
         return
     if function.__name__ in _STOPWATCHES and not _is_the_apps(frame):
         return  # A library's cache or lock.
+    libraries = itertools.takewhile(lambda each: not _is_the_apps(each), callers)
+    # Pydantic's own calls are those of the app's defaults.
+    if (vouched_for - {"pydantic"}).intersection(map(_package_of, libraries)):
+        return
     # What a history holds was once accepted, and a query leaves nothing in one.
     if workflow.in_workflow() and not (unsafe.is_replaying() or unsafe.is_read_only()):
         place = next(filter(_is_the_apps, callers), callers[-1])
@@ -122,7 +127,7 @@ def _callers(frame: FrameType | None) -> list[FrameType]:
     found = []
     while frame:
         module = frame.f_globals.get("__name__", "")
-        if module.partition(".")[0] in _TRUSTED:
+        if _package_of(frame) in _TRUSTED:
             return []
         if module == "asyncio.events":
             break
@@ -131,6 +136,10 @@ def _callers(frame: FrameType | None) -> list[FrameType]:
             break
         frame = frame.f_back
     return found
+
+
+def _package_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__", "")).partition(".")[0]
 
 
 def _is_the_apps(frame: FrameType) -> bool:

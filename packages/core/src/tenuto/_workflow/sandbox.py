@@ -43,6 +43,8 @@ _FORBIDDEN_CALLS = {
         for name in SandboxRestrictions.invalid_module_members_default.children["random"].use
     },
 }
+vouched_for: set[str] = set()
+"""The modules that plugins have passed through, and so have declared fit for workflows."""
 
 
 def build_runner(
@@ -93,6 +95,7 @@ class _AllBut(set[str]):
         return name not in self._excluded
 
     def __or__(self, added: AbstractSet[object]) -> Self:  # type: ignore[override]
+        vouched_for.update(map(str, added))
         return type(self)(self._excluded - added)
 
 
