@@ -4,14 +4,18 @@ import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
+import flask
 import pytest
 from temporalio import activity, workflow
 from temporalio.client import WorkflowFailureError, WorkflowQueryFailedError
 from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ApplicationError
+from temporalio.plugin import SimplePlugin
 
 import tenuto
+import tenuto_flask
 from scripts.processes import wait_until
 from tenuto import Progress, ext
 from tenuto._features.events import publisher
@@ -276,3 +280,24 @@ def test_a_plain_call_tells_nobody_and_a_view_is_refused():
         tenuto.set_progress(float("nan"))
     with pytest.raises(TypeError, match="total must be a number"):
         tenuto.set_progress(1, "ten")
+
+
+@workflow.defn
+class AsksAPlugin:
+    @workflow.run
+    async def run(self) -> None:
+        await workflow.execute_activity("of_a_plugin", 7, start_to_close_timeout=timedelta(1))
+
+
+def test_a_plugins_activity_is_one_like_any_other(server, id):
+    @activity.defn
+    def of_a_plugin(number: int) -> None:
+        tenuto.publish([number, flask.current_app.name])
+
+    plugin, web = SimplePlugin("adds", activities=[of_a_plugin]), flask.Flask("shop")
+    app = tenuto_flask.Temporal(
+        web, address=server.address, task_queue=id, modules=__name__, plugins=[plugin]
+    )
+    with web.app_context(), app.worker():
+        handle = app.client.start_workflow(AsksAPlugin.run, id=id)
+        assert values(handle.events(timeout=10)) == [[7, "shop"]]

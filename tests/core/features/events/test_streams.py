@@ -1,5 +1,7 @@
 """`events_response` under real servers, read by a real browser."""
 
+import uuid
+
 import httpx2
 import pytest
 
@@ -7,6 +9,7 @@ import tenuto
 import tenuto.ext
 from scripts.processes import free_port, wait_until
 from tests.helpers import beside_the_browser
+from tests.project.test_docs import ROOT, add_file, blocks
 
 FLOWS = """
     import tenuto
@@ -144,3 +147,19 @@ def test_an_outage_ends_the_stream_so_that_the_browser_comes_back(caplog):
     replies = tenuto.ext.Replies(tenuto.Temporal(address=f"127.0.0.1:{free_port()}"))
     assert list(replies.events("any", None)) == [b"retry: 1000\n\n"]
     assert "Ending the events of 'any'" in caplog.text
+
+
+@pytest.mark.once
+def test_the_manuals_agent_streams_its_tokens_to_a_browser(project, page):
+    for kind, text in blocks(ROOT / "docs/live.md"):
+        if kind == "python":
+            add_file(project, text)
+    port, number = free_port(), uuid.uuid4().int
+    worker = project.start("flask", "--app", "school", "temporal", "worker").wait_for("is ready")
+    project.start(*GUNICORN.replace("web:", "school:").format(port).split()).wait_for_port(port)
+    page.goto(f"http://127.0.0.1:{port}/absent")
+    page.evaluate("url => fetch(url, {method: 'POST'})", f"/lessons/{number}")
+    page.evaluate(LISTEN, f"/lessons/{number}/events")
+    [status] = wait_until(lambda: heard(page, "status"), lambda: worker.output)
+    assert heard(page, "message") == ["Light ", "is ", "scattered."]
+    assert status["result"] == "Light is scattered."

@@ -77,11 +77,10 @@ def test_a_long_chat_adds_nothing_to_its_history(temporal, id, monkeypatch):
     assert list(handle.events(events[500].id)) == events[501:]
 
 
-@pytest.mark.once
-def test_more_events_than_a_history_holds(temporal):
-    job = temporal.client.enqueue(bulky, 250_000, 36, 12)
-    job.result(timeout=200)
-    assert sum(1 for _ in job.events()) == 36 * 12
+def test_large_events_of_several_attempts_add_nothing_to_the_history(temporal):
+    job = temporal.client.enqueue(bulky, 250_000, 8, 3)
+    job.result()
+    assert sum(1 for _ in job.events()) == 8 * 3
     assert sum(event.ByteSize() for event in job.fetch_history().events) < 100_000
 
 

@@ -1,5 +1,6 @@
 """The SDK's workers for an app's queues."""
 
+import functools
 import math
 import sys
 from collections.abc import Sequence
@@ -31,9 +32,10 @@ from tenuto._worker.interceptor import ActivityInterceptor, WorkflowInterceptor
 from tenuto._worker.monitor import AttemptMonitor
 from tenuto._worker.nexus import NexusInterceptor
 from tenuto._worker.overdue import Slots
+from tenuto._worker.plugins import AdoptingPlugin
 from tenuto._worker.processes.pool import Children, ProcessRunner
 from tenuto._worker.reporting import report_failure
-from tenuto._worker.runner import ActivityRunner
+from tenuto._worker.runner import ActivityRunner, Runners
 from tenuto._worker.threads import thread_pool
 from tenuto._workflow.instance import PAYLOAD_LIMIT, Runner
 from tenuto._workflow.run_state import ERRANDS
@@ -201,21 +203,25 @@ class WorkerFactory:
         activities = [*built_in, *(a for each in features_of(app) for a in each.activities(host))]
         if runs_the_app:
             activities += [each.for_sdk() for each in self.runners.values()]
+        runners, plugins = dict(self.runners), only_for_workers(app.settings.plugins, client.Plugin)
+        if app.settings.plugins:
+            make_runner = functools.partial(self.activity_runner, needs=Needs())
+            plugins.append(AdoptingPlugin(activities, runners, make_runner))
         built = worker.Worker(
             sdk,
             task_queue=queue,
             activities=activities,
-            plugins=only_for_workers(app.settings.plugins, client.Plugin),
+            plugins=plugins,
             interceptors=[
                 *only_for_workers(app.settings.interceptors, client.Interceptor),
                 WorkflowInterceptor(app, self.given_to_workflows() | given),
-                ActivityInterceptor(self.runners),
+                ActivityInterceptor(runners),
                 NexusInterceptor(app),
                 *self.last_interceptors(),
             ],
             **options,
         )
-        attempts = Attempts(built, self._hints, monitor)
+        attempts = Attempts(built, functools.partial(self._hints, runners), monitor)
         # The retries of a blocked workflow's task keep coming, and can take up a second slot.
         for_workflows = min(
             math.ceil((options.get("max_concurrent_workflow_tasks") or _SDKS_WORKFLOW_SLOTS) / 2),
@@ -234,13 +240,13 @@ class WorkerFactory:
         )
         return built
 
-    async def _hints(self, start: Start) -> list[Hint] | None:
-        if start.activity_type not in self.runners:
+    async def _hints(self, runners: Runners, start: Start) -> list[Hint] | None:
+        if start.activity_type not in runners:
             return None
         # The SDK decrypts the headers only after it has read the arguments.
         sdk, wanted = self.app.connection.client, (CallRules.KEY,)
         headers = await read_headers(sdk, start.header_fields, wanted)
-        return self.runners[start.activity_type].hints(len(start.input), headers)
+        return runners[start.activity_type].hints(len(start.input), headers)
 
 
 def only_for_workers(given: tuple[Any, ...], client_kind: type) -> list[Any]:

@@ -74,7 +74,7 @@ class _ActivityInbound(worker.ActivityInboundInterceptor):
         name = activity.info().activity_type
         current_attempt.get().headers = input.headers  # As the app's interceptors have left them.
         runner = self._runners.get(name) or self._runners.get(None)
-        if runner is None or name.startswith("tenuto."):  # A plugin's own, or Tenuto's.
+        if runner is None or name.startswith("tenuto."):
             adopt_context(input.headers)
             return await self.next.execute_activity(input)
         return await runner.run_outer(lambda: self.next.execute_activity(input))

@@ -29,6 +29,8 @@ from tenuto._worker.verdicts import is_final
 from tenuto._worker.watchdog import name_task
 
 OuterStep: TypeAlias = Callable[[Attempt, Proceed], Awaitable[object]]
+Runners: TypeAlias = dict[str | None, "ActivityRunner"]
+"""The runners by name. None is the dynamic activity."""
 InnerStep: TypeAlias = Callable[[Attempt, Executor, Proceed], Awaitable[object]]
 
 

@@ -27,7 +27,7 @@ from tenuto._payloads.packing import PART_BYTES, packed, unpacked
 _JUDGE = "tenuto.log.judge.v1"
 _HAS_ENDED = "tenuto.log.has_ended.v1"
 
-_LONG_HISTORY, _LARGE_HISTORY = 2000, 8_000_000
+_LONG_HISTORY, _LARGE_HISTORY = 2000, 4_000_000
 _FIRST_LOOK, _LAST_LOOK = 10, 86_400
 """The seconds of quiet after which it looks whether its owner has ended."""
 # A repeat follows its original within moments, so the latest senders are enough to know it by.
