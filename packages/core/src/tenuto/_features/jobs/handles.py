@@ -4,7 +4,7 @@ import asyncio
 import functools
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Optional
 
 from temporalio import client
 from temporalio.common import RawValue
@@ -54,12 +54,20 @@ async def results_of_many(
     """Exceptions, and more results than one payload holds, are fetched from the job's worker."""
     converter = sdk.data_converter.payload_converter
     if names.PAGED not in result.payload.metadata:
-        return converter.from_payloads([result.payload], [list[hint] if hint else list])[0]
+        each = Optional[hint] if hint else Any  # noqa: UP045 - a single job's None passes too
+        return converter.from_payloads([result.payload], [list[each]])[0]  # type: ignore[valid-type]
     handle = sdk.get_workflow_handle(id, run_id=run_id)
     values: list[object] = []
     while len(values) < int(result.payload.metadata[names.PAGED]):
         page = await until_a_worker_answers(
             functools.partial(handle.query, names.RESULTS, len(values), result_type=RawValue)
         )
-        values += [value_of(each, hint, converter) for each in unpacked(page.payload)]
+        for outcome in unpacked(page.payload):
+            try:
+                values.append(value_of(outcome, hint, converter))
+            except Exception as error:
+                error.add_note(f"This is the result of item {len(values)}.")
+                if names.RETURNS_EXCEPTIONS not in result.payload.metadata:
+                    raise
+                values.append(error)
     return values

@@ -11,6 +11,8 @@ MANY = "tenuto-many-v1"
 """The key in the memo of a job of many items."""
 PAGED = "tenuto-paged-v1"
 """The metadata key of a result that only counts the items. The query RESULTS has theirs."""
+RETURNS_EXCEPTIONS = "tenuto-exceptions-v1"
+"""The metadata key of such a result, if errors belong among the items' results."""
 _PREFIX = "job:"
 
 
@@ -23,9 +25,10 @@ def activity_of(workflow_type: str) -> str | None:
     return workflow_type.removeprefix(_PREFIX) if workflow_type.startswith(_PREFIX) else None
 
 
-def paged(count: int, failures: int) -> Payload:
+def paged(count: int, failures: int, returns_exceptions: bool) -> Payload:
     """The payload that stands for a job's results, which are then to be asked for."""
     metadata = {"encoding": b"json/plain", PAGED: b"%d" % count}
+    metadata |= {RETURNS_EXCEPTIONS: b"true"} if returns_exceptions else {}
     return Payload(
         metadata=metadata, data=json.dumps({"items": count, "failed": failures}).encode()
     )

@@ -142,18 +142,23 @@ class Job:
         values: list[object] = [None] * many.count
         self._outcomes = [Payload()] * many.count
 
+        size = failures = unreadable = 0
+
         def take(index: int, outcome: Payload) -> None:
+            nonlocal size, failures, unreadable
             self._outcomes[index] = outcome
-            values[index] = value_of(outcome, self.record.signature.returns, converter)
+            # A size is only estimated, since writing too many at once would block the worker.
+            size, failures = size + len(outcome.data) + 5, failures + is_failure(outcome)
+            try:
+                values[index] = value_of(outcome, self.record.signature.returns, converter)
+            except Exception:  # As with a single job, that is for the reader to hear of.
+                unreadable += 1
 
         items = Items(name, StoredOptions.of(self._options), self._plan.rules, many, OWN_MAP)
         await run_items(items, await self._all_items(many), take, items_at_a_time=50_000)
-        # A size is only estimated, since writing too many at once would block the worker.
-        size = sum(len(outcome.data) + 5 for outcome in self._outcomes)
-        failures = sum(map(is_failure, self._outcomes))
-        if not failures and size < PART_BYTES:
+        if not (failures or unreadable) and size < PART_BYTES:
             return RawValue(converter.to_payloads([values])[0])
-        return RawValue(names.paged(many.count, failures))
+        return RawValue(names.paged(many.count, failures, many.return_exceptions))
 
     async def _all_items(self, many: Many) -> Sequence[Item]:
         items: list[Item] = []
