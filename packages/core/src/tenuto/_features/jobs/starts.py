@@ -1,5 +1,6 @@
 """Turning an activity and its arguments into the start of a job."""
 
+from tenuto._payloads import storage
 import dataclasses
 import functools
 import uuid
@@ -26,7 +27,7 @@ from tenuto._features.limits.rate_routing import route
 from tenuto._features.maps.headers import StoredOptions
 from tenuto._features.maps.items import rows_of
 from tenuto._payloads.fit import why_not
-from tenuto._payloads.packing import PART_BYTES, Item, in_parts, pack_items, packed
+from tenuto._payloads.packing import PART_BYTES, Item, in_parts, pack_items, packed, size_of
 
 AnyActivity: TypeAlias = BaseActivity[..., Any, Any]
 
@@ -34,6 +35,7 @@ _LONGEST_WAIT = timedelta(days=36_525)
 _USE_EXISTING = WorkflowIDConflictPolicy.USE_EXISTING
 # They pass through the job's history twice, and the server ends one that has 50 MB.
 _MOST_ITEM_BYTES = 10_000_000
+_MOST_BYTES_OF_AN_ITEM = 2_000_000
 
 
 def job_start(
@@ -66,6 +68,10 @@ def many_start(
     rows, many = rows_of(spec, iterables, **given)
     write = app.converter.payload_converter.to_payloads
     items = [write(_checked(app, spec, row, index)) for index, row in enumerate(rows)]
+    most = storage.MOST_BYTES if app.converter.external_storage else _MOST_BYTES_OF_AN_ITEM
+    for index, size in enumerate(map(size_of, items)):
+        if size > most:
+            raise PayloadTooLargeError(f"Item {index} of {spec.name}", size, most)
     first, *rest = packed_parts(items, "The list of items, compressed,", _MOST_ITEM_BYTES)
     token = uuid.uuid4().hex
     headers = dataclasses.replace(plan, many=many, parts_token=token).as_headers()

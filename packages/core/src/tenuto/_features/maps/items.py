@@ -1,5 +1,6 @@
 """What `map` and `enqueue_many` share: their options, their items, and the items' outcomes."""
 
+import itertools
 from collections.abc import Awaitable, Iterable, Sequence
 from typing import Any, Protocol, TypedDict, TypeVar
 
@@ -21,6 +22,7 @@ OWN_MAP = "job"
 """The label of the map that a job of many items runs."""
 _OUTCOME, _KEY = "tenuto-outcome-v1", "tenuto-key-v1"
 
+_MOST_ITEMS = 500_000
 _FAILED = b"binary/tenuto-failure-v1"
 _failures = DefaultFailureConverter()
 _Gives = TypeVar("_Gives", covariant=True)
@@ -67,7 +69,11 @@ def columns_of(spec: ActivitySpec, iterables: Sequence[Iterable[object]]) -> lis
         isinstance(each, str | bytes) or not isinstance(each, Iterable) for each in iterables
     ):
         raise TypeError(f"{name}: pass a list of items for each of its parameters.")
-    columns = [list(each) for each in iterables]
+    # A map that was once accepted must replay.
+    most = None if workflow.in_workflow() and workflow.unsafe.is_replaying() else _MOST_ITEMS + 1
+    columns = [list(itertools.islice(each, most)) for each in iterables]
+    if most in map(len, columns):
+        raise ValueError(f"{name}: a list has more than {_MOST_ITEMS:,} items. Split it.")
     if len({len(each) for each in columns}) > 1:
         lengths = " and ".join(f"{len(each):,}" for each in columns)
         raise ValueError(f"{name}: the lists of its arguments have {lengths} items.")
