@@ -194,9 +194,10 @@ class WorkerFactory:
             for _ in range(2)
         )
 
-        def detach(name: str) -> Detached:
+        def detach(name: str, bytes_to_spare: int) -> Detached:
             if name not in self.runners:
                 raise ApplicationError(f"This worker has no activity {name}.", type="NotFoundError")
+            for_detached.size_limit = size_limit - bytes_to_spare
             return Detached(self.runners[name], for_detached, sdk, options["activity_executor"])
 
         host = Host(workers, queue, runs_the_app, detach, self.adjust_retries)

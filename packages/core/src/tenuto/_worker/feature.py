@@ -40,8 +40,11 @@ class Host(NamedTuple):
     queue: str
     runs_the_app: bool
     """Whether it has the app's activities. Otherwise it is for the features' own workflows."""
-    detach: Callable[[str], Any]
-    """Gives the `Detached` that runs attempts of the named activity within this worker."""
+    detach: Callable[[str, int], Any]
+    """Gives the `Detached` that runs attempts of the named activity within this worker.
+
+    Their results must leave that many bytes of a payload free.
+    """
     adjust_retries: Callable[[RetryPolicy], None]
 
 

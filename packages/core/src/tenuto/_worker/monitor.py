@@ -44,13 +44,13 @@ class AttemptMonitor:
         self._report = report
         self._converter = app.connection.client.data_converter
         self._features = features_of(app, Feature.around_attempt)
-        self._size_limit = size_limit
+        self.size_limit = size_limit
         self._may_shrink = may_shrink
 
     async def __call__(
         self, token: bytes, start: Start, run: Callable[[], Awaitable[object]]
     ) -> object:
-        attempt = Attempt(start, self._size_limit, may_shrink=self._may_shrink)
+        attempt = Attempt(start, self.size_limit, may_shrink=self._may_shrink)
         self.begun += not start.activity_type.startswith("tenuto.")
         # The attempt has a task of its own, so these end with it.
         current_attempt.set(attempt)
@@ -75,7 +75,7 @@ class AttemptMonitor:
         payload = attempt.payload
         if payload is None or result is not attempt.result:
             return result  # An interceptor has replaced it.
-        if payload.ByteSize() >= self._size_limit / 2 and not self._converter.external_storage:
+        if payload.ByteSize() >= self.size_limit / 2 and not self._converter.external_storage:
             try:
                 attempt.check_size(
                     (await self._converter.encode_wrapper([RawValue(payload)])).ByteSize()
@@ -107,7 +107,7 @@ class AttemptMonitor:
             self._report(attempt, error)
         if is_cancellation or would_harm_the_worker(error):
             error = stand_in(error)
-        error = await sendable(error, self._converter, self._size_limit)
+        error = await sendable(error, self._converter, self.size_limit)
         if self._converter.payload_codec and is_retried(start, error) and not start.is_local:
             # Its time may run out first, and then its workflow gets this failure after all.
             may_be_the_last = bool(start.schedule_to_close_timeout.ToNanoseconds())

@@ -32,7 +32,9 @@ _SAVE_EVERY = 0.25
 _LONGEST_SILENCE = 2
 # The server keeps the heartbeats of a run's batches together, in at most 8 MB.
 _BYTES_OF_ALL_BATCHES = 2_000_000
-_MOST_BYTES = 500_000
+_MOST_BYTES = 100_000
+"""A batch ends once its outcomes pass this, so any one item has the rest of a payload."""
+_FRAMING_BYTES = 20_000
 _Why = activity.ActivityCancellationDetails
 
 
@@ -49,12 +51,12 @@ class _Checkpoint(NamedTuple):
 
 
 def batch_activity(
-    detach: Callable[[str], Detached], client: Client, adjust: Callable[[RetryPolicy], None]
+    detach: Callable[[str, int], Detached], client: Client, adjust: Callable[[RetryPolicy], None]
 ) -> Function:
     @activity.defn(name=BATCH)
     async def run_batch(part: RawValue) -> RawValue:
         items = Items.read(current_attempt.get().headers)
-        batch = _Batch(items, detach(items.activity), client, adjust)
+        batch = _Batch(items, detach(items.activity, _MOST_BYTES + _FRAMING_BYTES), client, adjust)
         return RawValue(await batch.run(unpack_items(part.payload, items.many.arity)))
 
     return run_batch
@@ -77,6 +79,8 @@ class _Batch:
         self._calls.tries, self._calls.since = saved.tries, saved.since
         # An item may be what killed that worker, so now each is saved before it begins.
         self._has_lost_a_worker = saved.paused_by != info.attempt - 1
+        self._is_full = False
+        """Whether its outcomes are too large for a heartbeat, and so must be returned."""
         self._deadline = float("inf")
         self._stopped_by: BaseException | None = None
         self._saving = asyncio.Lock()
@@ -94,7 +98,7 @@ class _Batch:
                     cancellation, activity.cancellation_details() or _Why(cancel_requested=True)
                 )
         error = None if working.cancelled() else working.exception()
-        if error := self._stopped_by or error:
+        if (error := self._stopped_by or error) and not self._is_full:
             activity.heartbeat(*self._checkpoint(paused_by=activity.info().attempt))
             raise error
         return packed(self._outcomes)
@@ -108,7 +112,8 @@ class _Batch:
             outcome = await self._outcome_of(item, self._items.first + len(self._outcomes))
             self._outcomes.append(outcome)
             self._calls.tries, size = 0, size + outcome.ByteSize()
-            if size > most_bytes or (is_failure(outcome) and not many.return_exceptions):
+            self._is_full = size > most_bytes
+            if self._is_full or (is_failure(outcome) and not many.return_exceptions):
                 return  # Its workflow sends the rest again, if it wants them.
 
     async def _outcome_of(self, item: Item, index: int) -> Payload:
