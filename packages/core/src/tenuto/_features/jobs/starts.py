@@ -1,6 +1,5 @@
 """Turning an activity and its arguments into the start of a job."""
 
-from tenuto._payloads import storage
 import dataclasses
 import functools
 import uuid
@@ -26,6 +25,7 @@ from tenuto._features.jobs.plan import JobPlan
 from tenuto._features.limits.rate_routing import route
 from tenuto._features.maps.headers import StoredOptions
 from tenuto._features.maps.items import rows_of
+from tenuto._payloads import storage
 from tenuto._payloads.fit import why_not
 from tenuto._payloads.packing import PART_BYTES, Item, in_parts, pack_items, packed, size_of
 

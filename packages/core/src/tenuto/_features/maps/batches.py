@@ -17,6 +17,7 @@ from temporalio.service import RPCError
 
 from tenuto._app.rpc_errors import is_gone
 from tenuto._base.generics import Function
+from tenuto._definitions.options import AUTO_HEARTBEAT_TIMEOUT
 from tenuto._features.maps.headers import Items
 from tenuto._features.maps.item_calls import ItemCalls
 from tenuto._features.maps.items import BATCH, failed, is_failure
@@ -118,7 +119,8 @@ class _Batch:
 
     async def _outcome_of(self, item: Item, index: int) -> Payload:
         if not (attempt := self._calls.next_attempt(item, index)):
-            return self._failed(_timeout(exceptions.TimeoutType.HEARTBEAT), index)
+            lost = _timeout(exceptions.TimeoutType.HEARTBEAT)
+            return await self._committed(item, index) or self._failed(lost, index)
         start, info = attempt
         # Unless the server knows of an item's last attempt, another worker would make one more.
         if (self._has_lost_a_worker or self._calls.is_on_its_last) and (
@@ -140,6 +142,15 @@ class _Batch:
                 next_retry_delay=pause,
                 category=exceptions.ApplicationErrorCategory.BENIGN,
             ) from error
+
+    async def _committed(self, item: Item, index: int) -> Payload | None:
+        """The result of an item whose last attempt committed, and then lost its worker."""
+        if not self._each.runner.record.behaviour.transactional:
+            return None
+        start, info = self._calls.attempt(item, index, AUTO_HEARTBEAT_TIMEOUT)
+        start.header_fields[HEADER].CopyFrom(CallNote(only_looks=True).add_to({})[HEADER])
+        found = await self._each.run(start, info)
+        return found if found.metadata else None
 
     async def _try(self, start: Start, info: activity.Info) -> Payload:
         timeouts = filter(None, (info.start_to_close_timeout, info.schedule_to_close_timeout))

@@ -47,10 +47,17 @@ class ItemCalls:
     def next_attempt(self, item: Item, index: int) -> tuple[Start, activity.Info] | None:
         """Return None if the item has used up its attempts or its time."""
         self.since = self.since if self.tries else time.time()
-        for_it, left = self._items.options.start_to_close_timeout, self._time_left()
+        left = self._time_left()
         if self.is_on_its_last or (left is not None and left <= timedelta(0)):
             return None
         self.tries += 1
+        return self.attempt(item, index, left)
+
+    def attempt(
+        self, item: Item, index: int, left: timedelta | None
+    ) -> tuple[Start, activity.Info]:
+        """The present attempt, which has that much time `left` of the item's own."""
+        for_it = self._items.options.start_to_close_timeout
         id, rules = name_in_a_batch(self._items.label, index), self._items.rules
         rules = dataclasses.replace(rules, key=key) if (key := carried_key(item)) else rules
         start = Start(activity_id=id, input=item, attempt=self.tries)

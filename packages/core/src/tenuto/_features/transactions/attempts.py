@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from temporalio import activity
 from temporalio.api.common.v1 import Payload, Payloads
@@ -29,15 +29,22 @@ async def run_once(
     call, databases = _OnceOnly(app, record, attempt), app.require_databases()
     guard = WriteGuard(str(record.name), record.behaviour.other_databases)
     begin = executor.transaction(databases, record.behaviour.using, attempt.seconds_left, guard)
-    with call.timing_out():
+    with suppress(_NothingStoredError), call.timing_out():
         async with begin as within:
             if (stored := await within(call.claim)) is not None:
                 return attempt.keep(await executor.wait(call.decode(stored)))
+            if note_of(attempt).only_looks:
+                raise _NothingStoredError  # That rolls the claim back.
             result = await proceed()
             payload = await executor.wait(call.encode())
             await within(lambda transaction: call.store(transaction, payload))
             await executor.wait(confirm_wanted(app, attempt))
             return result
+    return RawValue(Payload())
+
+
+class _NothingStoredError(Exception):
+    pass
 
 
 class _OnceOnly:
@@ -110,7 +117,7 @@ class _OnceOnly:
         """Turn an error after the deadline, when the database ends a wait, into a timeout."""
         try:
             yield
-        except (TimedOutError, CancelledError):
+        except (TimedOutError, CancelledError, _NothingStoredError):
             raise
         except Exception as error:
             if self._attempt.seconds_left > 0:
