@@ -232,3 +232,33 @@ def test_a_child_publishes_though_its_program_had_called_temporal_before(site):
     keys = json.dumps({"one": "A" * 43 + "="})
     main = "import script; script.main()"
     site.run("python", "-c", main, TEMPORAL_MODULES="script", TEMPORAL_ENCRYPTION_KEYS=keys)
+
+
+LOGGING = """
+    import logging, logging.handlers, queue, sys, time, tenuto
+
+    temporal = tenuto.Temporal(modules="main")
+    records, to_the_terminal = queue.Queue(), logging.StreamHandler()
+    logging.handlers.QueueListener(records, to_the_terminal).start()
+    queued, buffered = logging.Logger("queued"), logging.Logger("buffered")
+    queued.addHandler(logging.handlers.QueueHandler(records))
+    buffered.addHandler(logging.handlers.MemoryHandler(100, target=to_the_terminal))
+    buffered.warning("From the import")
+
+    @tenuto.activity(start_to_close_timeout=1, process=True, max_attempts=1)
+    def talk() -> None:
+        queued.warning("Through a queue")
+        buffered.warning("Through a buffer")
+        print("Printed")
+        time.sleep(60)
+"""
+
+
+def test_what_a_child_has_said_outlasts_its_timeout(project):
+    project.write({"main.py": LOGGING})
+    worker = project.start("tenuto", "--app", "main:temporal", "worker", PYTHONUNBUFFERED="")
+    with pytest.raises(WorkflowFailureError):
+        enqueue(project, "talk").result()
+    worker.stop()
+    said = ("From the import", "Through a queue", "Through a buffer", "Printed")
+    assert [worker.output.count(each) for each in said] == [1] * 4

@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import gc
+import logging
 import socket
 import sys
 from collections.abc import Iterator
@@ -23,11 +24,13 @@ from tenuto._worker.monitor import AttemptMonitor
 from tenuto._worker.preparation import prepare_the_process
 from tenuto._worker.processes.fork_server import ForkServer
 from tenuto._worker.processes.messages import Channel, Failed, Heartbeat, Returned, Work
+from tenuto._worker.processes.output import unbuffer
 from tenuto._worker.reporting import report_failure
 from tenuto._worker.runner import ActivityRunner
 
 _servers: WeakKeyDictionary[Application, ForkServer] = WeakKeyDictionary()
 _inherited: list[object] = []
+_gathering: list[logging.Handler] = []
 
 
 @contextmanager
@@ -48,13 +51,14 @@ def fork_server_for(app: Application) -> Iterator[ForkServer | None]:
 def _forget_the_worker(app: Application) -> None:
     app.is_worker_process, app.latest_worker = True, None
     app.framework.after_fork()
+    gc.unfreeze()
+    _inherited.extend(gc.get_objects())
+    _gathering.extend(unbuffer(_inherited))
     if sqlalchemy := sys.modules.get("sqlalchemy"):
-        gc.unfreeze()
-        _inherited.extend(gc.get_objects())
         for each in _inherited:
             if issubclass(type(each), sqlalchemy.Engine):
                 each.dispose(close=False)  # type: ignore[attr-defined]
-        gc.freeze()
+    gc.freeze()
     prepare_the_process()
 
 
@@ -93,5 +97,6 @@ async def _serve(app: Application, end: socket.socket) -> None:
                 if not completes_later(error):
                     reply = Failed(failure := Failure())
                     DefaultFailureConverter().to_failure(error, converter, failure)
-            sys.stdout.flush()  # It may be killed at any time from now on.
+            for each in (sys.stdout, *_gathering):  # It may be killed at any time from now on.
+                each.flush()
             channel.send(reply)
