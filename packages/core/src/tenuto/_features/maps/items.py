@@ -72,7 +72,7 @@ def columns_of(spec: ActivitySpec, iterables: Sequence[Iterable[object]]) -> lis
     # A map that was once accepted must replay.
     most = None if workflow.in_workflow() and workflow.unsafe.is_replaying() else _MOST_ITEMS + 1
     columns = [list(itertools.islice(each, most)) for each in iterables]
-    if most in map(len, columns):
+    if any(len(each) == most for each in columns):
         raise ValueError(f"{name}: a list has more than {_MOST_ITEMS:,} items. Split it.")
     if len({len(each) for each in columns}) > 1:
         lengths = " and ".join(f"{len(each):,}" for each in columns)

@@ -57,7 +57,7 @@ class CallNote(NamedTuple):
     """The token with which a later call can fence this one off."""
     fences: Sequence[Fence] = ()
     only_looks: bool = False
-    """Whether the attempt is only to give what an earlier one has committed, or an empty payload."""
+    """Whether the attempt only gives what an earlier one has committed, or an empty payload."""
 
     @classmethod
     def read(cls, headers: Mapping[str, Payload]) -> Self:
