@@ -46,8 +46,8 @@ def _database_clock():
 
 def _exact_ids():
     table = _module("_features.outbox.table")
-    first = table._first_in_line
-    table._first_in_line = lambda id: first(f"lower({id})").replace(
+    line = table._line
+    table._line = lambda id, *rest: line(f"lower({id})", *rest).replace(
         "line.workflow_id", "lower(line.workflow_id)"
     )
 

@@ -135,10 +135,10 @@ def test_the_databases_clock_decides_when_a_lease_ends(store, no_relay, id, minu
     with time_machine.travel(time.time() + 60 * minutes), store.transaction() as outbox:
         outbox.start_workflow(Inbox.run, [], id=id)
     with time_machine.travel(time.time() + 60 * minutes):
-        assert store.table.claim([id])
-    assert not store.table.claim([id])
+        assert store.table.claim(store.table.firsts([id], passing=False))
+    assert not store.table.claim(store.table.firsts([id], passing=False))
     with time_machine.travel(time.time() + 120):
-        assert not store.table.claim([id])
+        assert not store.table.claim(store.table.firsts([id], passing=False))
     [(until, written)] = store.sql("SELECT due_ms, created_ms FROM tenuto_outbox")
     assert 0 < until / 1000 - time.time() <= 30
     assert -1 < time.time() - written / 1000 < 30
@@ -268,7 +268,7 @@ def test_a_relay_whose_connection_stalls_connects_again(
     store, no_quick_send, id, monkeypatch, caplog
 ):
     def relays_backends():
-        sql = "SELECT pid FROM pg_stat_activity WHERE query LIKE 'SELECT id, workflow_id FROM ten%'"
+        sql = "SELECT pid FROM pg_stat_activity WHERE query LIKE '%*/ SELECT max(id) FROM ten%' AND pid <> pg_backend_pid()"
         return [pid for (pid,) in store.server.query(sql)]
 
     monkeypatch.setattr("tenuto._database.deadlines.STATEMENT_SECONDS", 1)

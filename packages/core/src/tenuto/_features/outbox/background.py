@@ -6,7 +6,7 @@ import logging
 import os
 import threading
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from tenuto._app.application import Application
@@ -15,7 +15,9 @@ from tenuto._database.deadlines import DatabaseStalledError, connect_with_deadli
 from tenuto._database.dialects import Execute
 from tenuto._database.stores import MissingTablesError, Store, dialect_for
 from tenuto._features.jobs.earlier_work import may_be_retried
-from tenuto._features.outbox.relay import BATCH, OutageError, Relay
+from tenuto._features.outbox.agenda import BATCH
+from tenuto._features.outbox.relay import OutageError, Relay
+from tenuto._features.outbox.starts import Starts
 from tenuto._features.outbox.table import OutboxTable
 from tenuto._features.transactions.pruning import prune_page
 from tenuto._features.transactions.table import ResultTable
@@ -79,17 +81,19 @@ def start_relays(app: Application, stop: threading.Event) -> list[threading.Thre
 
 def _relay(connection: Connection, store: Store, stop: threading.Event) -> None:
     complaints, has_told_of_tables = _Complaints(), False
-    prune_at, pruned_to = 0.0, ""
+    prune_at, pruned_to, starts = 0.0, "", Starts(connection)
     with connect_with_deadline(store) as execute:
         relay = Relay(connection, table_of(connection, store, execute))
         results = ResultTable(execute, dialect_for(store))
         while not stop.is_set():
             pause = POLL_SECONDS
             try:
-                relay.sweep(lambda: not stop.is_set())
+                relay.agenda.go_on_with(starts.take())
+                relay.sweep(_for_one_turn(stop))
                 if time.monotonic() >= prune_at:  # A page each turn, to spare the server.
                     pruned_to = prune_page(connection, results, pruned_to, may_be_retried)
                     prune_at = 0 if pruned_to else time.monotonic() + _PRUNE_SECONDS
+                pause = 0 if relay.agenda else pause
             except MissingTablesError as error:
                 # The app may have no use for them, and hears at once if it has.
                 logger.log(logging.DEBUG if has_told_of_tables else logging.INFO, "%s", error)
@@ -97,6 +101,11 @@ def _relay(connection: Connection, store: Store, stop: threading.Event) -> None:
             except Exception as error:
                 complaints.report(store, error)
             stop.wait(pause)
+
+
+def _for_one_turn(stop: threading.Event) -> Callable[[], bool]:
+    until = time.monotonic() + POLL_SECONDS
+    return lambda: not stop.is_set() and time.monotonic() < until
 
 
 class _QuickSender:

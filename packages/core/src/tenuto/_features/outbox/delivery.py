@@ -6,6 +6,7 @@ before is first looked for among the runs of its id.
 """
 
 import time
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
@@ -57,6 +58,15 @@ class Delivery:
         self._is_passing = is_passing
         self._request: Any = None
 
+    @property
+    def has_waited_too_long(self) -> bool:
+        """Whether the row is an early signal whose time has run out."""
+        with suppress(ValueError):  # `prepare` reports a damaged row.
+            return self.row.kind == EARLY_SIGNAL and self.waited_ms >= int(
+                read_request(self.row).control
+            )
+        return False
+
     async def prepare(self) -> Outcome | None:
         """Return the row's outcome if that is known already, or None if it is to be sent."""
         try:
@@ -64,8 +74,9 @@ class Delivery:
         except ValueError as error:
             return Outcome(FAILED, str(error))
         if self.row.kind == EARLY_SIGNAL:
-            is_in_time = self.waited_ms < int(self._request.control)
-            self._may_wait = is_in_time and not self._request.workflow_execution.run_id
+            self._may_wait = not (
+                self.has_waited_too_long or self._request.workflow_execution.run_id
+            )
             self._request.control = ""
         try:
             if self._kind in ("signal", "cancel"):

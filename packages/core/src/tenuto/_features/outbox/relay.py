@@ -9,7 +9,9 @@ from typing import TypeVar
 from tenuto._app.connection import Connection
 from tenuto._base.loops import run_blocking
 from tenuto._base.timings import LEASE_SECONDS
+from tenuto._features.outbox.agenda import Agenda
 from tenuto._features.outbox.delivery import Delivery
+from tenuto._features.outbox.lines import Lines
 from tenuto._features.outbox.outcomes import (
     MOVED_ON,
     NOT_STARTED,
@@ -17,14 +19,15 @@ from tenuto._features.outbox.outcomes import (
     Outcome,
     outcome_of,
 )
-from tenuto._features.outbox.table import EARLY_SIGNAL, WAITING, OutboxTable, Row
+from tenuto._features.outbox.table import MISSED, WAITING, OutboxTable, Row
 
 T = TypeVar("T")
 logger = logging.getLogger("tenuto.outbox")
 
-BATCH = 50
 _STEP_SECONDS = LEASE_SECONDS / 3
 _LONGEST_DELAY_SECONDS = 30
+_EARLY_LOOKS_A_SECOND = 20
+"""How often all the early signals together look for their workflows, unless there are many."""
 
 
 class OutageError(Exception):
@@ -35,45 +38,36 @@ class Relay:
     def __init__(self, connection: Connection, table: OutboxTable) -> None:
         self._connection = connection
         self._table = table
+        self.agenda = Agenda(table)
+        self._lines = {each: Lines(table, passing=each) for each in (False, True)}
+        self._early_signals = _Recent(lambda _: table.count_early_signals(), seconds=10)
+        self._starts = _Recent(table.start_saved_ms, seconds=1)
         self.delivered = 0
 
     def sweep(self, go_on: Callable[[], bool] = lambda: True) -> None:
         """Send all that is due. A long line for one id goes on beside the other ids."""
-        after, moving = 0, set[str]()
-        is_at_end, look_again_at = False, 0.0
-        while go_on():
-            if is_at_end and moving and time.monotonic() > look_again_at:
-                after, is_at_end = 0, False
-            if not is_at_end and len(moving) < 2 * BATCH:
-                began = time.monotonic()
-                due = self._table.due_after(after, BATCH)
-                moving |= {workflow_id for _, workflow_id in due}
-                after, is_at_end = due[-1][0] if due else after, len(due) < BATCH
-                # Passing over a long line is slow, so it gets a twentieth of the time at most.
-                look_again_at = time.monotonic() + max(1, 20 * (time.monotonic() - began))
-            if not moving and is_at_end:
-                return
-            moving = self.send(moving)
+        self.agenda.look()
+        while go_on() and (batch := self.agenda.take()):
+            self.agenda.go_on_with(self.send(batch))
 
     def send(self, workflow_ids: Collection[str]) -> set[str]:
         """Try the first row of each id. Returns the ids whose next row may now be due."""
         outcomes = self._try_first_rows(workflow_ids, passing=False)
         early = {row.workflow_id for row, outcome in outcomes if outcome is NOT_STARTED}
-        moving = self._settle(outcomes) - early
+        moving = self._settle(outcomes, passing=False) - early
         passed = self._try_first_rows(early, passing=True)
-        return moving | self._settle(passed)
+        return moving | self._settle(passed, passing=True)
 
     def _try_first_rows(
         self, workflow_ids: Collection[str], *, passing: bool
     ) -> list[tuple[Row, Outcome]]:
         send_by = time.monotonic() + LEASE_SECONDS - _STEP_SECONDS
-        rows = self._table.claim(workflow_ids, passing=passing) if workflow_ids else []
-        if not rows:
+        if not (rows := self._lines[passing].claim(workflow_ids)):
             return []
         deliveries = [Delivery(self._connection, row, send_by, is_passing=passing) for row in rows]
         for each in deliveries:
-            if each.row.kind == EARLY_SIGNAL:  # An outage after its start was saved doesn't count.
-                each.waited_ms = self._table.ms_until_its_start(each.row)
+            if each.has_waited_too_long:  # An outage after its start was saved doesn't count.
+                each.waited_ms = self._starts[each.row.workflow_id] - each.row.created_ms
         prepared = run_blocking(_each(Delivery.prepare, deliveries))
         outcomes = {d: outcome for d, outcome in zip(deliveries, prepared, strict=True) if outcome}
         ready = [
@@ -86,7 +80,7 @@ class Relay:
             outcomes |= zip(ready, run_blocking(_each(Delivery.send, ready)), strict=True)
         return [(delivery.row, outcome) for delivery, outcome in outcomes.items()]
 
-    def _settle(self, outcomes: Sequence[tuple[Row, Outcome]]) -> set[str]:
+    def _settle(self, outcomes: Sequence[tuple[Row, Outcome]], *, passing: bool) -> set[str]:
         delivered = [row for row, outcome in outcomes if outcome.state is None]
         self._table.delete(delivered)
         self.delivered += len(delivered)
@@ -96,7 +90,8 @@ class Relay:
             if outcome in (MOVED_ON, SIGNAL_GOES_FIRST):
                 self._table.release(row, WAITING, outcome.reason)
             elif outcome is NOT_STARTED:
-                delay = min(max(row.age_ms / 10_000, 0.25), _LONGEST_DELAY_SECONDS)
+                longest = max(self._early_signals[""] / _EARLY_LOOKS_A_SECOND, 1)
+                delay = min(max(row.age_ms / 10_000, 0.25), longest, _LONGEST_DELAY_SECONDS)
                 self._table.release(row, WAITING, outcome.reason, delay)
             elif outcome.state == WAITING:
                 delay = min(0.25 * 2 ** min(row.attempts, 10), _LONGEST_DELAY_SECONDS)
@@ -110,9 +105,27 @@ class Relay:
                     row.workflow_id,
                     outcome.reason,
                 )
+        gone = (row for row, outcome in outcomes if outcome.state in (None, MISSED))
+        self._lines[passing].note_gone(gone)
         if outcomes and all(outcome.is_outage for _, outcome in outcomes):
             raise OutageError(outcomes[0][1].reason)
         return {row.workflow_id for row, outcome in outcomes if not outcome.is_outage}
+
+
+class _Recent:
+    """The answers of a query that reads many rows, kept for a moment."""
+
+    def __init__(self, ask: Callable[[str], int], *, seconds: float) -> None:
+        self._ask, self._seconds = ask, seconds
+        self._answers: dict[str, int] = {}
+        self._until = 0.0
+
+    def __getitem__(self, key: str) -> int:
+        if time.monotonic() > self._until:
+            self._answers, self._until = {}, time.monotonic() + self._seconds
+        if key not in self._answers:
+            self._answers[key] = self._ask(key)
+        return self._answers[key]
 
 
 async def _each(

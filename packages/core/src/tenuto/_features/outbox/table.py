@@ -22,6 +22,10 @@ MISSED = "missed"
 """The state of a row that found no workflow, or its activity's id taken. It holds up nothing."""
 
 _LONGEST_REASON = 2000
+_LONGEST_LINE = 10_000
+# No request depends on a standalone activity, so one that has failed is out of the line too.
+_IN_LINE = f"""line.namespace = :namespace
+    AND (line.state = '{WAITING}' OR line.state = '{FAILED}' AND line.kind <> '{STANDALONE}')"""
 
 
 class Row(NamedTuple):
@@ -42,6 +46,12 @@ class Row(NamedTuple):
     def age_ms(self) -> int:
         """The row's age when it was leased, by the database's clock."""
         return self.due_ms - LEASE_SECONDS * 1000 - self.created_ms
+
+
+class Due(NamedTuple):
+    id: int
+    workflow_id: str
+    has_been_tried: bool
 
 
 class Entry(NamedTuple):
@@ -86,27 +96,39 @@ class OutboxTable:
             **self._stored(request),
         )
 
-    def due_after(self, row_id: int, limit: int) -> list[tuple[int, str]]:
-        """The next rows that could be sent, with their workflow ids. It takes no lock."""
-        sql = f"""SELECT id, workflow_id FROM tenuto_outbox
-                  WHERE id > :after AND {self._is_due} AND namespace = :namespace
-                    AND id = {_first_in_line("tenuto_outbox.workflow_id")}
-                  ORDER BY id LIMIT :limit"""
-        rows = self._run(sql, after=row_id, limit=limit)
-        return [(id, self._dialect.text(workflow_id)) for id, workflow_id in rows]
+    def due_lines(self) -> list[Due]:
+        """The ids whose first row could be sent, oldest first. It reads each row once."""
+        sql = f"""SELECT min(id), workflow_id, max(attempts) FROM tenuto_outbox line
+                  WHERE {_IN_LINE} GROUP BY workflow_id
+                  HAVING min(id) = min(CASE WHEN {self._is_due} THEN id END) ORDER BY 1"""
+        return self._due(sql)
 
-    def claim(self, workflow_ids: Collection[str], *, passing: bool = False) -> list[Row]:
-        """Lease the first row of each id, if it is due. A dead relay's lease just runs out.
+    def added_after(self, row_id: int) -> list[Due]:
+        sql = f"""SELECT id, workflow_id, attempts FROM tenuto_outbox {self._dialect.by_id}
+                  WHERE id > :after AND {self._is_due} AND namespace = :namespace ORDER BY id"""
+        return self._due(sql, after=row_id)
 
-        An early signal need not be due, since its start may have been written just now. With
-        `passing`, it is the first row that is no early signal.
-        """
+    def last_id(self) -> int:
+        return self._run("SELECT max(id) FROM tenuto_outbox")[0][0] or 0
+
+    def firsts(self, workflow_ids: Collection[str], *, passing: bool) -> list[int]:
+        """The first row of each id that has one. With `passing`, it is no early signal."""
         names = {f"id{index}": value for index, value in enumerate(workflow_ids)}
-        lines = (_first_in_line(f":{name}", passing=passing) for name in names)
-        [firsts] = self._run(f"SELECT {', '.join(lines)}", **names)
-        if not any(firsts):
+        lines = (f"({_line(f':{name}', passing, 1)})" for name in names)
+        return [*filter(None, self._run(f"SELECT {', '.join(lines)}", **names)[0] if names else ())]
+
+    def line(self, workflow_id: str, *, passing: bool) -> list[int]:
+        """The first rows of one id, in their order."""
+        return [id for (id,) in self._run(_line(":of", passing, _LONGEST_LINE), of=workflow_id)]
+
+    def claim(self, row_ids: Collection[int]) -> list[Row]:
+        """Lease those rows, if they are due. A dead relay's lease just runs out.
+
+        An early signal need not be due, since its workflow may have been started just now.
+        """
+        if not row_ids:
             return []
-        dialect, lease, named = self._dialect, uuid.uuid4().hex, _id_in(filter(None, firsts))
+        dialect, lease, named = self._dialect, uuid.uuid4().hex, _id_in(row_ids)
         is_early = f"kind = '{EARLY_SIGNAL}' AND state = '{WAITING}' AND lease = ''"
         due = f"{named} AND ({self._is_due} OR {is_early})"
         if dialect.skip_locked:
@@ -118,13 +140,17 @@ class OutboxTable:
         leased = f"SELECT {_COLUMNS} FROM tenuto_outbox WHERE {named} AND lease = :lease"
         return self._rows(leased, lease=lease) if self._run(update, lease=lease) else []
 
-    def ms_until_its_start(self, row: Row) -> int:
-        """The time from this row until a start for its id was saved, or until now if none waits."""
-        sql = f"""SELECT min(created_ms) FROM tenuto_outbox
+    def start_saved_ms(self, workflow_id: str) -> int:
+        """When the first waiting start for that id was saved, or now if there is none."""
+        sql = f"""SELECT coalesce(min(created_ms), {self._dialect.now_ms}) FROM tenuto_outbox
                   WHERE namespace = :namespace AND workflow_id = :workflow_id
                     AND state = '{WAITING}' AND kind IN ('start', 'signal-with-start')"""
-        [[saved]] = self._run(sql, workflow_id=row.workflow_id)
-        return row.age_ms if saved is None else int(saved) - row.created_ms
+        return int(self._run(sql, workflow_id=workflow_id)[0][0])
+
+    def count_early_signals(self) -> int:
+        sql = f"""SELECT count(*) FROM tenuto_outbox
+                  WHERE namespace = :namespace AND kind = '{EARLY_SIGNAL}' AND state = '{WAITING}'"""
+        return int(self._run(sql)[0][0])
 
     def pin(self, row: Row, run_id: str) -> bool:
         """False if the lease has been lost, and with it the right to send."""
@@ -207,6 +233,10 @@ class OutboxTable:
                   WHERE id = :id AND attempts = :attempts AND {self._is_free}"""
         return bool(self._run(sql, id=row.id, attempts=row.attempts, **self._stored(request)))
 
+    def _due(self, sql: str, **parameters: object) -> list[Due]:
+        rows = self._run(sql, **parameters)
+        return [Due(id, self._dialect.text(name), bool(tries)) for id, name, tries in rows]
+
     def _stored(self, request: bytes) -> dict[str, object]:
         return {"blob": self._dialect.to_blob(request), "checksum": zlib.crc32(request)}
 
@@ -234,15 +264,11 @@ class OutboxTable:
 _COLUMNS = ", ".join(Row._fields)
 
 
-def _first_in_line(workflow_id: str, *, passing: bool = False) -> str:
-    """No request depends on a job, so one that has failed is out of the line too."""
+def _line(workflow_id: str, passing: bool, limit: int) -> str:
     not_early = f"AND line.kind <> '{EARLY_SIGNAL}'" if passing else ""
-    return f"""(
-        SELECT line.id FROM tenuto_outbox line
-        WHERE line.workflow_id = {workflow_id} AND line.namespace = :namespace {not_early}
-          AND (line.state = '{WAITING}' OR line.state = '{FAILED}' AND line.kind <> 'job')
-        ORDER BY line.workflow_id, line.id LIMIT 1
-    )"""
+    return f"""SELECT line.id FROM tenuto_outbox line
+               WHERE line.workflow_id = {workflow_id} AND {_IN_LINE} {not_early}
+               ORDER BY line.workflow_id, line.id LIMIT {limit}"""
 
 
 def _id_in(row_ids: Iterable[int]) -> str:

@@ -1,0 +1,57 @@
+"""Which workflow ids a relay tries next, so that no backlog holds up a fresh row."""
+
+import time
+from collections import OrderedDict
+from collections.abc import Iterable
+
+from tenuto._features.outbox.table import Due, OutboxTable
+
+BATCH = 50
+_FRESH_SECONDS = 0.1
+# Reading a large table is slow, so that gets a twentieth of the time at most.
+_LOOKING_SHARE = 1 / 20
+_QUICK_LOOK_SECONDS = 0.05
+
+
+class Agenda:
+    def __init__(self, table: OutboxTable) -> None:
+        self._table = table
+        self._untried, self._tried, self._moving = (OrderedDict[str, None]() for _ in range(3))
+        self._last_id = 0
+        self._next_look = self._next_glance = 0.0
+
+    def __bool__(self) -> bool:
+        return bool(self._untried or self._tried or self._moving)
+
+    def look(self) -> None:
+        """Read the whole table, for rows that have become due or have committed late."""
+        if (began := time.monotonic()) >= self._next_look:
+            self._last_id = self._table.last_id()
+            self._add(self._table.due_lines())
+            if (took := time.monotonic() - began) > _QUICK_LOOK_SECONDS:
+                self._next_look = began + took / _LOOKING_SHARE
+            self._next_glance = time.monotonic() + _FRESH_SECONDS
+
+    def go_on_with(self, workflow_ids: Iterable[str]) -> None:
+        """Note ids whose next row may be due now."""
+        self._moving.update(dict.fromkeys(workflow_ids))
+
+    def take(self) -> set[str]:
+        """The next batch. The newest untried rows are in it, and so are the oldest."""
+        if time.monotonic() >= self._next_glance:
+            added = self._table.added_after(self._last_id)
+            self._last_id = added[-1].id if added else self._last_id
+            self._next_glance = time.monotonic() + _FRESH_SECONDS
+            self._add(added)
+        batch = _pop(self._untried, BATCH // 2, last=True) | _pop(self._untried, BATCH // 2)
+        return (
+            batch | _pop(self._tried, max(BATCH - len(batch), 10)) | _pop(self._moving, 2 * BATCH)
+        )
+
+    def _add(self, found: Iterable[Due]) -> None:
+        for each in found:
+            (self._tried if each.has_been_tried else self._untried)[each.workflow_id] = None
+
+
+def _pop(ids: OrderedDict[str, None], most: int, *, last: bool = False) -> set[str]:
+    return {ids.popitem(last)[0] for _ in range(min(most, len(ids)))}
