@@ -1,19 +1,20 @@
 """A deadline for the statements of relays and commands, which no driver offers for all of them.
 
 A blocking driver can't be interrupted. So its connection lives on a thread of its own, which is
-left behind when it stalls, and the next statement connects again.
+left behind when it stalls. Its statement is cancelled, and the next one connects again.
 """
 
 import queue
 import threading
 import time
+import uuid
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from tenuto._base.errors import TenutoError
 from tenuto._database.dialects import Execute, Rows
-from tenuto._database.stores import Store
+from tenuto._database.stores import Store, dialect_for
 
 STATEMENT_SECONDS = 10.0
 _STALLS_BEFORE_BACKING_OFF = 3
@@ -51,6 +52,7 @@ class _Statements:
             rows.exception(STATEMENT_SECONDS)
         except TimeoutError:
             thread.statements.put(None)
+            threading.Thread(target=thread.cancel, name="tenuto-database", daemon=True).start()
             self._stalled.append(thread)
             self._thread, self._stalled_at = None, time.monotonic()
             raise self._no_answer() from None
@@ -79,16 +81,23 @@ class _ConnectionThread(threading.Thread):
     def __init__(self, store: Store) -> None:
         super().__init__(name="tenuto-database", daemon=True)
         self._store = store
+        self._mark = f"tenuto {uuid.uuid4().hex}"
         self.statements: queue.SimpleQueue[
             tuple[str, Mapping[str, object], Future[Rows]] | None
         ] = queue.SimpleQueue()
         self.start()
 
+    def cancel(self) -> None:
+        """Stop its statement, from another connection. The stall itself has been reported."""
+        with suppress(Exception), self._store.connect() as execute:
+            dialect_for(self._store).cancel(execute, self._mark)
+
     def run(self) -> None:
+        dialect = dialect_for(self._store)
         with self._store.connect() as execute:
             while statement := self.statements.get():
                 sql, parameters, rows = statement
                 try:
-                    rows.set_result(execute(sql, parameters))
+                    rows.set_result(execute(dialect.marked(sql, self._mark), parameters))
                 except Exception as error:
                     rows.set_exception(error)

@@ -53,6 +53,13 @@ class Dialect(ABC):
         """Whether the outbox's table takes different ids for the same."""
         return False
 
+    def marked(self, sql: str, mark: str) -> str:
+        """The statement, with a mark by which `cancel` finds it, also behind a pooler."""
+        return f"/* {mark} */ {sql}"
+
+    def cancel(self, execute: Execute, mark: str) -> None:  # noqa: B027
+        """Stop the running statements that have that mark."""
+
     def limit_transaction(self, execute: Execute, seconds: float) -> None:  # noqa: B027
         """In a transaction: bound its waits for locks, and have the server end it if it hangs."""
 
@@ -66,6 +73,11 @@ class _PostgreSQL(Dialect):
     identity = """SELECT CAST(extract(epoch FROM pg_postmaster_start_time()) AS text),
         current_database(), CAST(CAST(to_regclass('tenuto_outbox') AS oid) AS text)"""
     skip_locked = "FOR UPDATE SKIP LOCKED"
+
+    def cancel(self, execute: Execute, mark: str) -> None:
+        sql = """SELECT pg_cancel_backend(pid) FROM pg_stat_activity
+                 WHERE state = 'active' AND query LIKE :start"""
+        execute(sql, {"start": self.marked("%", mark)})
 
     def limit_transaction(self, execute: Execute, seconds: float) -> None:
         # A stricter setting of the app's own stands.
@@ -112,6 +124,11 @@ class _MySQL(Dialect):
     def text(self, stored: Any) -> str:
         return stored if isinstance(stored, str) else bytes(stored).decode()
 
+    def cancel(self, execute: Execute, mark: str) -> None:
+        sql = "SELECT id FROM information_schema.processlist WHERE info LIKE :start"
+        for (id,) in execute(sql, {"start": self.marked("%", mark)}):
+            execute(f"KILL QUERY {int(id)}", {})
+
     def folds_ids(self, execute: Execute) -> bool:
         sql = """SELECT 1 FROM information_schema.columns WHERE table_schema = DATABASE()
                  AND table_name = 'tenuto_outbox' AND column_name = 'workflow_id'
@@ -130,6 +147,9 @@ class _MySQL(Dialect):
 class _SQLite(Dialect):
     now_ms = "CAST((julianday('now') - 2440587.5) * 86400000 AS integer)"
     identity = "SELECT file FROM pragma_database_list WHERE name = 'main'"
+
+    def marked(self, sql: str, mark: str) -> str:
+        return sql  # Its statements wait for locks only as long as `busy_timeout` says.
 
     def limit_connection(self, execute: Execute, seconds: float) -> AbstractContextManager[None]:
         return _lowered(
