@@ -14,9 +14,9 @@ def _pinned_signal():
 
 def _earlier_runs():
     async def never(*_):
-        return False
+        return None
 
-    _module("_features.outbox.earlier_runs").Search.finds_it = never
+    _module("_client.earlier_runs").Search.run_with_it = never
 
 
 def _local_keys():

@@ -7,6 +7,7 @@ from temporalio.service import ServiceClient
 from tenuto._definitions.registry import Registry
 from tenuto._features.jobs.ids import close_cancelled_run
 from tenuto._features.jobs.names import MANY, activity_of
+from tenuto._features.jobs.resending import send_once
 from tenuto._features.jobs.workflow import job_class
 from tenuto._sdk.service import Rpc
 from tenuto._worker.feature import Feature
@@ -19,13 +20,13 @@ class Jobs(Feature):
     async def around_call(
         self, rpc: Rpc, send: Callable[[], Awaitable[Any]], sdk: Client, live: ServiceClient
     ) -> Any:
-        """Repeat a job's start if it has met a cancelled job with its id."""
+        """Send a job's start once, and again if it has met a job that will never run."""
         request: Any = rpc.request
-        response = await send()
         name = request.workflow_type.name if hasattr(request, "workflow_type") else ""
-        while activity_of(name) and not getattr(response, "started", True):
+        if not activity_of(name):
+            return await send()
+        while not (response := await send_once(rpc, send, sdk)).started:
             id, is_many = request.workflow_id, MANY in request.memo.fields
             if not await close_cancelled_run(sdk, name, id, response.run_id, is_many=is_many):
                 break
-            response = await send()
         return response

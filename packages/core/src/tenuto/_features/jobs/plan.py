@@ -33,6 +33,11 @@ class JobPlan(Header):
     activity: str | None = None
     """That of a debounced call, which the server signals to whatever run has its id."""
 
+    call_id: str | None = None
+    """What tells a debounced call from a repeat of itself."""
+    served: Sequence[str] = ()
+    """The latest `call_id`s that earlier runs have had."""
+
     def takes(self, call: "JobPlan", activity: str | None) -> bool:
         """Whether a debounced call is for the job of that activity that has this plan."""
         return call.activity is None or (call.activity == activity and not self.many)

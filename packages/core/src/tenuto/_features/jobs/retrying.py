@@ -32,6 +32,7 @@ async def start_again(sdk: Client, run: WorkflowExecutionDescription) -> None:
         debounce=None,
         max_wait=None,
         calls=None,
+        served=(),
     )
     first, more = job.args, []
     if plan.many:

@@ -48,7 +48,7 @@ def job_start(
     if plan.debounce is None and _is_the_callers_own(spec, options["id"]):
         plan = _after_this_run(plan)
     if plan.debounce is not None:
-        plan = dataclasses.replace(plan, activity=spec.name)
+        plan = dataclasses.replace(plan, activity=spec.name, call_id=uuid.uuid4().hex[:16])
         options |= {"start_signal": names.AGAIN, "start_signal_args": arguments}
     options |= {"args": arguments, "result_type": spec.signature.returns}
     headers = dataclasses.replace(plan, rules=rules).as_headers()

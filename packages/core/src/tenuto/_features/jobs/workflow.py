@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+from collections import deque
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from datetime import datetime, timedelta
@@ -28,6 +29,7 @@ from tenuto._sdk.declarations import redeclare_workflow
 from tenuto._workflow.outbound import signal_headers
 
 _PATIENCE_FOR_ITEMS = timedelta(hours=1)
+_MOST_SERVED = 50
 _LONG_HISTORY = 2000
 _LARGE_HISTORY = 5_000_000
 
@@ -43,6 +45,7 @@ class Job:
         self._plan = JobPlan.read(self._headers)
         self._calls = self._plan.calls
         """The times of the first and the last debounced call that no run has served."""
+        self._served = deque(self._plan.served, _MOST_SERVED)
         self._parts = list(args)
         self._outcomes: list[Payload] = []
 
@@ -70,7 +73,9 @@ class Job:
     @workflow.signal(name=names.AGAIN)
     def again(self, *args: RawValue) -> None:
         headers, now = signal_headers.get(), workflow.now()
-        if self._plan.takes(plan := JobPlan.read(headers), self.record.name):
+        plan = JobPlan.read(headers)
+        if self._plan.takes(plan, self.record.name) and plan.call_id not in self._served:
+            self._served.extend(filter(None, [plan.call_id]))
             self._args, self._headers, self._plan = args, headers, plan
             self._calls = (self._calls[0] if self._calls else now, now)
 
@@ -122,7 +127,7 @@ class Job:
             self._continue()
 
     def _continue(self) -> NoReturn:
-        plan = dataclasses.replace(self._plan, calls=self._calls)
+        plan = dataclasses.replace(self._plan, calls=self._calls, served=[*self._served])
         with fixed_context(from_headers(self._headers)), sending(plan.as_headers()):
             workflow.continue_as_new(args=self._args)
 

@@ -7,7 +7,7 @@ before is first looked for among the runs of its id.
 
 import time
 from contextlib import suppress
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionStatus
@@ -15,8 +15,8 @@ from temporalio.service import RPCError
 
 from tenuto._app.connection import Connection
 from tenuto._app.rpc_errors import is_gone, unless_gone
+from tenuto._client.earlier_runs import ListLagsError, Search
 from tenuto._features.jobs.ids import is_cancelled, stands_for
-from tenuto._features.outbox.earlier_runs import ListLagsError, Search
 from tenuto._features.outbox.outcomes import (
     DELIVERED,
     LEASE_RAN_OUT,
@@ -150,8 +150,9 @@ class Delivery:
             return False
         pin = self.row.run_id
         pinned = None if pin in ("", _NO_RUN) else await self._describe(pin)
-        search = Search(self._connection.client, self.row, self._request.identity)
-        return await search.finds_it(latest, pinned)
+        written = datetime.fromtimestamp(self.row.created_ms / 1000, UTC)
+        search = Search(self._connection.client, self._request, written)
+        return bool(await search.run_with_it(latest, pinned))
 
     async def _waits_to_begin(self, run: WorkflowExecutionDescription) -> bool:
         """Whether the run is in its start delay, which only a real signal-with-start ends."""

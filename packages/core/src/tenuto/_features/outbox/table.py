@@ -141,7 +141,7 @@ class OutboxTable:
         return self._rows(leased, lease=lease) if self._run(update, lease=lease) else []
 
     def start_saved_ms(self, workflow_id: str) -> int:
-        """When the first waiting start for that id was saved, or now if there is none."""
+        """When the first waiting start for that id was saved, or else now."""
         sql = f"""SELECT coalesce(min(created_ms), {self._dialect.now_ms}) FROM tenuto_outbox
                   WHERE namespace = :namespace AND workflow_id = :workflow_id
                     AND state = '{WAITING}' AND kind IN ('start', 'signal-with-start')"""
