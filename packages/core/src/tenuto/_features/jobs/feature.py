@@ -5,7 +5,7 @@ from temporalio.client import Client
 from temporalio.service import ServiceClient
 
 from tenuto._definitions.registry import Registry
-from tenuto._features.jobs.ids import close_cancelled_run
+from tenuto._features.jobs.ids import make_way
 from tenuto._features.jobs.names import MANY, activity_of
 from tenuto._features.jobs.resending import send_once
 from tenuto._features.jobs.workflow import job_class
@@ -27,6 +27,6 @@ class Jobs(Feature):
             return await send()
         while not (response := await send_once(rpc, send, sdk)).started:
             id, is_many = request.workflow_id, MANY in request.memo.fields
-            if not await close_cancelled_run(sdk, name, id, response.run_id, is_many=is_many):
+            if not await make_way(sdk, name, id, response.run_id, is_many=is_many):
                 break
         return response

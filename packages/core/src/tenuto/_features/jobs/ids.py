@@ -1,7 +1,6 @@
 """The server takes any open run with a job's id for that job, even one that will never run it."""
 
 import asyncio
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -12,7 +11,9 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from tenuto._app.rpc_errors import unless_gone
 from tenuto._client.calls import Call
-from tenuto._features.jobs.names import MANY, MORE_ITEMS, activity_of
+from tenuto._features.jobs.names import MANY, activity_of
+from tenuto._features.jobs.parts import Parts, is_abandoned
+from tenuto._features.limits.names import MADE_WAY
 
 _SECONDS_TO_CLOSE = 1
 
@@ -40,36 +41,39 @@ def is_cancelled(run: client.WorkflowExecutionDescription) -> bool:
     return run.raw_description.workflow_extended_info.cancel_requested
 
 
-async def close_cancelled_run(
+async def make_way(
     sdk: client.Client, workflow_type: str, id: str, run_id: str | None, *, is_many: bool
 ) -> bool:
-    """True if that run was being cancelled. It is closed then, and the start can be repeated."""
+    """Close that run if it is being cancelled, or will never get its items. Returns whether so."""
     handle = sdk.get_workflow_handle(id, run_id=run_id)
-    if stands_for(workflow_type, await handle.describe(), is_many=is_many):
-        return False
+    if stands_for(workflow_type, run := await handle.describe(), is_many=is_many):
+        if has_no_caller := await is_abandoned(sdk, run):
+            await unless_gone(handle.terminate(reason="Its caller never sent all of its items."))
+        return has_no_caller
     with suppress(TimeoutError):
         async with asyncio.timeout(_SECONDS_TO_CLOSE):
             while not (await handle.describe()).close_time:
                 await asyncio.sleep(0.02)
             return True
-    await unless_gone(handle.terminate(reason="It was cancelled, and a new job needs its id."))
+    await unless_gone(handle.terminate(reason=MADE_WAY))
     return True
 
 
 async def start_with_parts(
-    sdk: client.Client, call: Call, parts: Sequence[Sequence[object]], *, may_ask: bool
+    sdk: client.Client, call: Call, parts: Parts, *, may_ask: bool
 ) -> client.WorkflowHandle[Any, Any]:
     """Start a job of many items, and signal it the rest. A job that has its id is left as it is."""
-    if parts and may_ask:  # They would only fill a running job's history.
+    if parts.payloads and may_ask:  # They would only fill a running job's history.
         call.options["id_conflict_policy"] = WorkflowIDConflictPolicy.FAIL
     while True:
         try:
             handle: client.WorkflowHandle[Any, Any] = await call.send(sdk.start_workflow)
-            break
         except WorkflowAlreadyStartedError as error:
             id, run_id = error.workflow_id, error.run_id
-            if not await close_cancelled_run(sdk, call.name, id, run_id, is_many=True):
-                return sdk.get_workflow_handle(id, run_id=run_id, result_type=RawValue)
-    for part in parts:
-        await handle.signal(MORE_ITEMS, args=part)
-    return handle
+            if await make_way(sdk, call.name, id, run_id, is_many=True):
+                continue
+            return sdk.get_workflow_handle(id, run_id=run_id, result_type=RawValue)
+        if await parts.send(sdk, handle.id, handle.result_run_id or None):
+            return handle
+        # It was cancelled, or a repeat has taken this caller for dead.
+        return sdk.get_workflow_handle(handle.id, result_type=RawValue)

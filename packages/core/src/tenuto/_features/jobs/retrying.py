@@ -10,6 +10,7 @@ from tenuto._base.errors import TenutoError
 from tenuto._definitions.headers import sending
 from tenuto._features.jobs import names
 from tenuto._features.jobs.earlier_work import EarlierItems, key_of_its_call
+from tenuto._features.jobs.parts import Parts
 from tenuto._features.jobs.sent import SentJob
 from tenuto._features.jobs.starts import packed_parts
 from tenuto._payloads.context.values import fixed_context, from_headers
@@ -42,6 +43,7 @@ async def start_again(sdk: Client, run: WorkflowExecutionDescription) -> None:
     else:
         key = plan.rules.key or key_of_its_call(sdk, run.run_id, activity, history.events)
         plan = dataclasses.replace(plan, rules=dataclasses.replace(plan.rules, key=key))
+    rest = Parts(plan.parts_token or "", more)
     priority = run.raw_info.priority
     with fixed_context(from_headers(job.headers)), sending(plan.as_headers()):
         handle = await sdk.start_workflow(
@@ -49,9 +51,8 @@ async def start_again(sdk: Client, run: WorkflowExecutionDescription) -> None:
             args=[*map(RawValue, first)],
             id=run.id,
             task_queue=run.task_queue,
-            memo={names.MANY: True} if plan.many else None,
+            memo=rest.memo if plan.many else None,
             id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY,
             priority=Priority(priority.priority_key or None, priority.fairness_key or None),
         )
-    for part in more:
-        await handle.signal(names.MORE_ITEMS, args=[plan.parts_token, RawValue(part)])
+    await rest.send(sdk, run.id, handle.result_run_id)

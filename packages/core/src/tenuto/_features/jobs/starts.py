@@ -21,6 +21,7 @@ from tenuto._definitions.activities import BaseActivity, spec_of
 from tenuto._definitions.arguments import Arguments
 from tenuto._definitions.specs import ActivitySpec
 from tenuto._features.jobs import names
+from tenuto._features.jobs.parts import Parts
 from tenuto._features.jobs.plan import JobPlan
 from tenuto._features.limits.rate_routing import route
 from tenuto._features.maps.headers import StoredOptions
@@ -57,8 +58,8 @@ def job_start(
 
 def many_start(
     app: Application, activity: AnyActivity, iterables: Sequence[Iterable[object]], given: Options
-) -> tuple[Call, list[tuple[str, RawValue]]]:
-    """A job's start, and the arguments of the signals that bring the items beyond its room."""
+) -> tuple[Call, Parts]:
+    """A job's start, and the items that it has no room for."""
     spec = _enqueueable(app, activity)
     plan, options = _planned(app, spec)
     if plan.debounce is not None:
@@ -73,11 +74,10 @@ def many_start(
         if size > most:
             raise PayloadTooLargeError(f"Item {index} of {spec.name}", size, most)
     first, *rest = packed_parts(items, "The list of items, compressed,", _MOST_ITEM_BYTES)
-    token = uuid.uuid4().hex
-    headers = dataclasses.replace(plan, many=many, parts_token=token).as_headers()
-    options |= {"args": [RawValue(first)], "result_type": RawValue, "memo": {names.MANY: True}}
-    call = Call(names.job_type(spec.name), options, headers)
-    return call, [(token, RawValue(part)) for part in rest]
+    parts = Parts(uuid.uuid4().hex, rest)
+    headers = dataclasses.replace(plan, many=many, parts_token=parts.token).as_headers()
+    options |= {"args": [RawValue(first)], "result_type": RawValue, "memo": parts.memo}
+    return Call(names.job_type(spec.name), options, headers), parts
 
 
 def _is_the_callers_own(spec: ActivitySpec, id: str) -> bool:

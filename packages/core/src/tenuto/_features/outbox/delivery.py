@@ -17,6 +17,7 @@ from tenuto._app.connection import Connection
 from tenuto._app.rpc_errors import is_gone, unless_gone
 from tenuto._client.earlier_runs import ListLagsError, Search
 from tenuto._features.jobs.ids import is_cancelled, stands_for
+from tenuto._features.jobs.parts import is_unwanted
 from tenuto._features.outbox.outcomes import (
     DELIVERED,
     LEASE_RAN_OUT,
@@ -120,6 +121,10 @@ class Delivery:
                 return None
             return Outcome(MISSED, "Its run is gone, and with it the record of whether it arrived.")
         latest = await self._describe(self._request.workflow_execution.run_id or None)
+        if self._kind == "signal" and await is_unwanted(
+            self._connection.client, self._request, latest
+        ):
+            return DELIVERED
         if self._may_wait and (latest is None or latest.close_time):
             return NOT_STARTED
         if latest is None:
