@@ -525,7 +525,9 @@ class AsyncClient:
         self, name: str, send: Callable[["AsyncClient"], Awaitable[AsyncWorkflowHandle[Any, T]]]
     ) -> AsyncWorkflowHandle[Any, T]:
         if not (within := transaction_with_writes(self._app, name)):
-            return await send(self)
+            handle = await send(self)
+            handle._is_a_job = True
+            return handle
         handle, request = await write_within(self._app, within, Terms(), send(self._recording()))
         return handle._once_sent(request)
 

@@ -45,7 +45,8 @@ from tenuto._features.events.live import State
 from tenuto._features.events.live_state import ask_for_state
 from tenuto._features.events.messages import Event, Progress
 from tenuto._features.in_tests.connection import OfflineConnection
-from tenuto._features.jobs.handles import NOT_SENT, Unsent, results_of_many
+from tenuto._features.jobs.handles import its_present_run, results_of_many
+from tenuto._features.outbox.receipts import NOT_SENT, Unsent
 from tenuto._features.outbox.recording import Recorded
 from tenuto._features.patterns.saga import MEMO_KEY
 
@@ -86,6 +87,7 @@ class AsyncWorkflowHandle(Generic[W, R]):
         self.id = handle.id
         self.run_id = handle.run_id or handle.result_run_id
         self._returns: Hint = None
+        self._is_a_job = False
         self._unsent: Unsent | None = None
         self._items: Signature | None = None
         """The activity's signature, if this is a job of many items."""
@@ -308,18 +310,16 @@ class AsyncWorkflowHandle(Generic[W, R]):
     async def cancel(self, *, reason: str = "", **options: Unpack[RpcOptions]) -> None:
         """Ask the workflow to stop. It can clean up first."""
         refuse_amid_writes("A cancellation")
-        await self._until_sent()
         with self._translated():
-            await self._handle.cancel(reason=reason, **for_the_sdk(options))
+            await (await self._to_stop()).cancel(reason=reason, **for_the_sdk(options))
 
     async def terminate(
         self, *details: object, reason: str | None = None, **options: Unpack[RpcOptions]
     ) -> None:
         """End the workflow at once. None of its code runs."""
         refuse_amid_writes("A termination")
-        await self._until_sent()
         with self._translated():
-            await self._handle.terminate(*details, reason=reason, **for_the_sdk(options))
+            await (await self._to_stop()).terminate(*details, reason=reason, **for_the_sdk(options))
 
     async def fetch_history(self, **options: object) -> client.WorkflowHistory:
         """All the events of the run so far. It takes the SDK's options."""
@@ -342,15 +342,22 @@ class AsyncWorkflowHandle(Generic[W, R]):
 
     def _once_sent(self, start: Recorded) -> Self:
         """Turn the handle of a job that is in the outbox into one that waits for it to be sent."""
-        sdk = self._app.connection.client
+        sdk, self._is_a_job = self._app.connection.client, True
         self._handle, self.run_id = (
             sdk.get_workflow_handle(self.id, result_type=self._returns),
             None,
         )
         self._unsent = (
-            None if self._app.is_offline else Unsent(start.request.identity, self._returns)
+            None if self._app.is_offline else Unsent(self._app, start.request, self._returns)
         )
         return self
+
+    async def _to_stop(self) -> client.WorkflowHandle[Any, Any]:
+        await self._until_sent()
+        run_id = self._handle.result_run_id or self._handle.run_id
+        if not (self._is_a_job and run_id) or self._app.is_offline:
+            return self._handle
+        return await its_present_run(self._app.connection.client, self.id, run_id)
 
     async def _until_sent(self) -> None:
         if self._unsent:
@@ -358,7 +365,7 @@ class AsyncWorkflowHandle(Generic[W, R]):
 
     async def _find_its_run(self) -> None:
         if self._unsent:
-            self._handle = await self._unsent.handle(self._app.connection.client, self.id)
+            self._handle = await self._unsent.handle()
             self._unsent = None
 
 

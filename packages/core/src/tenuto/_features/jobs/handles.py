@@ -1,51 +1,27 @@
 """What a job's handle does beyond a workflow's."""
 
-import asyncio
 import functools
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from typing import Any, Optional
 
 from temporalio import client
 from temporalio.common import RawValue
 
-from tenuto._app.rpc_errors import unless_gone
 from tenuto._base.generics import Hint
 from tenuto._client.waiting import until_a_worker_answers
 from tenuto._features.jobs import names
-from tenuto._features.jobs.ids import is_cancelled
 from tenuto._features.maps.items import value_of
 from tenuto._payloads.packing import unpacked
 
-NOT_SENT = "It is still in the outbox: its transaction is open, was rolled back, or has no relay."
 
-
-@dataclass
-class Unsent:
-    """A job that is in the outbox. An earlier job may have had its id."""
-
-    identity: str
-    result_type: Hint
-    written: datetime = field(default_factory=lambda: datetime.now(UTC))
-
-    async def handle(self, sdk: client.Client, id: str) -> client.WorkflowHandle[Any, Any]:
-        """Wait until the job has been sent, and return its handle."""
-        pause = 0.005
-        while True:
-            run = await unless_gone(sdk.get_workflow_handle(id).describe())
-            if run and await self._is(sdk, run):
-                return client.WorkflowHandle(
-                    sdk, id, result_run_id=run.run_id, result_type=self.result_type
-                )
-            await asyncio.sleep(pause := min(2 * pause, 0.5))
-
-    async def _is(self, sdk: client.Client, run: client.WorkflowExecutionDescription) -> bool:
-        if not is_cancelled(run) and (not run.close_time or run.close_time >= self.written):
-            return True
-        # The server's clock may be behind, and a cancelled job may be this one or the one before.
-        handle = sdk.get_workflow_handle(run.id, run_id=run.run_id)
-        events = await handle.fetch_history_events(page_size=1).__anext__()
-        return events.workflow_execution_started_event_attributes.identity == self.identity
+async def its_present_run(
+    sdk: client.Client, id: str, run_id: str
+) -> client.WorkflowHandle[Any, Any]:
+    """A handle that stops the job of that run, and no later one with its id."""
+    own = await (pinned := sdk.get_workflow_handle(id, run_id=run_id)).describe()
+    first, latest = own.raw_info.first_run_id, await sdk.get_workflow_handle(id).describe()
+    if latest.raw_info.first_run_id != first:
+        return pinned
+    return sdk.get_workflow_handle(id, first_execution_run_id=first)
 
 
 async def results_of_many(

@@ -20,7 +20,6 @@ from tenuto._features.outbox.relay import OutageError, Relay
 from tenuto._features.outbox.starts import Starts
 from tenuto._features.outbox.table import OutboxTable
 from tenuto._features.transactions.pruning import prune_page
-from tenuto._features.transactions.table import ResultTable
 
 logger = logging.getLogger("tenuto.outbox")
 
@@ -83,15 +82,14 @@ def _relay(connection: Connection, store: Store, stop: threading.Event) -> None:
     complaints, has_told_of_tables = _Complaints(), False
     prune_at, pruned_to, starts = 0.0, "", Starts(connection)
     with connect_with_deadline(store) as execute:
-        relay = Relay(connection, table_of(connection, store, execute))
-        results = ResultTable(execute, dialect_for(store))
+        relay = Relay(connection, table := table_of(connection, store, execute))
         while not stop.is_set():
             pause = POLL_SECONDS
             try:
                 relay.agenda.go_on_with(starts.take())
                 relay.sweep(_for_one_turn(stop))
                 if time.monotonic() >= prune_at:  # A page each turn, to spare the server.
-                    pruned_to = prune_page(connection, results, pruned_to, may_be_retried)
+                    pruned_to = prune_page(connection, table.results, pruned_to, may_be_retried)
                     prune_at = 0 if pruned_to else time.monotonic() + _PRUNE_SECONDS
                 pause = 0 if relay.agenda else pause
             except MissingTablesError as error:

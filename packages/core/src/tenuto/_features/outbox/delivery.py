@@ -17,6 +17,7 @@ from tenuto._app.connection import Connection
 from tenuto._app.rpc_errors import is_gone, unless_gone
 from tenuto._client.earlier_runs import ListLagsError, Search
 from tenuto._features.jobs.ids import is_cancelled, stands_for
+from tenuto._features.jobs.names import activity_of
 from tenuto._features.jobs.parts import is_unwanted
 from tenuto._features.outbox.outcomes import (
     DELIVERED,
@@ -26,6 +27,7 @@ from tenuto._features.outbox.outcomes import (
     SIGNAL_GOES_FIRST,
     Outcome,
 )
+from tenuto._features.outbox.receipts import receipt_key
 from tenuto._features.outbox.requests import KINDS, read_request, replaces_a_run, signal_of
 from tenuto._features.outbox.table import EARLY_SIGNAL, FAILED, MISSED, WAITING, Row
 
@@ -51,6 +53,8 @@ class Delivery:
         """
         self.row = row
         self.new_pin: str | None = None
+        self.receipt: tuple[str, str] | None = None
+        """A key and a run id to keep, if the row is a job's start that has found that job."""
         self.waited_ms = row.age_ms
         self._connection = connection
         self._send_by = send_by
@@ -94,9 +98,12 @@ class Delivery:
         try:
             if self._kind in ("signal", "cancel"):
                 return await self._send_to_its_run()
-            await self._call()
+            response = await self._call()
         except _LeaseRanOutError:
             return LEASE_RAN_OUT
+        is_a_job = self._kind == "start" and activity_of(self._request.workflow_type.name)
+        if is_a_job and not response.started:
+            self.receipt = receipt_key(self._request), response.run_id
         return DELIVERED
 
     async def _send_to_its_run(self) -> Outcome:
@@ -185,11 +192,11 @@ class Delivery:
         handle = self._connection.client.get_workflow_handle(self.row.workflow_id, run_id=run_id)
         return await unless_gone(handle.describe())
 
-    async def _call(self) -> None:
+    async def _call(self) -> Any:
         # Whatever may wait comes before the last look at the lease.
         await self._connection.prepare_for(self._request)
         if time.monotonic() > self._send_by:
             raise _LeaseRanOutError
         # Not retried by the SDK: only the checks above make a second delivery safe.
         send = getattr(self._connection.workflow_service, KINDS[self._kind].rpc)
-        await send(self._request, retry=False)
+        return await send(self._request, retry=False)

@@ -20,12 +20,11 @@ from tenuto._base.callers import call_site
 from tenuto._base.errors import PayloadTooLargeError
 from tenuto._database.hazards import OutboxCall
 from tenuto._database.open_writes import send_now
-from tenuto._database.stores import Transaction, Within, dialect_for
+from tenuto._database.stores import Transaction, Within
 from tenuto._features.outbox.background import send_soon, table_of
 from tenuto._features.outbox.requests import KINDS, target_of
 from tenuto._features.outbox.table import EARLY_SIGNAL
 from tenuto._features.outbox.terms import KeyReusedError, Terms
-from tenuto._features.transactions.table import ResultTable
 from tenuto._payloads.limits import DEFAULT_LIMIT, REQUEST_LIMIT, check_size
 from tenuto._sdk.service import Rpc, Service
 
@@ -57,9 +56,9 @@ class Recorded(NamedTuple):
         table = table_of(connection, store, transaction.execute)
         if terms.dedupe_key is not None:
             key = terms.stored_key(table.namespace, self.workflow_id)
-            keys = ResultTable(transaction.execute, dialect_for(store))
+            keys = table.results
             if not keys.remember(key, table.namespace, self.workflow_id, terms.fingerprint):
-                if terms.fingerprint and keys.fingerprint_of(key) != terms.fingerprint:
+                if terms.fingerprint and keys.remembered(key) != terms.fingerprint:
                     raise KeyReusedError
                 return
         kind = self.kind

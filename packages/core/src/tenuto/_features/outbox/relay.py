@@ -78,6 +78,12 @@ class Relay:
         ]
         if ready:
             outcomes |= zip(ready, run_blocking(_each(Delivery.send, ready)), strict=True)
+        for each in ready:
+            if each.receipt:
+                key, run_id = each.receipt
+                self._table.results.remember(
+                    key, self._table.namespace, each.row.workflow_id, run_id
+                )
         return [(delivery.row, outcome) for delivery, outcome in outcomes.items()]
 
     def _settle(self, outcomes: Sequence[tuple[Row, Outcome]], *, passing: bool) -> set[str]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tenuto._base.timings import LEASE_SECONDS
 from tenuto._database.dialects import Dialect, Execute, Rows
+from tenuto._features.transactions.table import ResultTable
 
 FORMAT = 2
 STANDALONE = "job"
@@ -78,6 +79,7 @@ class Counts(NamedTuple):
 class OutboxTable:
     def __init__(self, execute: Execute, dialect: Dialect, namespace: str) -> None:
         self.namespace = namespace
+        self.results = ResultTable(execute, dialect)
         self._execute = execute
         self._dialect = dialect
         self._update = f"UPDATE tenuto_outbox {dialect.by_id} SET"

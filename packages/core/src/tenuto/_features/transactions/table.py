@@ -35,14 +35,16 @@ class ResultTable:
         run_id = str(info.workflow_run_id or info.activity_run_id)
         return self._insert(key, info.namespace, info.workflow_id or "", call, run_id)
 
-    def remember(self, key: str, namespace: str, workflow_id: str, fingerprint: str) -> bool:
+    def remember(self, key: str, namespace: str, workflow_id: str, note: str) -> bool:
         """Store a request's key, and return whether it is new. Pruning by run skips such rows."""
-        return self._insert(key, namespace, workflow_id, fingerprint, "")
+        return self._insert(key, namespace, workflow_id, note, "")
 
-    def fingerprint_of(self, key: str) -> str:
+    def remembered(self, key: str) -> str | None:
+        """The note that was stored with a request's key."""
         sql = f"SELECT activity_id FROM tenuto_result WHERE id = :key {self._dialect.latest}"
-        [(fingerprint,)] = self._execute(sql, {"key": key})
-        return self._dialect.text(fingerprint)
+        return next(
+            (self._dialect.text(note) for (note,) in self._execute(sql, {"key": key})), None
+        )
 
     def forget_keys(self, before_seconds: float) -> bool:
         """Delete a page of signals' keys. Returns whether there may be more."""
