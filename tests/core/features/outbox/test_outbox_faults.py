@@ -268,7 +268,7 @@ def test_a_relay_whose_connection_stalls_connects_again(
     store, no_quick_send, id, monkeypatch, caplog
 ):
     def relays_backends():
-        sql = "SELECT pid FROM pg_stat_activity WHERE query LIKE '%*/ SELECT max(id) FROM ten%' AND pid <> pg_backend_pid()"
+        sql = "SELECT pid FROM pg_stat_activity WHERE query LIKE '/* tenuto % SELECT max(id) %'"
         return [pid for (pid,) in store.server.query(sql)]
 
     monkeypatch.setattr("tenuto._database.deadlines.STATEMENT_SECONDS", 1)

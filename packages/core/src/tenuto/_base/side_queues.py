@@ -8,6 +8,11 @@ def features_queue(queue: str) -> str:
     return f"{apps_queue(queue)}{MARK}jobs"
 
 
+def lines_queue(queue: str) -> str:
+    """The queue for semaphores, which all of an app's workers poll, whatever else they serve."""
+    return f"{queue}{MARK}semaphores"
+
+
 def rate_queue(queue: str, activity: str) -> str:
     """A rate-limited activity's own queue, since the server limits only whole queues."""
     return f"{queue}{MARK}rate-{activity}"

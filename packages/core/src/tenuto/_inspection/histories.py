@@ -9,13 +9,13 @@ from temporalio.client import WorkflowExecution, WorkflowHistory
 from tenuto._app.application import Application
 from tenuto._app.visibility import quoted
 from tenuto._base import private_files
-from tenuto._base.side_queues import features_queue
+from tenuto._base.side_queues import features_queue, lines_queue
 
 
 def query_for(app: Application, query: str | None) -> str:
     """Limit a query to this app's queues. The default query finds the open workflows."""
     own = app.queues or [app.settings.task_queue]
-    queues = ", ".join(map(quoted, [*own, *map(features_queue, own)]))
+    queues = ", ".join(map(quoted, [*own, *map(features_queue, own), *map(lines_queue, own)]))
     return f"TaskQueue IN ({queues}) AND ({query or 'ExecutionStatus = ' + quoted('Running')})"
 
 

@@ -14,7 +14,7 @@ from temporalio.exceptions import ApplicationError
 from tenuto._app.application import Application
 from tenuto._base.generics import Function, Hint, Options
 from tenuto._base.settings.model import QueueSettings
-from tenuto._base.side_queues import features_queue
+from tenuto._base.side_queues import apps_queue
 from tenuto._definitions.headers import CallRules
 from tenuto._definitions.records import ActivityRecord
 from tenuto._injection.lifetime import Lifetime
@@ -125,19 +125,19 @@ class WorkerFactory:
         )
 
     async def build_for_features(
-        self, queue: str, workers: Workers, stack: AsyncExitStack
+        self, side_queue: str, workflows: Sequence[type], workers: Workers, stack: AsyncExitStack
     ) -> worker.Worker:
-        """The worker that runs the features' own workflows."""
-        settings = self.app.settings.for_queue(queue)
+        """A worker that runs the features' own workflows."""
+        settings = self.app.settings.for_queue(apps_queue(side_queue))
         options = {k: v for k, v in settings.worker_options.items() if k in _OPTIONS_FOR_FEATURES}
         return await self._build(
-            features_queue(queue),
+            side_queue,
             settings.model_copy(update={"worker_options": options}),
             workers,
             stack,
             *self.own_activities(),
             runs_the_app=False,
-            workflows=self.own_workflows(),
+            workflows=workflows,
             activity_task_poller_behavior=worker.PollerBehaviorSimpleMaximum(1),
         )
 

@@ -32,6 +32,9 @@ class Workers(Protocol):
     async def serve_beside(self, queue: str, side_queue: str, options: Options) -> None:
         """Run the app's activities on a side queue too, with those `worker_options`."""
 
+    async def serve_features(self, side_queue: str, workflows: Sequence[type]) -> None:
+        """Run those of the features' own workflows on a side queue."""
+
 
 class Host(NamedTuple):
     """One of the SDK's workers that is being built."""

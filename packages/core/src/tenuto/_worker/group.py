@@ -16,7 +16,7 @@ from tenuto._base.errors import ConfigurationError, TenutoError, UnavailableErro
 from tenuto._base.generics import Options
 from tenuto._base.loops import is_patched_by_gevent
 from tenuto._base.problems import refuse_errors
-from tenuto._base.side_queues import apps_queue
+from tenuto._base.side_queues import apps_queue, features_queue
 from tenuto._base.timings import STALLED_SECONDS
 from tenuto._injection.lifetime import Lifetime
 from tenuto._worker.checks.default_queue import check_default_queue
@@ -111,7 +111,7 @@ class WorkerGroup:
             if await self._connect():
                 for queue in self.queues:
                     self.start(await self._factory.build(queue, self, stack))
-                    self.start(await self._factory.build_for_features(queue, self, stack))
+                    await self.serve_features(features_queue(queue), self._factory.own_workflows())
                 stack.enter_context(watching())
                 for feature in features_of(self.app):
                     await stack.enter_async_context(feature.background(self))
@@ -125,6 +125,9 @@ class WorkerGroup:
 
     async def serve_beside(self, queue: str, side_queue: str, options: Options) -> None:
         self.start(await self._factory.build_beside(queue, side_queue, options, self, self._stack))
+
+    async def serve_features(self, side_queue: str, workflows: Sequence[type]) -> None:
+        self.start(await self._factory.build_for_features(side_queue, workflows, self, self._stack))
 
     @property
     def attempts_begun(self) -> int:

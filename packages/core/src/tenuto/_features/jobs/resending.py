@@ -40,7 +40,9 @@ async def send_once(rpc: Rpc, send: Callable[[], Awaitable[Any]], sdk: Client) -
                     raise
             await asyncio.sleep(pause := min(2 * pause, 1))
             if run_id := await _run_with(sdk, request, made_at):
-                return rpc.response_type(run_id=run_id, started=True)
+                response: Any = rpc.response_type()
+                response.run_id, response.started = run_id, True
+                return response
     finally:
         rpc.retry = True
 

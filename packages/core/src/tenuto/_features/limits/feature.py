@@ -1,12 +1,14 @@
-from collections.abc import Iterable
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
 
 from tenuto._app.application import Application
 from tenuto._base.generics import Function
 from tenuto._base.problems import Problem
+from tenuto._base.side_queues import lines_queue
 from tenuto._definitions.registry import Registry
 from tenuto._features.limits.checking import check_fairness, check_local_calls
-from tenuto._features.limits.lines import Line, line_activities
+from tenuto._features.limits.line_activities import line_activities, serve_lines
+from tenuto._features.limits.lines import Line
 from tenuto._features.limits.rate_queues import serving_rate_queues
 from tenuto._features.limits.rate_routing import RateRouting
 from tenuto._worker.feature import Feature, Host, Workers
@@ -25,7 +27,10 @@ class Limits(Feature):
         return [Line]
 
     def activities(self, host: Host) -> list[Function]:
-        return [*line_activities(host.workers.app.connection.client)]
+        return line_activities(host.workers)
 
-    def background(self, workers: Workers) -> AbstractAsyncContextManager[None]:
-        return serving_rate_queues(workers)
+    @asynccontextmanager
+    async def background(self, workers: Workers) -> AsyncIterator[None]:
+        await serve_lines(workers, lines_queue(workers.app.registry.home_queue))
+        async with serving_rate_queues(workers):
+            yield

@@ -7,14 +7,10 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import NamedTuple
 
-from temporalio import activity, workflow
-from temporalio.client import Client
+from temporalio import workflow
 from temporalio.exceptions import FailureError
 
-from tenuto._app.rpc_errors import unless_gone
-from tenuto._base.generics import Function
-from tenuto._features.limits.names import HOLDERS, line_id
-from tenuto._payloads.context.values import fixed_context
+from tenuto._features.limits.names import HOLDERS
 
 LINE = "tenuto.semaphore.v1"
 ASK = "tenuto.semaphore.ask.v1"
@@ -145,28 +141,3 @@ class Line:
 
 def _has_a_long_history() -> bool:
     return workflow.info().get_current_history_length() > _LONG_HISTORY
-
-
-def line_activities(client: Client) -> list[Function]:
-    @activity.defn(name=TELL)
-    async def tell(key: str, signal: str, ticket: Ticket, queue: str) -> None:
-        if signal == LEAVE:
-            await unless_gone(client.get_workflow_handle(line_id(key)).signal(LEAVE, ticket))
-            return
-        with fixed_context({}):  # The line is no more one caller's than another's.
-            await client.start_workflow(
-                Line.run,
-                args=[key, b""],
-                id=line_id(key),
-                task_queue=queue,
-                start_signal=ASK,
-                start_signal_args=[ticket],
-            )
-
-    @activity.defn(name=FIND_CLOSED)
-    async def find_closed(runs: list[tuple[str, str]]) -> list[int]:
-        handles = (client.get_workflow_handle(id, run_id=run_id) for id, run_id in runs)
-        found = await asyncio.gather(*(unless_gone(handle.describe()) for handle in handles))
-        return [index for index, run in enumerate(found) if run is None or run.close_time]
-
-    return [tell, find_closed]

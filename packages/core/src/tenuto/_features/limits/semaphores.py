@@ -15,7 +15,6 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ApplicationError, FailureError
 
 from tenuto._base.errors import TenutoError
-from tenuto._base.side_queues import features_queue
 from tenuto._features.events.live import Live
 from tenuto._features.limits.lines import ANSWER, ASK, LEAVE, TELL, Ticket
 from tenuto._features.limits.names import line_id
@@ -166,7 +165,7 @@ async def _tell(key: str, signal: str, ticket: Ticket) -> None:
     with no_blocks():
         telling = workflow.start_local_activity(
             TELL,
-            args=[key, signal, ticket, features_queue(workflow.info().task_queue)],
+            args=[key, signal, ticket],
             start_to_close_timeout=timedelta(seconds=30),
             retry_policy=RetryPolicy(timedelta(seconds=0.1), 2, timedelta(seconds=5)),
         )
