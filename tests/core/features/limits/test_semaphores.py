@@ -219,3 +219,45 @@ def test_mistakes_are_refused():
         tenuto.Semaphore(7)
     with pytest.raises(tenuto.TenutoError, match="Only a workflow can hold"):
         asyncio.run(tenuto.Semaphore("key").__aenter__())
+
+
+@pytest.mark.parametrize("is_of_many", [False, True])
+def test_a_cancelled_job_keeps_its_place_when_the_next_takes_its_id(temporal, id, is_of_many):
+    job, client = stubborn.with_options(id=id, semaphore=tenuto.Semaphore(id)), temporal.client
+    if is_of_many:
+        first = tenuto.WorkflowHandle(client.run(temporal.aclient._enqueue_many(job, [[id]], {})))
+    else:
+        first = client.enqueue(job, id)
+    wait_until(lambda: entered[id])
+    first.cancel()
+    second, line = client.enqueue(job, id), client.get_workflow_handle(f"tenuto-semaphore:{id}")
+
+    def has_looked_at_its_holders():
+        return any(
+            each.HasField("activity_task_completed_event_attributes")
+            for each in line.fetch_history().events[:-3]
+        )
+
+    wait_until(has_looked_at_its_holders)
+    waits = "waits for" in command(temporal, "describe", id)
+    gates[id].set()
+    second.result()
+    assert (waits, entered[id]) == (True, ["began", "ended", "began", "ended"])
+
+
+@pytest.mark.parametrize("are_of_one_app", [True, False])
+def test_the_waiters_go_on_when_the_first_callers_queue_loses_its_workers(
+    make_temporal, id, are_of_one_app
+):
+    first = make_temporal(queues={"other": {}})
+    second, queue = (first, "other") if are_of_one_app else (make_temporal(), None)
+    with second.worker(*filter(None, [queue])):
+        with first.worker(first._application.settings.task_queue):
+            holder = first.client.start_workflow(Holder.run, id, 1, "first", id=f"{id}-1")
+            wait_until(lambda: entered[id])
+            waiter = second.client.start_workflow(
+                Holder.run, id, 1, "second", id=f"{id}-2", task_queue=queue
+            )
+            wait_until(lambda: "waits for" in command(second, "describe", waiter.id))
+        holder.terminate()
+        wait_until(lambda: "waits for" not in command(second, "describe", waiter.id), seconds=40)

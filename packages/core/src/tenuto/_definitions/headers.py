@@ -91,3 +91,5 @@ class CallRules(Header):
     parameters: Parameters = field(default=Parameters())
     key: str | None = None
     """The idempotency key that it had in a run that has been retried."""
+    semaphore: str | None = None
+    """The key that the call's job holds."""

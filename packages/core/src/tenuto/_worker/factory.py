@@ -216,7 +216,7 @@ class WorkerFactory:
             interceptors=[
                 *only_for_workers(app.settings.interceptors, client.Interceptor),
                 WorkflowInterceptor(app, self.given_to_workflows() | given),
-                ActivityInterceptor(runners),
+                ActivityInterceptor(app, runners),
                 NexusInterceptor(app),
                 *self.last_interceptors(),
             ],

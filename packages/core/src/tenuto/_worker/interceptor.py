@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 from temporalio import activity, worker
 
-from tenuto._app.application import Application
+from tenuto._app.application import Application, current_app
 from tenuto._payloads.context.values import adopt_context
 from tenuto._worker.attempt import current_attempt
 from tenuto._worker.feature import features_of
 from tenuto._worker.heartbeats import NotingHeartbeats
 from tenuto._worker.nexus import nexus_context
-from tenuto._worker.runner import ActivityRunner
+from tenuto._worker.runner import Runners
 from tenuto._workflow.outbound import Inbound, Routes
 from tenuto._workflow.run_state import RUN_STATES
 from tenuto._workflow.sent_values import SentValues
@@ -51,21 +51,21 @@ class WorkflowInterceptor(worker.Interceptor):
 
 
 class ActivityInterceptor(worker.Interceptor):
-    def __init__(self, runners: Mapping[str | None, ActivityRunner]) -> None:
-        self._runners = runners
+    def __init__(self, app: Application, runners: Runners) -> None:
+        self._app, self._runners = app, runners
 
     def intercept_activity(
         self, next: worker.ActivityInboundInterceptor
     ) -> worker.ActivityInboundInterceptor:
-        return _ActivityInbound(next, self._runners)
+        return _ActivityInbound(next, self._app, self._runners)
 
 
 class _ActivityInbound(worker.ActivityInboundInterceptor):
     def __init__(
-        self, next: worker.ActivityInboundInterceptor, runners: Mapping[str | None, ActivityRunner]
+        self, next: worker.ActivityInboundInterceptor, app: Application, runners: Runners
     ) -> None:
         super().__init__(next)
-        self._runners = runners
+        self._app, self._runners = app, runners
 
     def init(self, outbound: worker.ActivityOutboundInterceptor) -> None:
         super().init(NotingHeartbeats(outbound, current_attempt.get()))
@@ -76,5 +76,6 @@ class _ActivityInbound(worker.ActivityInboundInterceptor):
         runner = self._runners.get(name) or self._runners.get(None)
         if runner is None or name.startswith("tenuto."):
             adopt_context(input.headers)
+            current_app.set(self._app)
             return await self.next.execute_activity(input)
         return await runner.run_outer(lambda: self.next.execute_activity(input))

@@ -14,7 +14,7 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, FailureError
 
 from tenuto._base.generics import Options
-from tenuto._definitions.headers import sending
+from tenuto._definitions.headers import CallRules, sending
 from tenuto._definitions.options import sdk_options
 from tenuto._definitions.records import ActivityRecord
 from tenuto._features.jobs import names
@@ -135,8 +135,13 @@ class Job:
     def _options(self) -> Options:
         return self._plan.over(sdk_options(self.record.options)).given()
 
+    @property
+    def _rules(self) -> CallRules:
+        key, _ = self._plan.semaphore or (None, 0)
+        return dataclasses.replace(self._plan.rules, semaphore=key)
+
     async def _run_one(self) -> RawValue:
-        with sending(self._plan.rules.as_headers()):
+        with sending(self._rules.as_headers()):
             result: RawValue = await workflow.execute_activity(
                 str(self.record.name), args=self._args, result_type=RawValue, **self._options
             )
@@ -159,7 +164,7 @@ class Job:
             except Exception:  # As with a single job, that is for the reader to hear of.
                 unreadable += 1
 
-        items = Items(name, StoredOptions.of(self._options), self._plan.rules, many, OWN_MAP)
+        items = Items(name, StoredOptions.of(self._options), self._rules, many, OWN_MAP)
         await run_items(items, await self._all_items(many), take, items_at_a_time=50_000)
         if not (failures or unreadable) and size < PART_BYTES:
             return RawValue(converter.to_payloads([values])[0])

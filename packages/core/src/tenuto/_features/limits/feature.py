@@ -1,16 +1,20 @@
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 
-from tenuto._app.application import Application
+from tenuto._app.application import Application, current_app
 from tenuto._base.generics import Function
 from tenuto._base.problems import Problem
 from tenuto._base.side_queues import lines_queue
+from tenuto._definitions.headers import CallRules
 from tenuto._definitions.registry import Registry
 from tenuto._features.limits.checking import check_fairness, check_local_calls
 from tenuto._features.limits.line_activities import line_activities, serve_lines
 from tenuto._features.limits.lines import Line
+from tenuto._features.limits.lingering import tell_of_the_end
 from tenuto._features.limits.rate_queues import serving_rate_queues
 from tenuto._features.limits.rate_routing import RateRouting
+from tenuto._worker.attempt import Attempt
+from tenuto._worker.executors import Proceed
 from tenuto._worker.feature import Feature, Host, Workers
 
 
@@ -28,6 +32,15 @@ class Limits(Feature):
 
     def activities(self, host: Host) -> list[Function]:
         return line_activities(host.workers)
+
+    async def around_attempt(self, attempt: Attempt, proceed: Proceed) -> object:
+        try:
+            return await proceed()
+        finally:
+            # The app is set once the headers have been decrypted.
+            app = None if attempt.is_detached else current_app.get()
+            if app and (key := CallRules.read(attempt.headers).semaphore):
+                await tell_of_the_end(app.connection.client, key, attempt.start)
 
     @asynccontextmanager
     async def background(self, workers: Workers) -> AsyncIterator[None]:

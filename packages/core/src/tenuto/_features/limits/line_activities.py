@@ -1,6 +1,7 @@
 """What a worker does for semaphores: it reaches their lines, and serves them."""
 
 import asyncio
+from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
 from temporalio import activity
@@ -9,6 +10,7 @@ from tenuto._app.rpc_errors import unless_gone
 from tenuto._base.generics import Function
 from tenuto._base.side_queues import apps_queue, lines_queue
 from tenuto._features.limits.lines import ASK, FIND_CLOSED, LEAVE, TELL, Line, Ticket
+from tenuto._features.limits.lingering import has_let_go
 from tenuto._features.limits.names import line_id
 from tenuto._payloads.context.values import fixed_context
 from tenuto._worker.feature import Workers
@@ -46,9 +48,8 @@ def line_activities(workers: Workers) -> list[Function]:
             await asyncio.shield(serve_lines(workers, queue))
 
     @activity.defn(name=FIND_CLOSED)
-    async def find_closed(runs: list[tuple[str, str]]) -> list[int]:
-        handles = (sdk.get_workflow_handle(id, run_id=run_id) for id, run_id in runs)
-        found = await asyncio.gather(*(unless_gone(handle.describe()) for handle in handles))
-        return [index for index, run in enumerate(found) if run is None or run.close_time]
+    async def find_closed(runs: list[tuple[str, str]], ended: Sequence[str] = ()) -> list[int]:
+        found = await asyncio.gather(*(has_let_go(sdk, *run, ended) for run in runs))
+        return [index for index, is_gone in enumerate(found) if is_gone]
 
     return [tell, find_closed]

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import zlib
+from collections import deque
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import NamedTuple
@@ -16,6 +17,7 @@ LINE = "tenuto.semaphore.v1"
 ASK = "tenuto.semaphore.ask.v1"
 LEAVE = "tenuto.semaphore.leave.v1"
 ANSWER = "tenuto.semaphore.answer.v1"
+ENDED = "tenuto.semaphore.ended.v1"
 TELL = "tenuto.semaphore.tell.v1"
 FIND_CLOSED = "tenuto.semaphore.find_closed.v1"
 LOOK_EVERY = timedelta(seconds=10)
@@ -23,6 +25,7 @@ LOOK_EVERY = timedelta(seconds=10)
 _LONG_HISTORY = 4000
 _MOST_ANSWERS_AT_ONCE = 100
 _MOST_LOOKED_AT = 500
+_MOST_ENDED = 1000
 # The line goes from run to run in one payload.
 _MOST_BYTES = 1_900_000
 _BYTES_BESIDE_THE_ID = 24
@@ -48,12 +51,14 @@ class Ticket(NamedTuple):
 class Line:
     @workflow.init
     def __init__(self, key: str, earlier: bytes) -> None:
-        holders, waiters = json.loads(zlib.decompress(earlier)) if earlier else ((), ())
+        holders, waiters, *ended = json.loads(zlib.decompress(earlier)) if earlier else ((), ())
         self._key = key
         self._holders = {each.name: each for each in map(Ticket._make, holders)}
         self._waiters = {each.name: each for each in map(Ticket._make, waiters)}
         self._size = sum(each.size for each in (self._holders | self._waiters).values())
         self._answering = 0
+        self._ended = deque[str](ended, _MOST_ENDED)
+        """The latest attempts that have ended after their holder was cancelled."""
 
     @workflow.run
     async def run(self, key: str, earlier: bytes) -> None:
@@ -64,7 +69,7 @@ class Line:
         )
         watching.cancel()
         if not self._is_idle():
-            state = json.dumps([[*self._holders.values()], [*self._waiters.values()]])
+            state = json.dumps([[*self._holders.values()], [*self._waiters.values()], *self._ended])
             workflow.continue_as_new(args=[key, zlib.compress(state.encode())])
 
     @workflow.signal(name=ASK)
@@ -86,6 +91,10 @@ class Line:
         if left := self._holders.pop(ticket.name, None) or self._waiters.pop(ticket.name, None):
             self._size -= left.size
         self._let_in()
+
+    @workflow.signal(name=ENDED)
+    def ended(self, attempt: str) -> None:
+        self._ended.append(attempt)
 
     @workflow.query(name=HOLDERS)
     def holders(self) -> list[str]:
@@ -131,7 +140,7 @@ class Line:
     async def _drop_the_closed(self, holders: Sequence[Ticket]) -> None:
         closed = await workflow.execute_activity(
             FIND_CLOSED,
-            [each[:2] for each in holders],
+            args=[[each[:2] for each in holders], *filter(None, [[*self._ended]])],
             task_queue=workflow.info().task_queue,
             start_to_close_timeout=LOOK_EVERY,
         )

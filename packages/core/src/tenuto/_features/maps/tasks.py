@@ -14,7 +14,7 @@ from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ActivityError, CancelledError
 
 from tenuto._base.generics import Options
-from tenuto._definitions.headers import sending
+from tenuto._definitions.headers import CallRules, sending
 from tenuto._definitions.options import AUTO_HEARTBEAT_TIMEOUT
 from tenuto._features.events.messages import Audience
 from tenuto._features.maps.headers import Items
@@ -115,7 +115,8 @@ async def _run(items: Items, batch: Sequence[Item]) -> list[Payload]:
     options = items.options.given()
     if items.many.batch_size > 1:
         name, args = BATCH, [RawValue(pack_items(batch))]
-        headers, options = items.as_headers(), _for_a_batch(items, options, len(batch))
+        headers = items.as_headers() | CallRules(semaphore=items.rules.semaphore).as_headers()
+        options = _for_a_batch(items, options, len(batch))
     else:
         name, args = items.activity, [*map(RawValue, batch[0])]
         headers = dataclasses.replace(items.rules, key=carried_key(batch[0])).as_headers()
