@@ -41,7 +41,9 @@ def large_texts(count):
 
 
 @pytest.mark.parametrize("is_running", [True, False], ids=["it goes on", "it closes"])
-def test_a_debounced_call_whose_reply_is_lost_runs_once(temporal, make_temporal, id, is_running):
+def test_a_debounced_call_whose_reply_is_lost_runs_once(
+    temporal, make_temporal, server, id, is_running
+):
     job, lost = note.with_options(id=id, debounce=0.05), []
 
     async def lose_a_reply(call):
@@ -58,14 +60,16 @@ def test_a_debounced_call_whose_reply_is_lost_runs_once(temporal, make_temporal,
     settings = temporal._application.settings
     temporal.client.enqueue(job, id, 1, 0.5)
     wait_until(lambda: runs[id])
-    with Proxy(settings.address, lose_a_reply) as proxy:
+    with Proxy(server.address, lose_a_reply) as proxy:
         caller = make_temporal(address=proxy.address, task_queue=settings.task_queue)
         assert caller.client.enqueue(job, id, 2, 1).result() == 2
     temporal.client.get_workflow_handle(id).result()
     assert runs[id] == [1, 2]
 
 
-def test_a_repeat_runs_the_items_of_a_caller_that_died_between_parts(temporal, make_temporal, id):
+def test_a_repeat_runs_the_items_of_a_caller_that_died_between_parts(
+    temporal, make_temporal, server, id
+):
     async def lose_the_parts(call):
         if call.name == "SignalWorkflowExecution":
             raise DroppedError
@@ -76,7 +80,7 @@ def test_a_repeat_runs_the_items_of_a_caller_that_died_between_parts(temporal, m
         large_texts(3),
         temporal._application.settings,
     )
-    with Proxy(settings.address, lose_the_parts) as proxy:
+    with Proxy(server.address, lose_the_parts) as proxy:
         dying = make_temporal(address=proxy.address, task_queue=settings.task_queue, rpc_timeout=1)
         with pytest.raises(tenuto.UnavailableError):
             many(dying, job, texts)

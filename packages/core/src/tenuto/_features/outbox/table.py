@@ -151,7 +151,8 @@ class OutboxTable:
 
     def count_early_signals(self) -> int:
         sql = f"""SELECT count(*) FROM tenuto_outbox
-                  WHERE namespace = :namespace AND kind = '{EARLY_SIGNAL}' AND state = '{WAITING}'"""
+                  WHERE namespace = :namespace AND state = '{WAITING}'
+                    AND kind = '{EARLY_SIGNAL}'"""
         return int(self._run(sql)[0][0])
 
     def pin(self, row: Row, run_id: str) -> bool:
