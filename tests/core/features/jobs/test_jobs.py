@@ -391,3 +391,8 @@ class TestCommands:
         assert "No job has the id" in command(temporal, "retry", id, status=1)
         temporal.client.start_workflow(Waiting.run, id=id).terminate()
         assert "only a job can be retried" in command(temporal, "retry", id, status=1)
+
+
+def test_a_job_that_starts_eagerly_gets_its_first_task(temporal, id):
+    (job := temporal.client.enqueue(note, id, 1)).result()
+    assert "WORKFLOW_TASK_TIMED_OUT" not in job.fetch_history().to_json()

@@ -25,9 +25,10 @@ _PASSING = (
 
 async def send_once(rpc: Rpc, send: Callable[[], Awaitable[Any]], sdk: Client) -> Any:
     """Retry in place of the SDK, within the call's deadline. A relay does this for itself."""
-    if not rpc.retry:
-        return await send()
     request: Any = rpc.request
+    # Only the SDK's retrying client hands an eager start's task to the worker.
+    if not rpc.retry or getattr(request, "request_eager_execution", False):
+        return await send()
     if request.request_id not in request.identity:
         request.identity += f" job {request.request_id}"
     made_at, pause, rpc.retry = datetime.now(UTC), 0.05, False
