@@ -1,3 +1,4 @@
+import math
 import sys
 import uuid
 
@@ -118,3 +119,18 @@ class TestOnAServerWithFairness:
         self.start(temporal_env.client, "small", 1).result()
         assert self.flows.ran.count("large") < 5
         large.terminate()
+
+
+TIMED = SOURCE.replace("ran.append(name)", "ran.append(time.monotonic())").replace(
+    "import asyncio,", "import asyncio, time,"
+)
+
+
+@pytest.mark.parametrize(("rate", "count"), [(0.5, 5), (5, 30)])
+def test_two_workers_on_four_partitions_make_no_burst(deploy, id, rate, count):
+    (one, first), (other, second) = (deploy(f"rate_limit='{rate}/s'", TIMED) for _ in range(2))
+    with one.worker(), other.worker():
+        one.client.execute_workflow("Calls", "a", count, id=id, timeout=100)
+    times, apart = sorted(first.ran + second.ran), math.ceil(rate) + 1
+    shortest = min(later - earlier for earlier, later in zip(times, times[apart:], strict=False))
+    assert shortest * rate > 0.6 * apart

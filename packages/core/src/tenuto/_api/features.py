@@ -4,6 +4,7 @@ from tenuto._features.events.appending import LOG
 from tenuto._features.events.feature import Events
 from tenuto._features.jobs.feature import Jobs
 from tenuto._features.limits.feature import Limits
+from tenuto._features.limits.gates import GATE
 from tenuto._features.limits.lines import LINE
 from tenuto._features.maps.feature import Maps
 from tenuto._features.outbox.feature import Relays
@@ -13,5 +14,5 @@ from tenuto._features.transactions.feature import Transactions
 
 # Events come before transactions, which must not count the signals that bring an activity's news.
 FEATURES = (Events(), Limits(), Transactions(), Patterns(), Maps(), Jobs(), Schedules(), Relays())
-HELPERS = (LINE, LOG)
+HELPERS = (GATE, LINE, LOG)
 """The types of the workflows that only serve others, and so are left out of lists."""

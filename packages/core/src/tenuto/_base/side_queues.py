@@ -9,7 +9,7 @@ def features_queue(queue: str) -> str:
 
 
 def lines_queue(queue: str) -> str:
-    """The queue for semaphores, which all of an app's workers poll, whatever else they serve."""
+    """The queue for semaphores and rates, which all of an app's workers poll."""
     return f"{queue}{MARK}semaphores"
 
 

@@ -63,6 +63,10 @@ class Diagnosis:
             self._polled[name, kind] = asyncio.ensure_future(self._is_polled(name, kind))
         if await self._polled[name, kind]:
             return None
+        # A worker polls a slow side queue only when it has a turn.
+        own = side_queues.apps_queue(name)
+        if name.startswith(side_queues.rate_queue(own, "")) and not await self.queue(own, kind):
+            return None
         return f"No worker polls the task queue {side_queues.in_words(name)}: start one."
 
     async def cause(self, failure: Failure) -> str:

@@ -17,7 +17,6 @@ from temporalio.exceptions import ApplicationError
 from tenuto._sdk.activities import UNREADABLE_ARGUMENTS
 from tenuto._sdk.attempt_context import AttemptContext
 from tenuto._sdk.bridge import Start
-from tenuto._worker.attempt import current_attempt
 from tenuto._worker.monitor import AttemptMonitor
 from tenuto._worker.runner import ActivityRunner
 
@@ -47,7 +46,9 @@ class Detached:
         heartbeat = functools.partial(self._hand_over, asyncio.get_running_loop())
         context = self._context = AttemptContext(info, self._client, heartbeat)
         result = await context.run(
-            lambda: self._monitor(info.task_token, start, lambda: self._attempt(start, context))
+            lambda: self._monitor(
+                info.task_token, start, lambda: self._attempt(start, context), is_detached=True
+            )
         )
         if isinstance(result, RawValue):
             return result.payload
@@ -64,7 +65,6 @@ class Detached:
             loop.call_soon_threadsafe(self.on_heartbeat, *details)
 
     async def _attempt(self, start: Start, context: AttemptContext) -> object:
-        current_attempt.get().is_detached = True
         hints = self.runner.hints(len(start.input), start.header_fields)
         try:
             args = activity.payload_converter().from_payloads(start.input, hints)

@@ -43,6 +43,10 @@ from tenuto._workflow.run_state import ERRANDS
 # Local activities have slots and threads of their own, so long activities can't starve them.
 _LOCAL_SLOTS = 4
 _SDKS_WORKFLOW_SLOTS = 100
+_SIZES_OF_POOLS = {
+    f"max_concurrent_{each}"
+    for each in ("activities", "local_activities", "workflow_tasks", "nexus_tasks")
+}
 # The others are about the app's own definitions, such as their versions.
 _OPTIONS_FOR_FEATURES = {
     "debug_mode",
@@ -167,7 +171,9 @@ class WorkerFactory:
         )
         slots = options.get("max_concurrent_activities") or settings.concurrency
         local_slots = options.get("max_concurrent_local_activities") or min(slots, _LOCAL_SLOTS)
-        if "tuner" not in options:
+        if "tuner" in options:  # The SDK refuses both.
+            options = {k: v for k, v in options.items() if k not in _SIZES_OF_POOLS}
+        else:
             options |= {
                 "max_concurrent_activities": slots,
                 "max_concurrent_local_activities": local_slots,

@@ -83,7 +83,7 @@ class Feature(CallStep):
         """Entered before the workers poll, and left after they have stopped."""
         return nullcontext()
 
-    async def around_attempt(self, attempt: Attempt, proceed: Proceed) -> object:
+    async def around_attempt(self, app: Application, attempt: Attempt, proceed: Proceed) -> object:
         """Surround all of any activity's attempt, on the worker's loop."""
         return await proceed()
 

@@ -41,16 +41,22 @@ class AttemptMonitor:
         """The running attempts, by task token."""
         self.begun = 0
         """How many attempts of the app's own activities have come."""
-        self._report = report
+        self._app, self._report = app, report
         self._converter = app.connection.client.data_converter
         self._features = features_of(app, Feature.around_attempt)
         self.size_limit = size_limit
         self._may_shrink = may_shrink
 
     async def __call__(
-        self, token: bytes, start: Start, run: Callable[[], Awaitable[object]]
+        self,
+        token: bytes,
+        start: Start,
+        run: Callable[[], Awaitable[object]],
+        *,
+        is_detached: bool = False,
     ) -> object:
         attempt = Attempt(start, self.size_limit, may_shrink=self._may_shrink)
+        attempt.is_detached = is_detached
         self.begun += not start.activity_type.startswith("tenuto.")
         # The attempt has a task of its own, so these end with it.
         current_attempt.set(attempt)
@@ -64,7 +70,7 @@ class AttemptMonitor:
             for observer in observers:
                 stack.enter_context(observer.attempt(attempt.ids))
             for feature in reversed(self._features):
-                run = functools.partial(feature.around_attempt, attempt, run)
+                run = functools.partial(feature.around_attempt, self._app, attempt, run)
             try:
                 return await self._finished(attempt, await run())
             except BaseException as error:

@@ -1,3 +1,4 @@
+from tenuto._app.application import Application
 from tenuto._base.generics import Function
 from tenuto._definitions.registry import Registry
 from tenuto._features.events.live import Live
@@ -17,7 +18,7 @@ class Events(Feature):
     def activities(self, host: Host) -> list[Function]:
         return [] if host.runs_the_app else log_activities(host.workers.app.connection.client)
 
-    async def around_attempt(self, attempt: Attempt, proceed: Proceed) -> object:
+    async def around_attempt(self, app: Application, attempt: Attempt, proceed: Proceed) -> object:
         if current_publisher.get():
             return await proceed()
         current_publisher.set(publisher := Publisher(attempt))

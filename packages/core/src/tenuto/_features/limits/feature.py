@@ -11,7 +11,7 @@ from tenuto._features.limits.checking import check_fairness, check_local_calls
 from tenuto._features.limits.line_activities import line_activities, serve_lines
 from tenuto._features.limits.lines import Line
 from tenuto._features.limits.lingering import tell_of_the_end
-from tenuto._features.limits.rate_queues import serving_rate_queues
+from tenuto._features.limits.rate_queues import pacers, serving_rate_queues
 from tenuto._features.limits.rate_routing import RateRouting
 from tenuto._worker.attempt import Attempt
 from tenuto._worker.executors import Proceed
@@ -33,13 +33,16 @@ class Limits(Feature):
     def activities(self, host: Host) -> list[Function]:
         return line_activities(host.workers)
 
-    async def around_attempt(self, attempt: Attempt, proceed: Proceed) -> object:
+    async def around_attempt(self, app: Application, attempt: Attempt, proceed: Proceed) -> object:
+        if attempt.is_detached:
+            return await proceed()
+        if pacer := pacers.get((app, attempt.start.activity_type)):
+            await pacer.wait_for_a_turn()
         try:
             return await proceed()
         finally:
-            # The app is set once the headers have been decrypted.
-            app = None if attempt.is_detached else current_app.get()
-            if app and (key := CallRules.read(attempt.headers).semaphore):
+            # An attempt has its app once its headers have been decrypted.
+            if current_app.get() and (key := CallRules.read(attempt.headers).semaphore):
                 await tell_of_the_end(app.connection.client, key, attempt.start)
 
     @asynccontextmanager

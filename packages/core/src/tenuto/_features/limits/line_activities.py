@@ -9,6 +9,7 @@ from temporalio import activity
 from tenuto._app.rpc_errors import unless_gone
 from tenuto._base.generics import Function
 from tenuto._base.side_queues import apps_queue, lines_queue
+from tenuto._features.limits.gates import Gate
 from tenuto._features.limits.lines import ASK, FIND_CLOSED, LEAVE, TELL, Line, Ticket
 from tenuto._features.limits.lingering import has_let_go
 from tenuto._features.limits.names import line_id
@@ -21,7 +22,7 @@ _served: WeakKeyDictionary[Workers, set[str]] = WeakKeyDictionary()
 async def serve_lines(workers: Workers, queue: str) -> None:
     if queue not in (served := _served.setdefault(workers, set())):
         served.add(queue)
-        await workers.serve_features(queue, [Line])
+        await workers.serve_features(queue, [Line, Gate])
 
 
 def line_activities(workers: Workers) -> list[Function]:

@@ -30,7 +30,7 @@ class Transactions(Feature):
             except ConfigurationError as error:
                 yield Problem("E011", f"The activity {record.where} is transactional. {error}")
 
-    async def around_attempt(self, attempt: Attempt, proceed: Proceed) -> object:
+    async def around_attempt(self, app: Application, attempt: Attempt, proceed: Proceed) -> object:
         result = await proceed()
         if attempt.payload is not None and (name := note_of(attempt).name):
             attempt.payload.metadata[HEADER] = name.encode()
