@@ -16,6 +16,7 @@ MODULES = {
     "peers": ("dbos", "queues"),
     "workers": ("throughput", "orm", "open_workflows", "growth"),
     "jobs": ("enqueue", "processes", "rate", "semaphore", "crowds", "mapping"),
+    "backlogs": ("outbox_growth",),
     "others": ("flags", "kit", "backlog", "tokens", "schedules"),
 }
 ROWS = {row: module for module, rows in MODULES.items() for row in rows}

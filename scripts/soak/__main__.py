@@ -11,6 +11,8 @@ from scripts.soak.checker import FINDINGS, Checker
 from scripts.soak.cluster import Cluster
 from scripts.soak.driver import Driver
 from scripts.soak.faults import Faults
+from scripts.soak.job_checker import check_jobs
+from scripts.soak.job_stories import job_stories
 from scripts.soak.plan import Planner
 from scripts.soak.sabotage import FIXES
 
@@ -26,23 +28,28 @@ SETUPS = {
     "flask-sqlite-encrypted": (600, 15),
 }
 _STORIES_TOLD = 3
+_REQUESTS_FOR_A_JOB = 25
 
 
 def soak(setup, seed, arguments):
     requests, fault_count = SETUPS[setup]
-    stories = Planner(seed, is_release=arguments.release).stories(arguments.requests or requests)
+    requests = arguments.requests or requests
+    stories = Planner(seed, is_release=arguments.release).stories(requests)
     began = time.monotonic()
     with Cluster(setup, without=arguments.without, is_release=arguments.release) as cluster:
         cluster.open()
         faults = Faults(cluster, seed)
         cluster.callback(faults.abandon)
         fault_count = fault_count if arguments.faults is None else arguments.faults
-        asyncio.run(Driver(cluster, stories, faults, fault_count).run())
+        wanted = arguments.jobs if arguments.jobs is not None else requests // _REQUESTS_FOR_A_JOB
+        of_jobs = job_stories(cluster, seed, 0 if arguments.release else wanted)
+        asyncio.run(Driver(cluster, stories, of_jobs, faults, fault_count).run())
         checker = Checker(cluster, stories)
-        findings = asyncio.run(checker.findings())
+        findings = [*asyncio.run(checker.findings()), *check_jobs(of_jobs, cluster.attempts)]
     counts = Counter(finding.kind for finding in findings)
     print(
         f"{setup}, seed {seed}: {len(checker.committed):,} requests, "
+        f"{sum(len(each.runs) for each in of_jobs):,} jobs and items in {len(of_jobs)} stories, "
         f"{sum(map(len, checker.ledger.values())):,} ledger entries, {fault_count} faults, "
         f"{time.monotonic() - began:.0f} s\n  "
         + ", ".join(f"{counts[kind]} {kind}" for kind in FINDINGS),
@@ -70,6 +77,7 @@ def main():
     parser.add_argument("--setup", choices=SETUPS, action="append", help="or all of them")
     parser.add_argument("--seed", type=int, help="or a new one for each setup")
     parser.add_argument("--requests", type=int, help="to commit in each setup")
+    parser.add_argument("--jobs", type=int, help="stories of jobs and events in each setup")
     parser.add_argument("--faults", type=int, help="in each setup")
     parser.add_argument("--without", choices=FIXES, help="take a safeguard out")
     parser.add_argument("--release", action="store_true", help="run the first release's code")

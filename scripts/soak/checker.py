@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from scripts.soak.plan import MAP_ITEMS, SEMAPHORE_LIMIT, Request
 
-FINDINGS = ("lost", "doubled", "orphaned", "out of order", "overtaken", "over the limit")
+FINDINGS = ("lost", "doubled", "orphaned", "out of order", "overtaken", "over the limit", "wrong")
 _LABELS = {
     "remote": ["remote"],
     "local": ["local"],
@@ -68,6 +68,11 @@ class Checker:
             found += [Finding("over the limit", "", f"{most} held {key}")] * (
                 most > SEMAPHORE_LIMIT
             )
+        found += [
+            Finding("lost", "", f"{id} has left {rows} in the outbox")
+            for id, rows in self._left.items()
+            if rows and id.startswith("story")
+        ]
         text = "a second relay sent request {} during the first one's lease"
         return found + [
             Finding("overtaken", "", text.format(each)) for each in self._cluster.network.overtaken
@@ -75,7 +80,7 @@ class Checker:
 
     def story_of(self, id):
         """Its requests, its arrivals and its rows, for a person."""
-        for request in self._requests(self._stories[id]):
+        for request in self._requests(self._stories[id]) if id in self._stories else ():
             fate = "committed" if request.number in self.committed else "not committed"
             yield f"{request.number} {request.kind} {request.work}: {fate}, " + (
                 f"ledger {self.ledger[request.number]}"

@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 import random
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import httpx2
@@ -12,14 +13,15 @@ from temporalio.service import RPCError
 
 from scripts.soak.plan import START_DIRECTLY, WAIT_FOR_THE_END
 
-_STORIES_AT_ONCE = 60
+_STORIES_AT_ONCE, _JOB_STORIES_AT_ONCE = 60, 40
 # Longer than a freeze, a lease and the longest back-off together.
 _STALLED_SECONDS = 120
 
 
 class Driver:
-    def __init__(self, cluster, stories, faults, fault_count):
+    def __init__(self, cluster, stories, job_stories, faults, fault_count):
         self._cluster, self._stories = cluster, stories
+        self._job_stories = job_stories
         self._faults, self._fault_count = faults, fault_count
         self._total = sum(len(story.transactions) for story in stories)
         self._begun = self._struck = 0
@@ -29,13 +31,25 @@ class Driver:
 
     async def run(self):
         async with httpx2.AsyncClient(trust_env=False, timeout=5) as self._http:
-            await asyncio.gather(self._strike(), self._play_all())
-        await asyncio.to_thread(self._faults.end)
+            with ThreadPoolExecutor(_JOB_STORIES_AT_ONCE) as threads:
+                jobs = asyncio.create_task(self._play_jobs(threads))
+                await asyncio.gather(self._strike(), self._play_all())
+                await asyncio.to_thread(self._faults.end)
+                await jobs
         await self._settle()
 
     async def _play_all(self):
         await asyncio.gather(*map(self._play, self._stories))
         self._is_over = True
+
+    async def _play_jobs(self, threads):
+        """They begin at an even pace too, so that each fault meets some."""
+        playing, count = [], len(self._job_stories)
+        for index, story in enumerate(self._job_stories):
+            while self._begun < self._total * index / count and not self._is_over:
+                await asyncio.sleep(0.05)
+            playing.append(asyncio.wrap_future(threads.submit(story.play)))
+        await asyncio.gather(*playing)
 
     def _turn_of(self, fault):
         return self._total * (fault + 0.5) / (self._fault_count + 1)

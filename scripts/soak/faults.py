@@ -4,17 +4,22 @@ import random
 import signal
 import threading
 import time
+from contextlib import suppress
+
+import psutil
 
 from scripts.processes import is_listening, wait_until
-from scripts.soak.cluster import WEB, WORKERS
+from scripts.soak.cluster import RECYCLED, WEB, WORKERS
 from scripts.soak.network import PAST_A_LEASE_SECONDS
 
 # Each is dealt once before any is dealt again, so a short run meets most kinds.
 _DECK = (
     "drop_replies fail_tasks skew_a_clock kill freeze restart_temporal restart_the_database "
     "drop_requests deliver_late shrink_a_cache drop_replies fail_tasks kill kill lose_reports "
-    "drop_replies"
+    "drop_replies refuse_connections_to_the_database kill_children kill_the_fork_server "
+    "drop_replies_to_jobs drop_replies_to_logs"
 )
+_REFUSING_SECONDS = 3
 
 
 class Faults:
@@ -84,6 +89,36 @@ class Faults:
     def restart_the_database(self):
         self._cluster.database.restart()
 
+    def refuse_connections_to_the_database(self):
+        self._cluster.database.stop()
+        time.sleep(_REFUSING_SECONDS)
+        self._cluster.database.start()
+
+    def kill_children(self):
+        for server in (each for name in WORKERS for each in self._fork_servers(name)):
+            with suppress(psutil.NoSuchProcess):
+                for child in server.children():
+                    child.kill()
+
+    def kill_the_fork_server(self):
+        """Its worker stops, and the supervisor starts another."""
+        for server in self._fork_servers(RECYCLED):
+            with suppress(psutil.NoSuchProcess):
+                server.kill()
+
+    def _fork_servers(self, name):
+        with suppress(psutil.NoSuchProcess):
+            own = psutil.Process(self._cluster.processes[name].pid)
+            workers = own.children() if name == RECYCLED else [own]
+            return [each for worker in workers for each in worker.children()]
+        return []
+
+    def drop_replies_to_jobs(self):
+        self._network.do(self._network.drop_reply_late, "job", 8)
+
+    def drop_replies_to_logs(self):
+        self._network.do(self._network.drop_reply, "log", 10)
+
     def drop_requests(self):
         self._network.do(self._network.drop_request, "outbox", 15)
 
@@ -99,3 +134,4 @@ class Faults:
 
     def fail_tasks(self):
         self._network.do(self._network.fail_task, "task", 15)
+        self._network.do(self._network.fail_task, "publishing task", 3)

@@ -18,6 +18,7 @@ PATIENTLY = {
 }
 # A back-off of over a second goes through a timer, which gives a local call a new id.
 LOCALLY = PATIENTLY | {"local_retry_threshold": timedelta(seconds=1)}
+ANSWERS = 3
 
 
 @tenuto.activity(**LOCALLY)
@@ -30,6 +31,18 @@ class Echo:
     @workflow.run
     async def run(self, opener: int) -> None:
         pass
+
+
+@workflow.defn
+class Chat:
+    @workflow.run
+    async def run(self) -> list[str]:
+        attempts = []
+        for answer in range(ANSWERS):
+            tenuto.publish(answer)
+            attempts.append(await workflow.execute_activity("talk", **PATIENTLY))
+        tenuto.publish(ANSWERS)
+        return attempts
 
 
 @workflow.defn

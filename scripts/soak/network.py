@@ -3,7 +3,7 @@
 import asyncio
 import re
 import time
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from contextlib import suppress
 
 import grpc
@@ -15,6 +15,8 @@ from tenuto._base.timings import LEASE_SECONDS
 _TO_A_RUN = ("Signal", "RequestCancel")
 _REPORTS = ("RespondActivityTaskCompleted", "RespondWorkflowTaskCompleted")
 _OUTBOX_REQUEST = re.compile(rb" outbox ([0-9a-f-]{36})")
+_DIRECT_START = re.compile(rb"job:|tenuto\.log\.v1")
+_TALKS = b"\x04talk"
 PAST_A_LEASE_SECONDS = LEASE_SECONDS + 5
 _WELL_WITHIN_A_LEASE_SECONDS = 3
 
@@ -23,7 +25,7 @@ class Network:
     def __init__(self):
         self.overtaken = []
         """Requests that a second relay sent while the first had their lease."""
-        self._due = {"outbox": deque(), "to a run": deque(), "report": deque(), "task": deque()}
+        self._due = defaultdict(deque)
         self._held = Counter()
         self._late = set()
 
@@ -40,6 +42,11 @@ class Network:
         if call.name in _REPORTS:
             # One with markers comes from a task whose local activities have committed.
             sorts = ["task", "report"] if b"core_local_activity" in call.request else ["report"]
+            sorts += ["publishing task"] * (call.name == _REPORTS[1] and _TALKS in call.request)
+        elif call.name.startswith(("Start", "SignalWithStart")) and b" outbox " not in call.request:
+            sorts = ["log" if b"tenuto.log.v1" in call.request else "job"] * bool(
+                _DIRECT_START.search(call.request)
+            )
         elif (request := _OUTBOX_REQUEST.search(call.request)) and "Poll" not in call.name:
             sorts = ["to a run", "outbox"] if call.name.startswith(_TO_A_RUN) else ["outbox"]
             if self._held[request[1]]:
@@ -54,6 +61,12 @@ class Network:
 
     async def drop_reply(self, call):
         await call.forward()
+        raise DroppedError
+
+    async def drop_reply_late(self, call):
+        """By then, a job may have gone on to its next run, or have ended."""
+        await call.forward()
+        await asyncio.sleep(2)
         raise DroppedError
 
     async def hold(self, call):

@@ -8,10 +8,6 @@ def _module(name):
     return import_module(f"tenuto.{name}")  # Late, since a release may not have it.
 
 
-def _pinned_signal():
-    _module("_features.outbox.delivery").replaces_a_run = lambda _: True
-
-
 def _earlier_runs():
     async def never(*_):
         return None
@@ -52,8 +48,49 @@ def _exact_ids():
     )
 
 
+def _answering(value):
+    async def answer(*_):
+        return value
+
+    return answer
+
+
+def _own_job():
+    async def latest_run(self, sdk):
+        run = await unless_gone(sdk.get_workflow_handle(self.start.workflow_id).describe())
+        return run and run.run_id
+
+    unless_gone = _module("_app.rpc_errors").unless_gone
+    _module("_features.outbox.receipts").Unsent._run_id = latest_run
+
+
+def _resending():
+    _module("_features.jobs.feature").send_once = lambda rpc, send, sdk: send()
+
+
+def _dead_caller():
+    _module("_features.jobs.ids").is_abandoned = _answering(False)
+
+
+def _discarded_tasks():
+    _module("_features.events.log").was_accepted = _answering(True)
+
+
+def _lingering():
+    _module("_features.limits.lingering")._may_still_run = _answering(False)
+
+
+def _pacing():
+    _module("_features.limits.rate_queues")._has_partitions = _answering(False)
+
+
 FIXES = {
-    "pinned-signal": _pinned_signal,
+    "own-job": _own_job,
+    "resending": _resending,
+    "dead-caller": _dead_caller,
+    "discarded-tasks": _discarded_tasks,
+    "lingering": _lingering,
+    "pacing": _pacing,
     "earlier-runs": _earlier_runs,
     "local-keys": _local_keys,
     "late-commit": _late_commit,

@@ -27,7 +27,7 @@ def post(number):
 def settings(module):
     CONFIG["module"] = module
     return {
-        "modules": ["scripts.soak.flows", module],
+        "modules": ["scripts.soak.flows", module, *["scripts.soak.jobs"] * CONFIG["has_jobs"]],
         "rpc_timeout": 5,
         "encryption_keys": CONFIG["keys"],
         "worker_options": {"max_cached_workflows": CONFIG["cache"]},

@@ -23,10 +23,11 @@ def test_a_short_soak_finds_nothing():
     )
     assert status == 0, said
     assert "0 lost, 0 doubled, 0 orphaned, 0 out of order, 0 overtaken" in said
+    assert "in 20 stories" in said
 
 
 def test_the_checker_sees_a_safeguard_that_is_taken_out():
-    options = ("--setup=fastapi-postgres-encrypted", "--requests=400", "--faults=0")
+    options = ("--setup=fastapi-postgres-encrypted", "--requests=400", "--faults=0", "--jobs=0")
     # Only a few steps of a run end in the moment that matters, and their timing is real.
     runs = (soak(*options, "--without=late-commit", seed=seed) for seed in range(2, 8))
     said = next(said for status, said in runs if status == 1)
