@@ -212,3 +212,8 @@ def test_a_profile_that_cant_be_read_is_not_shown(variables, tmp_path, line):
     with pytest.raises(tenuto.ConfigurationError, match="line 2") as caught:
         _ = app(profile="prod").endpoint
     assert "hunter2" not in f"{caught.value} {caught.value.__context__}"
+
+
+def test_a_duration_that_no_timedelta_holds_is_refused():
+    with pytest.raises(tenuto.ConfigurationError, match="rpc_timeout"):
+        tenuto.Temporal(rpc_timeout="1e30")

@@ -10,7 +10,10 @@ Duration: TypeAlias = float | timedelta
 def as_timedelta(value: object, name: str) -> timedelta:
     """Convert seconds or a timedelta to a timedelta. `name` is for the error message."""
     if isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value):
-        value = timedelta(seconds=value)
+        try:
+            value = timedelta(seconds=value)
+        except OverflowError:
+            raise ValueError(f"{name} is too long: {value:g} s") from None
     if not isinstance(value, timedelta):
         raise TypeError(f"{name} must be a number of seconds or a timedelta, not {value!r}")
     if value < timedelta(0):
