@@ -84,7 +84,7 @@ def _field(hint: Any, may_be_empty: bool) -> forms.Field:
         return _choice(hint.__members__)
     if origin in (list, set, frozenset, tuple) and len(inner) == 1 and (item := _scalar(inner[0])):
         return _Lines(item)
-    if origin is dict and inner[0] is str and (item := _scalar(inner[1])):
+    if origin is dict and inner[:1] == [str] and (item := _scalar(inner[1])):
         return _Pairs(item)
     said = "No field fits this type, so write it as JSON."
     return _scalar(hint) or forms.JSONField(help_text=said, widget=forms.Textarea(_LINES))
