@@ -133,7 +133,7 @@ def test_explicit_over_variables_over_a_named_profile(variables, tmp_path):
         ({"address": 7233}, "address: must be text"),
         ({"address": "https://temporal", "tls": False}, "https://, but tls is off"),
         ({"address": "temporal.example", "dev_server": True}, "dev_server .* loopback"),
-        ({"rpc_timeout": "30s"}, "rpc_timeout: must be zero or more seconds"),
+        ({"rpc_timeout": "soon"}, "rpc_timeout: must be zero or more seconds"),
         ({"rpc_timeout": 0}, "rpc_timeout: must be more than zero"),
         ({"concurrency": 0}, "concurrency: .*greater than 0"),
         ({"tls": "maybe"}, "tls: must be true, false or"),

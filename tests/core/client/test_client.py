@@ -291,7 +291,7 @@ def test_wrong_arguments_to_a_handler(client, id, call):
     [
         ({"id": 7}, "must be text"),
         ({"id": "x" * 1001}, "over the limit of 1,000"),
-        ({"timeout": "5"}, "timeout must be a number of seconds"),
+        ({"timeout": "soon"}, "timeout must be a number of seconds"),
         ({"run_timeout": -1}, "run_timeout must not be negative"),
         ({"args": [1, 2, 3]}, "not both"),
         ({"start_signal_args": [1]}, "needs a start_signal"),

@@ -82,7 +82,7 @@ def test_a_limit_that_cannot_apply_is_an_error(deploy):
         app.client.enqueue(flows.call.with_options(task_queue="other"), "a")
     with pytest.raises(TypeError, match="holds for every call"):
         flows.call.with_options(rate_limit="1/s")
-    for rate in ("10", "0/s", "10/d", 10):
+    for rate in ("often", "0/s", "10/month", -1):
         with pytest.raises(ValueError, match='must be a rate such as "10/s"'):
             tenuto.activity(start_to_close_timeout=1, rate_limit=rate)(lambda: None)
 

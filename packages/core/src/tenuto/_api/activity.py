@@ -20,6 +20,7 @@ from tenuto._api import enqueueing
 from tenuto._api.async_handles import AsyncWorkflowHandle
 from tenuto._api.enqueueing import asender_for, sender_for
 from tenuto._api.handles import WorkflowHandle
+from tenuto._base.durations import per_second
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.generics import (
     A,
@@ -233,8 +234,8 @@ def activity(
     using: str | None = ...,
     other_databases: str | Iterable[str] = ...,
     process: bool = ...,
-    rate_limit: str | None = ...,
-    rate_limit_per_key: str | None = ...,
+    rate_limit: str | float | None = ...,
+    rate_limit_per_key: str | float | None = ...,
     **options: Unpack[opt.ActivityOptions],
 ) -> _Decorator: ...
 def activity(
@@ -248,7 +249,7 @@ def activity(
     """Declare an activity, with the SDK's options as its defaults.
 
     It needs `start_to_close_timeout` or `schedule_to_close_timeout`, here or in the setting
-    `activity_defaults`. Every duration is seconds or a timedelta.
+    `activity_defaults`. Every duration is seconds, a timedelta, or text such as "5m".
 
     Args:
         name: What histories call it, if not the function's name.
@@ -262,7 +263,7 @@ def activity(
         using: The Django database of that transaction.
         other_databases: Databases that it may also write to, although those writes can repeat.
         process: Run each attempt in a child process, which a timeout or a cancellation kills.
-        rate_limit: The most attempts over all workers, such as "10/s", "100/m" or "5/h".
+        rate_limit: The most attempts over all workers, such as "10/s", "100/min" or "5/day".
         rate_limit_per_key: The same, for each fairness key.
         semaphore: A `Semaphore` that each call holds while it runs.
     """
@@ -295,7 +296,8 @@ def _split(name: str, options: dict[str, Any]) -> tuple[Behaviour, dict[str, Any
     known = {*opt.ActivityOptions.__annotations__, *own, "non_retryable", "auto_heartbeat"}
     checked = opt.validated(options, known, name)
     for option in ("rate_limit", "rate_limit_per_key"):
-        checked[option] = opt.per_second(checked.get(option), f"{name}: {option}")
+        if checked.get(option) is not None:
+            checked[option] = per_second(checked[option], f"{name}: {option}")
     others = checked.get("other_databases") or ()
     checked["other_databases"] = (others,) if isinstance(others, str) else tuple(others)
     behaviour = Behaviour(**{option: checked.pop(option) for option in own if option in checked})

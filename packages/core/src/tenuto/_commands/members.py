@@ -1,5 +1,7 @@
 """A supervised worker: reporting its status, and retiring at its limits."""
 
+from datetime import timedelta
+from tenuto._base.durations import as_timedelta
 import json
 import logging
 import os
@@ -39,6 +41,13 @@ def positive(text: str) -> int:
     if not re.fullmatch(r"[0-9]+", text) or not int(text):
         raise ArgumentTypeError(f"{text!r} is not a whole number, 1 or more")
     return int(text)
+
+
+def duration(text: str) -> timedelta:
+    try:
+        return as_timedelta(text, "it")
+    except (TypeError, ValueError):
+        raise ArgumentTypeError(f"{text!r} is not a duration, such as 30s or 5m") from None
 
 
 def size(text: str) -> int:

@@ -12,7 +12,7 @@ from tenuto._app.application import Application
 from tenuto._base.errors import TenutoError
 from tenuto._commands import check, outbox, replay, retry, schedules, worker, workflows
 from tenuto._commands.console import Console
-from tenuto._commands.members import positive, size
+from tenuto._commands.members import duration, positive, size
 from tenuto._commands.probes import listen_address
 
 
@@ -81,7 +81,9 @@ def _add_workflow_commands(add: Callable[[str, Callable[..., int | None]], Argum
     start = command("start", workflows.start, "name")
     start.add_argument("--id", help="the workflow id (default: a new one)")
     start.add_argument("--task-queue", metavar="QUEUE", help="for another service's workflow")
-    start.add_argument("--wait", type=float, metavar="SECONDS", help="wait, and print the result")
+    start.add_argument(
+        "--wait", type=duration, metavar="DURATION", help="wait, and print the result"
+    )
     command("signal", workflows.signal, "id", "name")
     command("query", workflows.query, "id", "name")
     command("cancel", workflows.cancel, "id")

@@ -17,7 +17,6 @@ from tenuto._base.options import for_the_sdk
 Errors: TypeAlias = type[BaseException] | tuple[type[BaseException], ...]
 
 AUTO_HEARTBEAT_TIMEOUT = timedelta(seconds=10)
-_SECONDS_IN = {"s": 1, "m": 60, "h": 3600}
 _ABOUT_RETRIES = "Use max_attempts=, and name exceptions with retry_on= or non_retryable=."
 
 _CELERYS = {
@@ -127,15 +126,6 @@ def exception_classes(value: object, name: str) -> tuple[type[BaseException], ..
 def class_name(cls: type) -> str:
     """How `retry_on` travels from a call to its worker."""
     return f"{cls.__module__}:{cls.__qualname__}"
-
-
-def per_second(rate: object, name: str) -> float | None:
-    if rate is None:
-        return None
-    found = re.fullmatch(r"\s*(\d*\.?\d+)\s*/\s*([smh])\s*", rate) if type(rate) is str else None
-    if not (found and float(found[1])):
-        raise ValueError(f'{name} must be a rate such as "10/s", "100/m" or "5/h", not {rate!r}.')
-    return float(found[1]) / _SECONDS_IN[found[2]]
 
 
 def layered(*layers: Options) -> Options:

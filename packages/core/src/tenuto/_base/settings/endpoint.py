@@ -47,7 +47,7 @@ def resolve_endpoint(settings: Settings) -> Endpoint:
 
 
 def _inherited(settings: Settings) -> tuple[ClientConfigProfile, Address, bool | TLSConfig | None]:
-    variables = {name: value for name, value in os.environ.items() if value.strip()}
+    variables = {name: value.strip() for name, value in os.environ.items() if value.strip()}
     try:
         profile = ClientConfigProfile.load(
             settings.profile, disable_file=settings.profile is None, override_env_vars=variables

@@ -59,16 +59,28 @@ def parse_address(value: object) -> Address:
 
 def _duration(value: object) -> timedelta:
     try:
-        return as_timedelta(float(value) if isinstance(value, str) else value, "it")
+        return as_timedelta(unquoted(value) if isinstance(value, str) else value, "it")
     except (TypeError, ValueError):
-        raise ValueError(f"must be zero or more seconds, or a timedelta, not {value!r}") from None
+        raise ValueError(
+            f'must be zero or more seconds, text such as "30s", or a timedelta, not {value!r}'
+        ) from None
+
+
+def listed(value: object) -> object:
+    """Read text as a list: JSON, or names with commas or spaces between them."""
+    if not isinstance(value, str):
+        return value
+    text = unquoted(value)
+    return from_json(text) if text.startswith(("[", "{")) else text.replace(",", " ").split()
+
+
+def as_a_word(value: object) -> object:
+    """A choice or a flag may come in any case, and with an env file's spaces and line ends."""
+    return unquoted(value).lower() if isinstance(value, str) else value
 
 
 def _module_names(value: object) -> object:
-    if isinstance(value, str):
-        return value.replace(",", " ").split()
-    if isinstance(value, ModuleType):
-        value = [value]
+    value = [value] if isinstance(value, ModuleType) else listed(value)
     if isinstance(value, Collection):
         return [item.__name__ if isinstance(item, ModuleType) else item for item in value]
     return value
@@ -87,7 +99,7 @@ def from_json(value: object) -> object:
     try:
         return json.loads(value)
     except json.JSONDecodeError as error:
-        raise ValueError(f"must be a mapping or its JSON ({error.msg})") from None
+        raise ValueError(f"is not valid JSON ({error.msg})") from None
 
 
 def import_setting(value: Any, name: str) -> Any:

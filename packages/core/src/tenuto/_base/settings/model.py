@@ -31,7 +31,9 @@ from tenuto._base.settings.fields import (
     Modules,
     Name,
     Seconds,
+    as_a_word,
     from_json,
+    listed,
     options_of,
     parse_address,
     unquoted,
@@ -76,7 +78,7 @@ class SettingsArguments(TypedDict, total=False):
     fairness_key: str | None
     in_tests: Literal["record", "inline", "connect"] | None
     concurrency: int
-    queues: Mapping[str, Mapping[str, Any]] | Sequence[str]
+    queues: Mapping[str, Mapping[str, Any]] | Sequence[str] | str
     rpc_timeout: Duration
     graceful_shutdown_timeout: Duration
     encryption_keys: Mapping[str, str] | None
@@ -114,13 +116,15 @@ class Settings(QueueSettings):
     database: Any = Field(default=None, repr=False)
     activity_defaults: Annotated[dict[str, Any], BeforeValidator(from_json)] = {}
     fairness_key: Name | None = None
-    in_tests: Literal["record", "inline", "connect"] = "record"
+    in_tests: Annotated[Literal["record", "inline", "connect"], BeforeValidator(as_a_word)] = (
+        "record"
+    )
     queues: dict[Name, QueueSettings] = {}
     rpc_timeout: Seconds = timedelta(seconds=10)
     encryption_keys: Keys = Field(default={}, repr=False)
     encryption_key_id: Name | None = None
     payload_storage: Any = Field(default=None, repr=False)
-    dev_server: bool = False
+    dev_server: Annotated[bool, BeforeValidator(as_a_word)] = False
     ui_url: Name | None = None
     data_converter: InstanceOf[DataConverter] | None = Field(default=None, repr=False)
     plugins: tuple[Any, ...] = Field(default=(), repr=False)
@@ -156,7 +160,9 @@ class Settings(QueueSettings):
     def _flag_or_config(cls, value: object) -> object:
         try:
             return (
-                value if isinstance(value, TLSConfig) else TypeAdapter(bool).validate_python(value)
+                value
+                if isinstance(value, TLSConfig)
+                else TypeAdapter(bool).validate_python(as_a_word(value))
             )
         except ValidationError:
             raise ValueError("must be true, false or a temporalio.service.TLSConfig") from None
@@ -190,7 +196,7 @@ class Settings(QueueSettings):
     @field_validator("queues", mode="before")
     @classmethod
     def _by_queue(cls, value: Any) -> Any:
-        value = from_json(value)
+        value = listed(value)
         if isinstance(value, list | tuple | set):
             return {name: {} for name in value}
         if not isinstance(value, Mapping) or not all(
