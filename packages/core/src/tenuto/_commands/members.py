@@ -1,7 +1,5 @@
 """A supervised worker: reporting its status, and retiring at its limits."""
 
-from datetime import timedelta
-from tenuto._base.durations import as_timedelta
 import json
 import logging
 import os
@@ -12,12 +10,14 @@ import time
 from argparse import ArgumentTypeError, Namespace
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import timedelta
 from threading import Thread
 from typing import NamedTuple, Self
 
 import psutil
 from pydantic import ByteSize, TypeAdapter
 
+from tenuto._base.durations import as_timedelta
 from tenuto._worker.group import WorkerGroup
 
 logger = logging.getLogger("tenuto.worker")

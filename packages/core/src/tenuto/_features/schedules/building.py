@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
-from cronsim import CronSim, CronSimError
 from temporalio import client
 
 from tenuto._app.application import Application
@@ -15,24 +14,15 @@ from tenuto._client.calls import Call, check_id, start_call
 from tenuto._definitions.activities import BaseActivity, spec_of
 from tenuto._features.jobs.starts import job_start
 from tenuto._features.schedules.clock_changes import corrections
+from tenuto._features.schedules.cron_lines import parsed_cron
 from tenuto._features.schedules.declaring import Declared, declared_in, refuse_unknown_options
 from tenuto._features.schedules.time_zones import is_like_utc, zone_named
 from tenuto._payloads.context.fairness import with_fairness
 from tenuto._payloads.context.values import read_context, with_context
 
 _OF_THE_WORKFLOW = ("task_queue", "execution_timeout", "run_timeout", "retry_policy")
-_LONGEST_CRON_LINE = 500
 # The server adds a prefix to a schedule's id, and a time to the ids of its runs.
 _MOST_ID_BYTES = 900
-_SHORTHANDS = {
-    "@hourly": "0 * * * *",
-    "@daily": "0 0 * * *",
-    "@midnight": "0 0 * * *",
-    "@weekly": "0 0 * * 0",
-    "@monthly": "0 0 1 * *",
-    "@yearly": "0 0 1 1 *",
-    "@annually": "0 0 1 1 *",
-}
 
 
 def build(app: Application, declared: Declared) -> client.Schedule:
@@ -130,24 +120,6 @@ def _refuse_an_open_zone(line: str, own: ZoneInfo) -> None:
             f"the cron line {line!r} needs a time_zone, since the app's is not UTC. Give it "
             f"time_zone={own.key!r}, or time_zone='UTC'."
         )
-
-
-def parsed_cron(line: str) -> CronSim:
-    """Parse a cron line locally, so that `check` needs no server and cron's own rules apply."""
-    if not isinstance(line, str) or len(line) > _LONGEST_CRON_LINE:
-        raise ValueError(f"a cron line is text of {_LONGEST_CRON_LINE} characters at most.")
-    fields = _SHORTHANDS.get(line.strip().lower(), line)
-    if len(fields.split()) != 5:
-        raise ValueError(
-            f"the cron line {line!r} needs five fields: minute hour day month weekday."
-        )
-    try:
-        cron = CronSim(fields, datetime.min)
-    except CronSimError as error:
-        raise ValueError(f"the cron line {line!r} is wrong: {error}.") from None
-    if not all(isinstance(value, int) and value >= 0 for value in (*cron.days, *cron.weekdays)):
-        raise ValueError(f"the cron line {line!r} uses L or #, which Temporal doesn't have.")
-    return cron
 
 
 def _calendars(line: str) -> list[client.ScheduleCalendarSpec]:
