@@ -40,7 +40,7 @@ def connect_with_deadline(store: Store) -> Iterator[Execute]:
 class _Statements:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._thread: _ConnectionThread | None = None
+        self._thread: _ConnectionThread | None = _ConnectionThread(store)
         self._stalled: list[_ConnectionThread] = []
         self._stalled_at = 0.0
 

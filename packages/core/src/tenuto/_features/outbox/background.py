@@ -123,8 +123,7 @@ class _QuickSender:
             if len(self._pending) < _MOST_PENDING:
                 self._pending[workflow_id] = None
             if self._thread is None:
-                self._thread = threading.Thread(target=self._run, name="tenuto-outbox", daemon=True)
-                self._thread.start()
+                self._thread = self._start()
             self._changed.notify()
 
     def close(self) -> None:
@@ -134,8 +133,19 @@ class _QuickSender:
         if thread:
             thread.join(_EXIT_SECONDS)
 
-    def _run(self) -> None:
+    def _start(self) -> threading.Thread:
+        """Wait until it has its own threads, which Python 3.12 refuses once the program ends."""
+        is_ready = threading.Event()
+        thread = threading.Thread(
+            target=self._run, args=(is_ready,), name="tenuto-outbox", daemon=True
+        )
+        thread.start()
+        is_ready.wait(_EXIT_SECONDS)
+        return thread
+
+    def _run(self, is_ready: threading.Event) -> None:
         with connect_with_deadline(self._store) as execute:
+            is_ready.set()
             relay = Relay(self._connection, table_of(self._connection, self._store, execute))
             moving: set[str] = set()
             while batch := moving | self._take(wait=not moving):
