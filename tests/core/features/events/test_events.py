@@ -5,6 +5,8 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from decimal import Decimal
+from fractions import Fraction
 
 import flask
 import pytest
@@ -64,6 +66,11 @@ def item(number: int) -> None:
 def flood(size: int, count: int) -> None:
     for _ in range(count):
         tenuto.publish("x" * size)
+
+
+@tenuto.activity(start_to_close_timeout=10, max_attempts=1)
+def count_exactly() -> None:
+    tenuto.set_progress(Decimal("12.5"), Fraction(133, 4), message=None)
 
 
 @tenuto.activity(start_to_close_timeout=10)
@@ -216,6 +223,12 @@ def test_a_maps_items_publish_to_its_workflow_and_leave_it_the_progress(temporal
     handle = chat(temporal.client, id, ["map", count, size], ["end"])
     assert sorted(values(handle.events())) == list(range(count))
     assert handle.progress() == Progress(count, count, "item")
+
+
+def test_any_real_number_is_progress(temporal):
+    job = count_exactly.enqueue()
+    job.result()
+    assert job.progress() == Progress(12.5, 33.25, "")
 
 
 def test_a_file_name_that_is_no_unicode_is_a_message_too(temporal):

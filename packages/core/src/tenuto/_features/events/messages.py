@@ -2,9 +2,11 @@
 
 import json
 import math
+import numbers
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from typing import Any, NamedTuple, Self
 
 from temporalio.api.common.v1 import Payload
@@ -51,14 +53,19 @@ class Event:
     """The published value as plain JSON: a model or a dataclass arrives as a dict."""
 
 
-def checked_progress(done: float, total: float | None, message: str) -> Progress:
-    for name, number in (("done", done), ("total", 0 if total is None else total)):
-        if not isinstance(number, int | float):
-            raise TypeError(f"set_progress: {name} must be a number, not {number!r}.")
-        if not 0 <= number < math.inf:
-            raise ValueError(f"set_progress: {name} must be finite and not negative: {number}.")
-    text = str(message)[:_MOST_MESSAGE_CHARACTERS]
-    return Progress(done, total, text.encode(errors="replace").decode())  # JSON has no surrogates.
+def checked_progress(done: object, total: object, message: str | None) -> Progress:
+    text = "" if message is None else str(message)[:_MOST_MESSAGE_CHARACTERS]
+    text = text.encode(errors="replace").decode()  # JSON has no surrogates.
+    return Progress(_plain(done, "done"), None if total is None else _plain(total, "total"), text)
+
+
+def _plain(number: object, name: str) -> float:
+    if not isinstance(number, numbers.Real | Decimal):
+        raise TypeError(f"set_progress: {name} must be a number, not {number!r}.")
+    plain = int(number) if isinstance(number, numbers.Integral) else float(number)
+    if not 0 <= plain < math.inf:
+        raise ValueError(f"set_progress: {name} must be finite and not negative: {number}.")
+    return plain
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,5 +1,7 @@
 """`tenuto.set_progress` and `tenuto.publish`."""
 
+from typing import SupportsFloat
+
 from temporalio import activity, workflow
 
 from tenuto._app.application import current_app
@@ -11,7 +13,9 @@ from tenuto._features.events.publisher import current_publisher
 from tenuto._payloads.standard_types import drop_types
 
 
-def set_progress(done: float, total: float | None = None, message: str = "") -> None:
+def set_progress(
+    done: SupportsFloat, total: SupportsFloat | None = None, message: str | None = None
+) -> None:
     """In a workflow or an activity: say how far the workflow has come.
 
     It never blocks, and a hot loop may call it freely. `handle.progress()` reads the latest.
