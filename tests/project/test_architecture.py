@@ -47,7 +47,7 @@ EXPORTS = {
     "tenuto_django.admin": "WorkflowsMixin register",
     "tenuto_django.http": """ErrorMiddleware astart_response astatus_response codec_urls
         start_response status_response events_response aevents_response""",
-    "tenuto_django.middleware": "TemporalMiddleware",
+    "tenuto_django.middleware": "TemporalMiddleware TemporalRequest",
     "tenuto_django.tasks": "TemporalBackend",
     "tenuto_fastapi": "SyncTemporalClient Temporal TemporalClient get_client get_sync_client",
     "tenuto_fastapi.http": """add_error_handlers codec_router start_response start_schema

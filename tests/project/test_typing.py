@@ -9,7 +9,12 @@ SOURCE = """
     from fastapi import Depends
     from temporalio import activity, workflow
     import tenuto
+    from tenuto_django.middleware import TemporalRequest
     from tenuto_flask.http import start_response
+
+    def view(request: TemporalRequest) -> None:
+        assert_type(request.temporal, tenuto.Client)
+        assert_type(request.atemporal, tenuto.AsyncClient)
 
     Key = Annotated[str, Depends(str)]
 

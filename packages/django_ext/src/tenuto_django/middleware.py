@@ -8,10 +8,17 @@ from django.core.exceptions import SynchronousOnlyOperation
 from django.http import HttpRequest
 from django.utils import timezone, translation
 
-from tenuto import ext
+from tenuto import AsyncClient, Client, ext
 from tenuto_django import temporal
 
-__all__ = ["TemporalMiddleware"]
+__all__ = ["TemporalMiddleware", "TemporalRequest"]
+
+
+class TemporalRequest(HttpRequest):
+    """The type for a view's `request`, so that type checkers know what the middleware adds."""
+
+    temporal: Client
+    atemporal: AsyncClient
 
 
 class TemporalMiddleware:
