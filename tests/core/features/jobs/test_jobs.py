@@ -106,6 +106,11 @@ def test_mistakes_are_refused_at_the_call(client):
         price.delay(3)
 
 
+def test_a_queue_that_no_worker_serves_is_refused(client):
+    with pytest.raises(tenuto.UnknownNameError, match="serves the queue 'typo'"):
+        client.enqueue(price.with_options(task_queue="typo"), Decimal(3))
+
+
 def test_an_id_that_waits_or_runs_gives_the_same_job(temporal, id):
     gates[id], job = threading.Event(), note.with_options(id=id)
     with ThreadPoolExecutor(8) as threads:

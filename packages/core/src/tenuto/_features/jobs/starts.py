@@ -12,7 +12,7 @@ from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue, WorkflowIDConflictPolicy
 
 from tenuto._app.application import Application
-from tenuto._base.errors import PayloadTooLargeError, UnknownNameError
+from tenuto._base.errors import PayloadTooLargeError, UnknownNameError, suggest
 from tenuto._base.generics import Options
 from tenuto._base.side_queues import features_queue
 from tenuto._client.calls import Call, check_id
@@ -127,6 +127,11 @@ def _planned(app: Application, spec: ActivitySpec) -> tuple[JobPlan, Options]:
     record, options = registry.declared[name], spec.options_to_run(registry.activity_defaults)
     queue = options.get("task_queue") or registry.queue_of(record)
     route(registry, name, queue)
+    if not spec.behaviour.remote and queue not in app.queues:
+        raise UnknownNameError(
+            f"No worker of this app serves the queue {queue!r}, so {name} would wait for ever. "
+            f"{suggest(queue, app.queues) or 'List it in the queues setting.'}"
+        )
     id = f"{name}-{uuid.uuid4().hex}" if options.get("id") is None else options["id"]
     check_id(id)
     own = opt.sdk_options(options)
