@@ -292,3 +292,25 @@ def test_inject_with_postponed_annotations_gives_no_warning(problems):
 def test_a_wrong_option_is_refused_at_the_definition(option, said):
     with pytest.raises(TypeError, match=said):
         tenuto.activity(start_to_close_timeout=5, **option)(lambda: None)
+
+
+@pytest.mark.parametrize(
+    ("options", "codes"),
+    {
+        "retry_on=OSError": ["E019"],
+        "retry_policy=RetryPolicy(5)": ["E019"],
+        "retry_on=OSError, max_attempts=3": [],
+        "non_retryable=OSError": [],
+    }.items(),
+)
+def test_retries_that_the_defaults_rule_out(package, options, codes):
+    source = f"""
+        from temporalio.common import RetryPolicy
+        import tenuto
+
+        @tenuto.activity(start_to_close_timeout=5, {options})
+        def send() -> None: ...
+    """
+    modules = package({"activities.py": source})
+    app = tenuto.Temporal(modules=modules, activity_defaults={"max_attempts": 1})._application
+    assert [each.code for each in check(app)] == codes

@@ -6,9 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from tenuto._base.errors import suggest
+from tenuto._base.generics import Options
 from tenuto._base.problems import Problem
-from tenuto._definitions.activities import DECLARED_NAMES, BaseActivity
-from tenuto._definitions.options import has_timeout, needs_timeout
+from tenuto._definitions.activities import DECLARED_NAMES, BaseActivity, spec_of
+from tenuto._definitions.options import has_timeout, needs_timeout, sdk_options
 from tenuto._definitions.records import ActivityRecord, WorkflowRecord, workflow_record
 from tenuto._definitions.references import Reference, references, unawaited
 from tenuto._definitions.registry import Registry
@@ -63,8 +64,27 @@ def _options(registry: Registry) -> Iterator[Problem]:
     for record in registry.declared.values():
         if not has_timeout(record.options):
             yield Problem("E001", needs_timeout(record.where))
+        if option := _retries_in_vain(record):
+            yield Problem(
+                "E019",
+                f"{record.where} has {option}, but activity_defaults allows it only one attempt. "
+                "Give it a max_attempts of its own.",
+            )
         if record.behaviour.process and not hasattr(os, "fork"):
             yield Problem("E015", f"{record.where} has process=True, and this system can't fork.")
+
+
+def _retries_in_vain(record: ActivityRecord) -> str | None:
+    """The option that asks for retries, if the defaults leave the activity none."""
+    assert record.declaration
+    own = spec_of(record.declaration).declared
+    if _most_attempts(own) or _most_attempts(record.options) != 1:
+        return None
+    return next((name for name in ("retry_on", "retry_policy") if own.get(name) is not None), None)
+
+
+def _most_attempts(options: Options) -> int:
+    return getattr(sdk_options(options).get("retry_policy"), "maximum_attempts", 0)
 
 
 def _in_the_source(registry: Registry) -> Iterator[Problem]:
