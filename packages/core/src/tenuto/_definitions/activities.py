@@ -100,7 +100,7 @@ class BaseActivity(Generic[P, Called, Result]):
     def _start(
         self, start: Function, args: Arguments, options: Options
     ) -> workflow.ActivityHandle[Result]:
-        with sending(spec_of(self).rules(args.skipped).as_headers()):
+        with sending(spec_of(self).rules(args).as_headers()):
             handle: workflow.ActivityHandle[Result] = start(
                 spec_of(self).name,
                 args=args,

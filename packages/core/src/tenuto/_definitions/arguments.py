@@ -19,6 +19,8 @@ class Arguments(tuple[object, ...]):
 
     skipped: tuple[int, ...] = ()
     """The positions that a default fills, since a later argument was passed by name."""
+    keywords: tuple[str, ...] = ()
+    """The names of the last values, which are for `**kwargs`."""
 
     @classmethod
     def of(cls, args: Sequence[object]) -> "Arguments":
@@ -33,24 +35,28 @@ class Arguments(tuple[object, ...]):
     def of_call(
         cls, signature: Signature, args: Sequence[object], kwargs: Mapping[str, object]
     ) -> "Arguments":
+        extras = signature.extras(kwargs)
+        kwargs = {name: each for name, each in kwargs.items() if name not in extras}
         values, skipped = signature.positions(args, kwargs), signature.skipped(args, kwargs)
-        own = cls.of([_filler(v) if index in skipped else v for index, v in enumerate(values)])
-        own.skipped = tuple(skipped)
+        filled = (_filler(each) if index in skipped else each for index, each in enumerate(values))
+        own = cls.of([*filled, *extras.values()])
+        own.skipped, own.keywords = tuple(skipped), tuple(extras)
         return own
 
     def first_misfit(self, signature: Signature, why: Why) -> TypeError | None:
-        for number, (value, hint) in enumerate(
-            zip(self, signature.hints(len(self)), strict=True), 1
-        ):
-            if surely_arrives(value, hint) or number - 1 in self.skipped:
+        count = len(self) - len(self.keywords)
+        hints = [*signature.hints(count), *(signature.extra_hint for _ in self.keywords)]
+        labels = [*range(1, count + 1), *map(repr, self.keywords)]
+        for index, (value, hint, label) in enumerate(zip(self, hints, labels, strict=True)):
+            if surely_arrives(value, hint) or index in self.skipped:
                 continue
             if isinstance(reason := why(value, hint), Change):
-                return reason.refusing(f"{signature}: argument {number}")
+                return reason.refusing(f"{signature}: argument {label}")
             if reason:
                 expected = inspect.formatannotation(hint)
                 found = "an object" if isinstance(value, TypedByHand) else type(value).__name__
                 return TypeError(
-                    f"{signature}: argument {number} must be {expected}, and is {found} ({reason})"
+                    f"{signature}: argument {label} must be {expected}, and is {found} ({reason})"
                 )
         return None
 

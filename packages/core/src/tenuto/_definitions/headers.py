@@ -71,6 +71,8 @@ class Parameters(Header):
     names: tuple[str, ...] = ()
     skipped: tuple[int, ...] = ()
     """The positions that were not passed. They hold the sender's default, for other languages."""
+    keywords: tuple[str, ...] = ()
+    """The names of the last values, which were passed to `**kwargs`."""
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,8 @@ from typing import Any, Literal, Self, TypeAlias
 
 from tenuto._base.generics import Function, Options
 from tenuto._definitions.activities import BaseActivity, function_of, spec_of
+from tenuto._definitions.binding import Binding, bind
+from tenuto._definitions.headers import Parameters
 from tenuto._definitions.queues import queue_of
 from tenuto._definitions.signatures import Signature, signature_of
 from tenuto._definitions.specs import Behaviour
@@ -97,6 +99,9 @@ class ActivityRecord:
     def with_defaults(self, defaults: Options) -> Self:
         own = self.declaration
         return dataclasses.replace(self, options=spec_of(own).options(defaults)) if own else self
+
+    def binding(self, sent: Parameters, count: int) -> Binding:
+        return bind(self.signature, sent, count)
 
     @property
     def name(self) -> str | None:

@@ -94,6 +94,8 @@ class Signature:
     """The parameters that travel, annotated with plain types."""
     injected: tuple[Parameter, ...]
     returns: Hint
+    extra: Parameter | None = None
+    """The function's `**kwargs`. Those values travel last, and their names in a header."""
 
     @classmethod
     def of(cls, function: Function, *, is_method: bool = False) -> Self:
@@ -103,10 +105,13 @@ class Signature:
         parameters = list(signature_of(function).parameters.values())[int(is_method) :]
         sent: list[Parameter] = []
         injected: list[Parameter] = []
+        extra = None
         for declared in parameters:
             parameter = declared.replace(annotation=annotations.get(declared.name, Any))
             if marker_of(parameter) is not None:
                 injected.append(parameter)
+            elif parameter.kind is Parameter.VAR_KEYWORD:
+                extra = parameter.replace(annotation=hints.get(parameter.name, Any))
             elif injected and parameter.kind <= Parameter.VAR_POSITIONAL:
                 raise ConfigurationError(
                     f"{label}: {parameter.name!r} comes after the injected {injected[0].name!r}. "
@@ -114,7 +119,7 @@ class Signature:
                 )
             else:
                 sent.append(parameter.replace(annotation=hints.get(parameter.name, Any)))
-        return cls(label, inspect.Signature(sent), tuple(injected), hints.get("return"))
+        return cls(label, inspect.Signature(sent), tuple(injected), hints.get("return"), extra)
 
     def hints(self, count: int) -> list[Any]:
         """The types of the first `count` arguments."""
@@ -124,6 +129,11 @@ class Signature:
                 count if parameter.kind is Parameter.VAR_POSITIONAL else 1
             )
         return (hints + [Any] * count)[:count]
+
+    def extras(self, kwargs: Mapping[str, object]) -> dict[str, object]:
+        """The keyword arguments that `**kwargs` takes."""
+        own = {*self.names, *(parameter.name for parameter in self.injected)}
+        return {name: each for name, each in kwargs.items() if self.extra and name not in own}
 
     def positions(self, args: Sequence[object], kwargs: Mapping[str, object]) -> tuple[object, ...]:
         """A call's arguments in order. Defaults fill the gaps, but not the end."""
@@ -158,11 +168,6 @@ class Signature:
     def require_positions(self) -> None:
         """Temporal stores arguments by position, so each must have one."""
         kinds = {each.kind: each.name for each in self.sent.parameters.values()}
-        if Parameter.VAR_KEYWORD in kinds:
-            raise ConfigurationError(
-                f"{self}: Temporal passes arguments by position, so it can't take "
-                f"**{kinds[Parameter.VAR_KEYWORD]}. Name each parameter, or take a dict."
-            )
         if Parameter.VAR_POSITIONAL in kinds and self._keyword_only:
             raise ConfigurationError(
                 f"{self}: Temporal passes arguments by position, so {self._keyword_only[0]!r} "
@@ -176,9 +181,18 @@ class Signature:
             for name, each in self.sent.parameters.items()
         )
 
+    @property
+    def extra_hint(self) -> Hint:
+        return self.extra.annotation if self.extra else Any
+
+    @property
+    def whole(self) -> inspect.Signature:
+        """The parameters that a caller may pass."""
+        return inspect.Signature([*self.sent.parameters.values(), *filter(None, [self.extra])])
+
     @functools.cached_property
     def _keyword_only(self) -> list[str]:
         return [p.name for p in self.sent.parameters.values() if p.kind is Parameter.KEYWORD_ONLY]
 
     def __str__(self) -> str:
-        return f"{self.label}{self.sent}"
+        return f"{self.label}{self.whole}"

@@ -1,12 +1,12 @@
 """What `@tenuto.activity` and `with_options` have said of an activity."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.generics import Function, Options
 from tenuto._definitions import options as opt
+from tenuto._definitions.arguments import Arguments
 from tenuto._definitions.binding import parameters_of
 from tenuto._definitions.headers import CallRules
 from tenuto._definitions.signatures import Signature
@@ -75,8 +75,8 @@ class ActivitySpec:
         without = _NOT_FOR_LOCAL if is_local else ("local_retry_threshold",)
         return {k: v for k, v in opt.sdk_options(options).items() if k not in without}
 
-    def rules(self, skipped: Sequence[int] = ()) -> CallRules:
-        parameters = parameters_of(self.signature, skipped)
+    def rules(self, arguments: Arguments | None = None) -> CallRules:
+        parameters = parameters_of(self.signature, arguments)
         if "retry_on" not in self.overrides:
             return CallRules(parameters=parameters)
         errors = self.overrides["retry_on"]

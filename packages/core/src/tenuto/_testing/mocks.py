@@ -73,7 +73,7 @@ def _make(signature: Signature, options: Options) -> MagicMock:
     class Stand:
         def __call__(self) -> None: ...
 
-    sent = signature.sent
+    sent = signature.whole
     itself = inspect.Parameter("_self", inspect.Parameter.POSITIONAL_ONLY)
     Stand.__call__.__signature__ = sent.replace(parameters=[itself, *sent.parameters.values()])  # type: ignore[attr-defined]
     options.setdefault("return_value", None)

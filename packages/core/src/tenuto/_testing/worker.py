@@ -11,6 +11,7 @@ from tenuto._app.application import Application
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.generics import Function, Options
 from tenuto._base.settings.model import QueueSettings
+from tenuto._definitions.arguments import Arguments
 from tenuto._definitions.records import ActivityRecord
 from tenuto._features.in_tests.hurrying import hurry
 from tenuto._features.maps.items import BATCH
@@ -54,13 +55,11 @@ class _Runner(ActivityRunner):
             raise ConfigurationError(f"{name} is remote, so it needs temporal_env.mock({name}).")
         return await proceed()
 
-    async def call_body(
-        self, attempt: Attempt, executor: Executor, args: Sequence[object]
-    ) -> object:
+    async def call_body(self, attempt: Attempt, executor: Executor) -> object:
         if not self._is_mocked:
-            return await super().call_body(attempt, executor, args)
-        args, named = self.record.signature.split(args)
-        self.record.signature.positions(args, named)
+            return await super().call_body(attempt, executor)
+        args, named = self.binding_of(attempt).call(attempt.values)
+        Arguments.of_call(self.record.signature, args, named)
         attempt.lifetime.values[_MOCKED] = True
         mocked = self.state.mocks["activity", self.record.name]
         result = await executor.call_body(lambda: mocked.mock(*args, **named))

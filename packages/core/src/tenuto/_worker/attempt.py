@@ -26,6 +26,8 @@ class Attempt:
         self.lifetime = Lifetime()
         self.injected: dict[Dependency, object] = {}
         self.binding: Binding | None = None
+        self.values: Sequence[object] = ()
+        """Its arguments, in the order in which they were sent."""
         self.result: object = None
         self.payload: Payload | None = None
         self.heartbeat_details: Sequence[object] | None = None

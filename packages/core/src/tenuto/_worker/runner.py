@@ -12,7 +12,7 @@ from temporalio.api.common.v1 import Payload
 
 from tenuto._app.application import Application, current_app
 from tenuto._base.generics import Function, Hint
-from tenuto._definitions.binding import bind
+from tenuto._definitions.binding import Binding
 from tenuto._definitions.headers import CallRules
 from tenuto._definitions.records import ActivityRecord
 from tenuto._injection.lifetime import Lifetime
@@ -79,7 +79,7 @@ class ActivityRunner:
         """Binds the attempt's arguments, and gives their types in the order of their arrival."""
         if not self.record.name:
             return None
-        binding = bind(self.record.signature, CallRules.read(headers).parameters, count)
+        binding = self.record.binding(CallRules.read(headers).parameters, count)
         current_attempt.get().binding = binding
         return binding.hints(count)
 
@@ -105,8 +105,8 @@ class ActivityRunner:
         if self.record.declared.is_async:
             attempt.runs_on = asyncio.current_task()
             name_task(self.record.where)
-        args = attempt.binding.arrange(args) if attempt.binding else args
-        proceed: Proceed = functools.partial(self.call_body, attempt, executor, args)
+        attempt.values = args
+        proceed: Proceed = functools.partial(self.call_body, attempt, executor)
         for step in reversed(self.inner_steps()):
             proceed = functools.partial(step, attempt, executor, proceed)
         try:
@@ -167,19 +167,20 @@ class ActivityRunner:
         async with executor.injecting(attempt, self.needs):
             return await proceed()
 
-    async def call_body(
-        self, attempt: Attempt, executor: Executor, args: Sequence[object]
-    ) -> object:
-        result = await executor.call_body(lambda: self._call(attempt, args))
+    async def call_body(self, attempt: Attempt, executor: Executor) -> object:
+        result = await executor.call_body(lambda: self._call(attempt))
         attempt.has_returned = True
         result = attempt.keep(result, self.record)
         if self._app.settings.payload_storage and attempt.payload:
             attempt.check_size(attempt.payload.ByteSize(), storage.MOST_BYTES)
         return result
 
-    def _call(self, attempt: Attempt, args: Sequence[object]) -> object:
+    def binding_of(self, attempt: Attempt) -> Binding:
+        return attempt.binding or Binding(self.record.signature)
+
+    def _call(self, attempt: Attempt) -> object:
         record, needs = self.record, self.needs
-        args, named = record.signature.split(args)
+        args, named = self.binding_of(attempt).call(attempt.values)
         named |= {name: attempt.injected[each] for name, each in needs.function.items()}
         if record.owner is None:
             return self._function(*args, **named)

@@ -62,7 +62,6 @@ class SentJob:
         """The job's arguments, as they were passed."""
         many, read = self.plan.many, self.sdk.data_converter.payload_converter.from_payloads
         count = many.arity if many else len(self.args)
-        rows = [
-            read(item, record.signature.hints(count) if record else None) for item in self.items
-        ]
+        hints = record.binding(self.plan.rules.parameters, count).hints(count) if record else None
+        rows = [read(item, hints) for item in self.items]
         return [[row[index] for row in rows] for index in range(count)] if many else rows[0]

@@ -45,7 +45,7 @@ def job_start(
     spec = _enqueueable(app, activity)
     plan, options = _planned(app, spec)
     arguments = _checked(app, spec, Arguments.of_call(spec.signature, args, kwargs))
-    rules = spec.rules(arguments.skipped)
+    rules = spec.rules(arguments)
     if plan.debounce is None and _is_the_callers_own(spec, options["id"]):
         plan = _after_this_run(plan)
     if plan.debounce is not None:
