@@ -224,5 +224,5 @@ def test_an_activity_is_also_the_plain_function():
     assert asyncio.run(join("a")) == "abc"
     assert Greeter().greet("Ada") == "Hello, Ada"
     assert (join.__name__, join.__module__) == ("join", __name__)
-    with pytest.raises(tenuto.TenutoError, match="Only a workflow can execute join-words"):
+    with pytest.raises(tenuto.TenutoError, match="Only a workflow can execute join"):
         join.execute("a")

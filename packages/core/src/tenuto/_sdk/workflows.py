@@ -88,9 +88,11 @@ class Activations:
     ) -> None:
         """Both are called in the activation's own task."""
         self._began: dict[object, float] = {}
-        self._before_handling, self._before_completing = before_handling, before_completing
+        self._before_handling = before_handling
+        self._before_completing = before_completing
         if runner := cast("Any", worker._workflow_worker):
-            self._handle, runner._handle_activation = runner._handle_activation, self._timed
+            self._handle = runner._handle_activation
+            runner._handle_activation = self._timed
             core = runner._bridge_worker()
             self._complete = core.complete_workflow_activation
             core.complete_workflow_activation = self._completed
