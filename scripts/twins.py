@@ -5,6 +5,7 @@ import re
 
 _ASYNC_NAME = re.compile(r"\bAsync(?=Client|Outbox|Writer|Iterator|\w+Handle)")
 _EXTRAS = {"Client": "ClientExtras"}
+_BY_HAND = {("Client", "enqueue")}
 
 
 def translated(source):
@@ -56,7 +57,7 @@ def _twin(cls, lines):
         comments = _comments_above(method, lines)
         if "    # twin: the same" in comments:
             parts.append("\n" + _text(lines, method.lineno, method.end_lineno))
-        elif not method.name.startswith("_"):
+        elif not (method.name.startswith("_") or (name, method.name) in _BY_HAND):
             overloads = [line for line in comments if "# overloads:" in line]
             parts += ["", *overloads, _method(method, lines, "    # twin: starts work" in comments)]
     return "\n".join(parts) + "\n"

@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from scripts.processes import wait_until
 from tenuto._commands.console import Console
 from tenuto._commands.parser import add_commands, run_command
+from tenuto._features.jobs.starts import many_start
 
 
 def logged(caplog, text, level="ERROR"):
@@ -46,7 +47,7 @@ class Blocking:
             return asyncio.run(_collect(value))
         if inspect.iscoroutine(value):
             value = asyncio.run(value)
-        is_ours = type(value).__module__.startswith("tenuto.")
+        is_ours = type(value).__module__.startswith("tenuto.") and not isinstance(value, str)
         return cls(value) if is_ours else value
 
 
@@ -82,6 +83,11 @@ def command(temporal, *words, status=0):
     returned = run_command(temporal._application, parser.parse_args(words), Console(said, said))
     assert returned == status, said.getvalue()
     return said.getvalue()
+
+
+def enqueue_many(temporal, activity, columns, options):
+    """The async call for that app, where several have discovered the activity."""
+    return temporal.aclient._enqueue(many_start(temporal._application, activity, columns, options))
 
 
 def replay(temporal, id):

@@ -24,6 +24,7 @@ from scripts.soak import jobs
 from scripts.soak.checker import Finding
 from scripts.soak.flows import ANSWERS, Chat
 from scripts.soak.network import PAST_A_LEASE_SECONDS
+from tenuto._features.jobs.starts import many_start
 from tenuto._inspection import retrying
 
 KINDS = {
@@ -236,8 +237,8 @@ class JobStory:
         job, columns = activity.with_options(id=self.id), [numbers, *(f(numbers) for f in others)]
 
         def send():
-            started = self._cluster.caller.aclient._enqueue_many(job, columns, options)
-            return tenuto.WorkflowHandle(self._client.run(started))
+            app = self._cluster.caller._application
+            return self._client._enqueue(many_start(app, job, columns, options))
 
         try:
             return send()

@@ -27,6 +27,7 @@ from tenuto._definitions.queues import on_queue
 from tenuto._definitions.signatures import INJECTED
 from tenuto._features.events.messages import Event, Progress
 from tenuto._features.events.publishing import publish, set_progress
+from tenuto._features.jobs.job import Hooks, Job, JobState
 from tenuto._features.limits.semaphores import Semaphore
 from tenuto._features.patterns.pinning import WorkerLostError, same_worker
 from tenuto._features.patterns.saga import Saga
@@ -52,7 +53,10 @@ __all__ = [
     "ConfigurationError",
     "Event",
     "Health",
+    "Hooks",
     "Injector",
+    "Job",
+    "JobState",
     "Outbox",
     "OutboxHandle",
     "OutboxScheduleHandle",

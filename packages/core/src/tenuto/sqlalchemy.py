@@ -8,11 +8,12 @@ require("sqlalchemy", extra="sqlalchemy")
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
+from sqlalchemy.orm import Session
 
 from tenuto._base.errors import TenutoError
-from tenuto._database.alchemy_sessions import activity_session
+from tenuto._database.alchemy_sessions import activity_session, lent_session
 
-__all__ = ["add_tables", "current_session", "metadata"]
+__all__ = ["add_tables", "callers_session", "current_session", "metadata"]
 
 metadata = sa.MetaData()
 """Tenuto's tables, for `create_all` and Alembic. docs/formats.md explains the columns."""
@@ -79,3 +80,11 @@ def current_session() -> Any:
     if (session := activity_session.get()) is None:
         raise TenutoError("current_session() works only in a transactional=True activity.")
     return session
+
+
+def callers_session() -> Session | None:
+    """In `Hooks.enqueued`: the session whose commit will send the job, or None if there is none.
+
+    For an `AsyncSession` it is the blocking one inside, which works here without `await`.
+    """
+    return lent_session.get()

@@ -1,6 +1,7 @@
 """What surrounds an activity in Django, and what its types mean in a payload."""
 
-from collections.abc import AsyncIterator, Callable, Iterator
+import threading
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import (
     ExitStack,
     asynccontextmanager,
@@ -32,6 +33,7 @@ from tenuto_django._connections import (
 from tenuto_django._databases import DjangoDatabases
 from tenuto_django._files import StorageFiles
 from tenuto_django._private import forget_pools, is_running_tests
+from tenuto_django._tasks.records import NAME
 from tenuto_django._testing import sharing_the_tests_databases
 
 _DISCOVERED = ("workflows", "activities", "schedules")
@@ -55,6 +57,15 @@ class Django(ext.Framework):
 
     def queues(self) -> set[str]:
         return {queue for backend in _task_backends() for queue in backend.task_queues().values()}
+
+    def describe_job(
+        self, name: str, arguments: Mapping[str, Any]
+    ) -> tuple[str, Mapping[str, Any]]:
+        if name != NAME:
+            return name, arguments
+        from tenuto_django._tasks.results import path_and_arguments  # It needs Django 6.
+
+        return path_and_arguments(arguments["enqueued"])
 
     def is_under_test(self) -> bool:
         return super().is_under_test() or is_running_tests()
@@ -102,10 +113,13 @@ class Django(ext.Framework):
 class _DjangoUnderTest(Django):
     def __init__(self, borrow: Callable[[], ExitStack]) -> None:
         self._borrow = borrow
+        self._tests_thread = threading.current_thread()
 
     @contextmanager
     def attempt_scope(self) -> Iterator[None]:
-        with super().attempt_scope(), self._borrow():
+        # An inline job is on the test's thread, whose connections must stay as they are.
+        is_inline = threading.current_thread() is self._tests_thread
+        with _locale_of_a_worker() if is_inline else super().attempt_scope(), self._borrow():
             yield
 
     @asynccontextmanager
@@ -152,6 +166,12 @@ def _request_locale() -> Iterator[None]:
             stack.enter_context(translation.override(language))
         with suppress(ZoneInfoNotFoundError, ValueError):
             stack.enter_context(timezone.override(zone if isinstance(zone, str) else None))
+        yield
+
+
+@contextmanager
+def _locale_of_a_worker() -> Iterator[None]:
+    with translation.override(settings.LANGUAGE_CODE), _request_locale():
         yield
 
 

@@ -42,6 +42,7 @@ class _Shared:
         self._original = original
         self._turn = threading.Lock()
         self._tests_depth = 0
+        self._is_counted = original.force_debug_cursor
 
     @contextmanager
     def lent(self) -> Iterator["_Shared"]:
@@ -88,6 +89,8 @@ class _Shared:
         own, stand = connections[alias], self._original.copy()
         stand.connection, stand.in_atomic_block, stand.autocommit = raw, True, False
         stand.close = lambda: None
+        if self._is_counted:  # So that assertNumQueries sees an inline job's queries.
+            stand.queries_log, stand.force_debug_cursor = self._original.queries_log, True
         has_turn = False
 
         def statement(execute: Callable[..., object], *details: object) -> object:

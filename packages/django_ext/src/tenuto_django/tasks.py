@@ -27,8 +27,8 @@ from temporalio.exceptions import ApplicationError
 from tenuto import ConfigurationError, WorkflowHandle, WorkflowNotFoundError, ext
 from tenuto_django import temporal
 from tenuto_django._databases import DjangoDatabases, may_have_tables
-from tenuto_django._tasks.activities import NAME, run_task
-from tenuto_django._tasks.records import Enqueued, Outcome
+from tenuto_django._tasks.activities import run_task
+from tenuto_django._tasks.records import NAME, Enqueued, Outcome
 from tenuto_django._tasks.results import result_of
 from tenuto_django._tasks.workflows import EARLIER_NAME
 

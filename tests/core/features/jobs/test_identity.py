@@ -11,6 +11,7 @@ from temporalio.client import WorkflowFailureError
 import tenuto
 from scripts.processes import wait_until
 from scripts.proxy import DroppedError, Proxy
+from tests.helpers import enqueue_many
 
 runs = defaultdict(list)
 ECHO = """
@@ -33,7 +34,7 @@ def length(text: str) -> int:
 
 
 def many(app, job, *columns):
-    return tenuto.WorkflowHandle(app.client.run(app.aclient._enqueue_many(job, columns, {})))
+    return tenuto.WorkflowHandle(app.client.run(enqueue_many(app, job, columns, {})))
 
 
 def large_texts(count):

@@ -16,7 +16,7 @@ from temporalio.exceptions import ApplicationError, CancelledError
 import tenuto
 from scripts.processes import wait_until
 from scripts.servers import TemporalServer
-from tests.helpers import Blocking, command
+from tests.helpers import Blocking, command, enqueue_many
 
 QUICK = RetryPolicy(timedelta(milliseconds=10), 1)
 gates, seen = {}, {}
@@ -137,7 +137,7 @@ def test_a_refused_debounce_changes_nothing(temporal, id):
 
 def test_one_call_and_many_items_never_share_an_id(temporal, id):
     def many(own):
-        return temporal.client.run(temporal.aclient._enqueue_many(own, [[id], [7]], {}))
+        return temporal.client.run(enqueue_many(temporal, own, [[id], [7]], {}))
 
     one, of_many = (note.with_options(id=f"{id}-{n}", start_delay=1) for n in ("one", "many"))
     temporal.client.enqueue(one, id, 7), many(of_many), many(of_many)
@@ -177,7 +177,7 @@ def test_a_cancelled_job_gives_its_id_to_the_next(make_temporal, id, how, has_a_
         app.client.enqueue(job.with_options(start_delay=600), id, 1).cancel()
         if how == "many":
             keys = [os.urandom(400_000).hex()] * 2
-            handle = app.client.run(app.aclient._enqueue_many(job, [keys, [2, 2]], {}))
+            handle = app.client.run(enqueue_many(app, job, [keys, [2, 2]], {}))
         else:
             timing = {"debounce": 0.1} if how == "debounced" else {}
             handle = app.client.enqueue(job.with_options(**timing), id, 2)

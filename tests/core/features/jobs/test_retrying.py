@@ -10,7 +10,7 @@ from temporalio.client import WorkflowFailureError
 
 import tenuto
 from scripts.processes import wait_until
-from tests.helpers import command
+from tests.helpers import command, enqueue_many
 
 keys, broken = collections.defaultdict(list), set()
 
@@ -45,7 +45,7 @@ def test_only_unfinished_items_run_again_with_their_keys(make_temporal, id, coun
     broken.update((id, number) for number in bad)
     with app.worker():
         job = charge.with_options(id=id)
-        app.client.run(app.aclient._enqueue_many(job, [range(count)], options))
+        app.client.run(enqueue_many(app, job, [range(count)], options))
         for _ in bad:
             fails(app.client.get_workflow_handle(id))
             command(app, "retry", id)

@@ -9,7 +9,7 @@ from temporalio.client import WorkflowFailureError
 
 import tenuto
 from scripts.processes import wait_until
-from tests.helpers import command
+from tests.helpers import command, enqueue_many
 
 inside, most, entered = collections.Counter(), collections.Counter(), collections.defaultdict(list)
 gates = collections.defaultdict(threading.Event)
@@ -225,7 +225,7 @@ def test_mistakes_are_refused():
 def test_a_cancelled_job_keeps_its_place_when_the_next_takes_its_id(temporal, id, is_of_many):
     job, client = stubborn.with_options(id=id, semaphore=tenuto.Semaphore(id)), temporal.client
     if is_of_many:
-        first = tenuto.WorkflowHandle(client.run(temporal.aclient._enqueue_many(job, [[id]], {})))
+        first = tenuto.WorkflowHandle(client.run(enqueue_many(temporal, job, [[id]], {})))
     else:
         first = client.enqueue(job, id)
     wait_until(lambda: entered[id])

@@ -7,6 +7,7 @@ import pytest
 from pydantic import ValidationError
 
 import tenuto
+from tests.helpers import enqueue_many
 
 runs = []
 
@@ -35,7 +36,7 @@ def test_an_item_that_no_task_could_hold_is_refused(temporal):
 def test_with_storage_an_item_can_be_large(make_temporal, tmp_path):
     app = make_temporal(payload_storage=tmp_path)
     with app.worker():
-        job = app.client.run(app.aclient._enqueue_many(length, [["x" * 3_000_000]], {}))
+        job = app.client.run(enqueue_many(app, length, [["x" * 3_000_000]], {}))
         assert app.client.run(job.result()) == [3_000_000]
 
 

@@ -14,7 +14,7 @@ from temporalio.exceptions import ActivityError, ApplicationError
 
 import tenuto
 from scripts.processes import wait_until
-from tests.helpers import command
+from tests.helpers import command, enqueue_many
 
 QUICK = RetryPolicy(timedelta(milliseconds=10), 1)
 began, ended, gates = collections.defaultdict(list), collections.defaultdict(list), {}
@@ -122,7 +122,7 @@ def test_exceptions_can_be_returned(temporal, id, batch_size):
 def test_an_items_failure_is_encrypted(make_temporal, id, batch_size):
     app = make_temporal(encryption_keys={"one": "A" * 43 + "="})
     with app.worker():
-        start = app.aclient._enqueue_many(picky, [[id], [13]], {"batch_size": batch_size})
+        start = enqueue_many(app, picky, [[id], [13]], {"batch_size": batch_size})
         handle = app.client.get_workflow_handle(app.client.run(start).id)
         with pytest.raises(WorkflowFailureError) as failure:
             handle.result()

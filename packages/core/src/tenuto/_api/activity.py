@@ -236,7 +236,8 @@ def activity(
     process: bool = ...,
     rate_limit: str | float | None = ...,
     rate_limit_per_key: str | float | None = ...,
-    **options: Unpack[opt.ActivityOptions],
+    aliases: str | Iterable[str] = ...,
+    **options: Unpack[opt.DeclaredOptions],
 ) -> _Decorator: ...
 def activity(
     function: Function | None = None,
@@ -253,6 +254,7 @@ def activity(
 
     Args:
         name: What histories call it, if not the function's name.
+        aliases: Its earlier names, so that what waits under them still runs.
         max_attempts: The most attempts of one call. Without it there is no limit.
         retry_on: Exception classes that are retried. Any other then ends the retries.
         non_retryable: Exception classes that end the retries, with their subclasses.
@@ -266,6 +268,8 @@ def activity(
         rate_limit: The most attempts over all workers, such as "10/s", "100/min" or "5/day".
         rate_limit_per_key: The same, for each fairness key.
         semaphore: A `Semaphore` that each call holds while it runs.
+        expires: For its jobs: how long after the `enqueue` an attempt may still begin.
+        on_failure: For its jobs: an activity that gets the `Job` when one has failed for good.
     """
     if not (function is None or callable(function)):
         raise TypeError("@tenuto.activity takes its options by name.")
@@ -293,15 +297,18 @@ def _split(name: str, options: dict[str, Any]) -> tuple[Behaviour, dict[str, Any
     own = Behaviour.__annotations__
     for option in options.keys() & opt.EnqueueOptions.__annotations__.keys():
         raise TypeError(f"{name}: {option} is for one job, so pass it to with_options().")
-    known = {*opt.ActivityOptions.__annotations__, *own, "non_retryable", "auto_heartbeat"}
+    known = {*opt.DeclaredOptions.__annotations__, *own, "non_retryable", "auto_heartbeat"}
     checked = opt.validated(options, known, name)
     for option in ("rate_limit", "rate_limit_per_key"):
         if checked.get(option) is not None:
             checked[option] = per_second(checked[option], f"{name}: {option}")
-    others = checked.get("other_databases") or ()
-    checked["other_databases"] = (others,) if isinstance(others, str) else tuple(others)
+    for option in ("other_databases", "aliases"):
+        names = checked.get(option) or ()
+        checked[option] = (names,) if isinstance(names, str) else tuple(names)
+        if not all(isinstance(each, str) and each for each in checked[option]):
+            raise TypeError(f"{name}: {option} takes names, as text.")
     behaviour = Behaviour(**{option: checked.pop(option) for option in own if option in checked})
-    if (behaviour.using or others) and not behaviour.transactional:
+    if (behaviour.using or behaviour.other_databases) and not behaviour.transactional:
         raise TypeError("using= and other_databases= are for a transactional=True activity.")
     if behaviour.remote and (behaviour.has_rate or behaviour.process):
         raise TypeError(f"{name} is remote, so its own service sets its rate and its processes.")

@@ -1,7 +1,7 @@
 """The client for coroutines. `./dev generate` writes its overloads and its blocking twin."""
 
 import dataclasses
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Unpack, overload
 
@@ -56,11 +56,12 @@ from tenuto._client.options import (
 from tenuto._client.starting import start
 from tenuto._client.waiting import take_timeout, wait_for
 from tenuto._database.open_writes import refuse_amid_writes
-from tenuto._definitions.activities import BaseActivity, spec_of
+from tenuto._definitions.activities import BaseActivity
+from tenuto._definitions.options import ByNameOptions
 from tenuto._features.jobs.ids import start_with_parts
-from tenuto._features.jobs.starts import AnyActivity, job_start, many_start
+from tenuto._features.jobs.starts import JobStart, job_start
 from tenuto._features.limits.rate_routing import route
-from tenuto._features.outbox.joining import transaction_with_writes
+from tenuto._features.outbox.joining import atell_hooks, transaction_with_writes
 from tenuto._features.outbox.recording import recording_client, write_within
 from tenuto._features.outbox.terms import Terms
 from tenuto._features.schedules.building import build_at_run_time
@@ -92,17 +93,21 @@ class AsyncClient:
             raise TypeError(f"A namespace's name is text such as 'billing', not {name!r}.")
         return AsyncClient(InNamespace(self._app, name.strip()))
 
-    # twin: starts work
+    @overload
     async def enqueue(
         self, activity: BaseActivity[P, Any, T], /, *args: P.args, **kwargs: P.kwargs
-    ) -> AsyncWorkflowHandle[Any, T]:
+    ) -> AsyncWorkflowHandle[Any, T]: ...
+    @overload
+    async def enqueue(
+        self, activity: str, /, *args: object, **options: Unpack[ByNameOptions]
+    ) -> AsyncWorkflowHandle[Any, Any]: ...
+    async def enqueue(self, activity: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Run an activity in the background as a job, and return the job's handle.
 
         After uncommitted writes it is sent with their commit. `activity.with_options` takes its
-        options.
+        options. For another app's job, pass its name, and its `task_queue` and options here.
         """
-        call = job_start(self._app, activity, args, kwargs)
-        return await self._send_job("enqueue", lambda sender: sender._start(call))
+        return await self._enqueue(job_start(self._app, activity, args, kwargs))
 
     # overloads: start, StartOptions
     # fmt: off
@@ -507,29 +512,30 @@ class AsyncClient:
     ) -> AsyncWorkflowHandle[W, R]:
         return await self._start(start_call(self._app, workflow, values, options))
 
-    async def _enqueue_many(
-        self, activity: AnyActivity, iterables: Sequence[Iterable[object]], options: Options
-    ) -> AsyncWorkflowHandle[Any, Any]:
-        call, parts = many_start(self._app, activity, iterables, options)
+    async def _enqueue(self, job: JobStart) -> AsyncWorkflowHandle[Any, Any]:
+        await atell_hooks(job, "enqueue")
+        return await self._send_job(job)
 
-        async def send(sender: AsyncClient) -> AsyncWorkflowHandle[Any, Any]:
-            with self._translated(call.options["id"]):
-                started = await start_with_parts(sender.sdk, call, parts, may_ask=sender._is_direct)
-            handle: AsyncWorkflowHandle[Any, Any] = AsyncWorkflowHandle(self._app, started, None)
-            handle._returns, handle._items = RawValue, spec_of(activity).signature
-            return handle
-
-        return await self._send_job("enqueue_many", send)
-
-    async def _send_job(
-        self, name: str, send: Callable[["AsyncClient"], Awaitable[AsyncWorkflowHandle[Any, T]]]
-    ) -> AsyncWorkflowHandle[Any, T]:
-        if not (within := transaction_with_writes(self._app, name)):
-            handle = await send(self)
-            handle._is_a_job = True
-            return handle
-        handle, request = await write_within(self._app, within, Terms(), send(self._recording()))
+    async def _send_job(self, job: JobStart) -> AsyncWorkflowHandle[Any, Any]:
+        if not (within := transaction_with_writes(self._app, "enqueue")):
+            return await self._start_job(job)
+        recorded = self._recording()._start_job(job)
+        handle, request = await write_within(self._app, within, Terms(), recorded)
         return handle._once_sent(request)
+
+    async def _start_job(self, job: JobStart) -> AsyncWorkflowHandle[Any, Any]:
+        handle: AsyncWorkflowHandle[Any, Any]
+        if job.parts and job.spec:
+            with self._translated(job.call.options["id"]):
+                started = await start_with_parts(
+                    self.sdk, job.call, job.parts, may_ask=self._is_direct
+                )
+            handle = AsyncWorkflowHandle(self._app, started, None)
+            handle._returns, handle._items = RawValue, job.spec.signature
+        else:
+            handle = await self._start(job.call)
+        handle._is_a_job = True
+        return handle
 
     def _recording(self) -> "AsyncClient":
         """A client whose requests are kept for the outbox, and not sent."""

@@ -46,6 +46,8 @@ from tenuto._features.events.live_state import ask_for_state
 from tenuto._features.events.messages import Event, Progress
 from tenuto._features.in_tests.connection import OfflineConnection
 from tenuto._features.jobs.handles import its_present_run, results_of_many
+from tenuto._features.jobs.job import JobState
+from tenuto._features.jobs.states import state_of
 from tenuto._features.outbox.receipts import NOT_SENT, Unsent
 from tenuto._features.outbox.recording import Recorded
 from tenuto._features.patterns.saga import MEMO_KEY
@@ -282,6 +284,19 @@ class AsyncWorkflowHandle(Generic[W, R]):
         with self._translated():
             return await self._handle.describe(**for_the_sdk(options))
 
+    async def state(self) -> JobState:
+        """Where a job is in its life just now. It waits neither for the outbox nor for a worker."""
+        if isinstance(connection := self._app.connection, OfflineConnection):
+            return connection.state_of(self.id)
+        with self._translated():
+            if self._unsent:
+                if not (sent := await self._unsent.handle_if_sent()):
+                    return JobState.UNSENT
+                self._handle, self._unsent = sent, None
+            return await state_of(
+                connection.client, await (await self._of_its_own_job()).describe()
+            )
+
     async def progress(self, *, timeout: Duration | None = DEFAULT_WAIT) -> Progress | None:
         """The latest of `set_progress`, `map` and `enqueue_many`, or None. A worker answers."""
         await self._until_sent()
@@ -311,7 +326,7 @@ class AsyncWorkflowHandle(Generic[W, R]):
         """Ask the workflow to stop. It can clean up first."""
         refuse_amid_writes("A cancellation")
         with self._translated():
-            await (await self._to_stop()).cancel(reason=reason, **for_the_sdk(options))
+            await (await self._of_its_own_job()).cancel(reason=reason, **for_the_sdk(options))
 
     async def terminate(
         self, *details: object, reason: str | None = None, **options: Unpack[RpcOptions]
@@ -319,7 +334,9 @@ class AsyncWorkflowHandle(Generic[W, R]):
         """End the workflow at once. None of its code runs."""
         refuse_amid_writes("A termination")
         with self._translated():
-            await (await self._to_stop()).terminate(*details, reason=reason, **for_the_sdk(options))
+            await (await self._of_its_own_job()).terminate(
+                *details, reason=reason, **for_the_sdk(options)
+            )
 
     async def fetch_history(self, **options: object) -> client.WorkflowHistory:
         """All the events of the run so far. It takes the SDK's options."""
@@ -352,7 +369,7 @@ class AsyncWorkflowHandle(Generic[W, R]):
         )
         return self
 
-    async def _to_stop(self) -> client.WorkflowHandle[Any, Any]:
+    async def _of_its_own_job(self) -> client.WorkflowHandle[Any, Any]:
         await self._until_sent()
         run_id = self._handle.result_run_id or self._handle.run_id
         if not (self._is_a_job and run_id) or self._app.is_offline:

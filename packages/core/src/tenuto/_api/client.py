@@ -20,7 +20,6 @@ from tenuto._base.generics import (
     Method,
     NotUnary,
     NotUnaryMethod,
-    P,
     R,
     Run,
     Ss,
@@ -43,7 +42,6 @@ from tenuto._client.options import (
     StartOptions,
     UpdateOptions,
 )
-from tenuto._definitions.activities import BaseActivity
 from tenuto._features.schedules.declaring import ScheduleOptions
 
 
@@ -64,18 +62,6 @@ class Client(ClientExtras):
     def for_namespace(self, name: str) -> "Client":
         """The same client for another namespace of the server, with the same keys and context."""
         return Client(self._async.for_namespace(name))
-
-    def enqueue(
-        self, activity: BaseActivity[P, Any, T], /, *args: P.args, **kwargs: P.kwargs
-    ) -> WorkflowHandle[Any, T]:
-        """Run an activity in the background as a job, and return the job's handle.
-
-        After uncommitted writes it is sent with their commit. `activity.with_options` takes its
-        options.
-        """
-        return WorkflowHandle(
-            block_with_context(self._async._app, self._async.enqueue, activity, *args, **kwargs)
-        )
 
     # overloads: start, StartOptions
     # fmt: off

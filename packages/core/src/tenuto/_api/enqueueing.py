@@ -15,11 +15,10 @@ from tenuto._app.environment import environments
 from tenuto._base.errors import ConfigurationError, UnknownNameError
 from tenuto._base.generics import Options
 from tenuto._base.loops import refuse_in_workflow, refuse_on_loop
-from tenuto._client.bridge import block_with_context
 from tenuto._database.open_writes import is_sending_now
-from tenuto._definitions.activities import BaseActivity, spec_of
+from tenuto._definitions.activities import BaseActivity
 from tenuto._features.in_tests.record import of_this_test
-from tenuto._features.maps.items import columns_of
+from tenuto._features.jobs.starts import many_start
 
 _Activity: TypeAlias = BaseActivity[..., Any, Any]
 
@@ -43,14 +42,9 @@ async def asender_for(activity: _Activity) -> AsyncClient | AsyncOutbox:
 def enqueue_many(
     activity: _Activity, iterables: Sequence[Iterable[object]], options: Options
 ) -> WorkflowHandle[Any, Any]:
-    # Reading a queryset blocks, and is refused where a loop is running.
-    sender, columns = sender_for(activity), columns_of(spec_of(activity), iterables)
-    if isinstance(sender, Outbox):
-        return sender.enqueue_many(activity, *columns, **options)
-    client = sender._async
-    return WorkflowHandle(
-        block_with_context(client._app, client._enqueue_many, activity, columns, options)
-    )
+    if isinstance(sender := sender_for(activity), Outbox):
+        return sender.enqueue_many(activity, *iterables, **options)
+    return sender._enqueue(many_start(sender._async._app, activity, iterables, options))
 
 
 async def aenqueue_many(
@@ -59,7 +53,7 @@ async def aenqueue_many(
     sender = await asender_for(activity)
     if isinstance(sender, AsyncOutbox):
         return await sender.enqueue_many(activity, *iterables, **options)
-    return await sender._enqueue_many(activity, iterables, options)
+    return await sender._enqueue(many_start(sender._app, activity, iterables, options))
 
 
 def _app_of(activity: _Activity) -> Application:

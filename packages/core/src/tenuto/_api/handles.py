@@ -16,6 +16,7 @@ from tenuto._client.waiting import (
     DEFAULT_WAIT,
 )
 from tenuto._features.events.messages import Event, Progress
+from tenuto._features.jobs.job import JobState
 
 
 class UpdateHandle(Generic[T]):
@@ -195,6 +196,12 @@ class WorkflowHandle(Generic[W, R]):
     def describe(self, **options: Unpack[RpcOptions]) -> client.WorkflowExecutionDescription:
         """What the server knows of it: its status, its times and what is pending."""
         return block(self._async.describe, **options)
+
+    def state(self) -> JobState:
+        """Where a job is in its life just now. It waits neither for the outbox nor for a worker."""
+        return block(
+            self._async.state,
+        )
 
     def progress(self, *, timeout: Duration | None = DEFAULT_WAIT) -> Progress | None:
         """The latest of `set_progress`, `map` and `enqueue_many`, or None. A worker answers."""

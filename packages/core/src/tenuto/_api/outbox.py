@@ -24,8 +24,10 @@ from tenuto._base.generics import (
     W,
 )
 from tenuto._client.options import HandleOptions, StandaloneOptions, StartOptions
-from tenuto._definitions.activities import BaseActivity, spec_of
-from tenuto._features.maps.items import MapOptions, Takes, columns_of
+from tenuto._definitions.activities import BaseActivity
+from tenuto._definitions.options import ByNameOptions
+from tenuto._features.jobs.starts import job_start, many_start
+from tenuto._features.maps.items import MapOptions, Takes
 from tenuto._features.outbox.terms import SignalOptions, Terms
 from tenuto._features.schedules.declaring import ScheduleOptions
 
@@ -110,11 +112,17 @@ class Outbox(Writer):
     It checks a call as the client does, and touches no network.
     """
 
+    @overload
     def enqueue(
         self, activity: BaseActivity[P, Any, T], /, *args: P.args, **kwargs: P.kwargs
-    ) -> JobHandle[T]:
+    ) -> JobHandle[T]: ...
+    @overload
+    def enqueue(
+        self, activity: str, /, *args: object, **options: Unpack[ByNameOptions]
+    ) -> JobHandle[Any]: ...
+    def enqueue(self, activity: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Run an activity as a job, with the commit. The handle waits for it to be sent."""
-        return self._write_job(self._client.enqueue, activity, *args, **kwargs)
+        return self._write_job(job_start(self._app, activity, args, kwargs))
 
     # overloads for many items: JobHandle[list[{}]]
     # fmt: off
@@ -153,10 +161,7 @@ class Outbox(Writer):
     # fmt: on
     def enqueue_many(self, activity: Any, /, *iterables: Iterable[object], **options: Any) -> Any:
         """Run an activity for each of these items as one job, with the commit."""
-        columns = columns_of(
-            spec_of(activity), iterables
-        )  # A queryset can't be read where a loop runs.
-        return self._write_job(self._client._enqueue_many, activity, columns, options)
+        return self._write_job(many_start(self._app, activity, iterables, options))
 
     # overloads: start, StartOptions
     # fmt: off

@@ -10,7 +10,8 @@ from tenuto._api.handles import WorkflowHandle
 from tenuto._app.application import Application
 from tenuto._base.callers import call_site
 from tenuto._base.generics import T
-from tenuto._client.bridge import block_with_context
+from tenuto._client.bridge import block_with_context, refuse_to_block
+from tenuto._features.jobs.starts import JobStart
 from tenuto._features.outbox.recording import Recorded, record, write_all, write_within
 from tenuto._features.outbox.terms import Terms
 
@@ -27,10 +28,10 @@ class AsyncWriter:
     async def _write(self, call: _Call[T], /, *args: object, **options: object) -> T:
         return (await self._record(Terms(), call, *args, **options))[0]
 
-    async def _write_job(
-        self, call: _Call[AsyncJobHandle[T]], /, *args: object, **options: object
-    ) -> AsyncJobHandle[T]:
-        handle, start = await self._record(Terms(), call, *args, **options)
+    async def _write_job(self, job: JobStart) -> AsyncJobHandle[Any]:
+        if job.is_heard:
+            await self._within(job.tell_hooks)
+        handle, start = await self._record(Terms(), self._client._start_job, job)
         return handle._once_sent(start)
 
     async def _record(
@@ -47,10 +48,11 @@ class Writer:
     def _write(self, call: _Call[T], /, *args: object, **options: object) -> T:
         return self._record(Terms(), call, *args, **options)[0]
 
-    def _write_job(
-        self, call: _Call[AsyncJobHandle[T]], /, *args: object, **options: object
-    ) -> JobHandle[T]:
-        handle, start = self._record(Terms(), call, *args, **options)
+    def _write_job(self, job: JobStart) -> JobHandle[Any]:
+        if job.is_heard:
+            refuse_to_block()
+            job.tell_hooks(self._join())
+        handle, start = self._record(Terms(), self._client._start_job, job)
         return WorkflowHandle(handle._once_sent(start))
 
     def _record(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from typing import Protocol
 from weakref import WeakSet
 
@@ -21,6 +22,10 @@ class Environment:
     def is_for(self, app: object) -> bool:
         """Whether it is a test's, whose worker serves that app."""
         return False
+
+    def now(self) -> datetime:
+        """The time on the workflows' clock."""
+        return datetime.now(UTC)
 
     def connection_for(self, configuration: Configuration) -> Connection:
         return configuration.connection

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from tenuto._base.test_runs import is_running_tests
 from tenuto._database.setting import sqlalchemy_databases
@@ -37,6 +37,12 @@ class Framework(Providers):
     def time_zone(self) -> str:
         """The app's own. `check` warns of a cron line with no zone if it isn't UTC."""
         return "UTC"
+
+    def describe_job(
+        self, name: str, arguments: Mapping[str, Any]
+    ) -> tuple[str, Mapping[str, Any]]:
+        """The name and arguments that hooks see. Override it for an activity that runs others."""
+        return name, arguments
 
     def is_current(self) -> bool:
         """Whether the caller is inside this app, where a process may have several."""

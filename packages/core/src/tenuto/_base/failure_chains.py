@@ -19,6 +19,16 @@ def failure_chain(error: BaseException | None) -> list[str]:
     return lines
 
 
+def root_cause(error: BaseException) -> str:
+    """The type and message of what an activity raised, or else of the timeout that ended it."""
+    while isinstance(error, exceptions.ActivityError | exceptions.ChildWorkflowError):
+        if not error.__cause__:
+            break
+        error = error.__cause__
+    kind = isinstance(error, exceptions.ApplicationError) and error.type
+    return f"{kind or type(error).__name__}: {getattr(error, 'message', error)}"
+
+
 def _link(error: BaseException) -> str:
     if isinstance(error, exceptions.ChildWorkflowError):
         return f"child workflow {error.workflow_type} {error.workflow_id!r}"

@@ -64,8 +64,15 @@ def run_despite_exits(loop: asyncio.AbstractEventLoop, main: asyncio.Future[T]) 
 
 def apart(coroutine: Coroutine[object, object, T]) -> T:
     """Run a coroutine on a thread of its own, so that a test may have a running loop."""
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(asyncio.run, coroutine).result()
+    return on_a_new_thread(coroutine).result()
+
+
+def on_a_new_thread(coroutine: Coroutine[object, object, T]) -> Future[T]:
+    thread = ThreadPoolExecutor(1)
+    try:
+        return thread.submit(asyncio.run, coroutine)
+    finally:
+        thread.shutdown(wait=False)
 
 
 def run_blocking(coroutine: Coroutine[object, object, T]) -> T:

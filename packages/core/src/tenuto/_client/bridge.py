@@ -17,8 +17,12 @@ afterwards: ContextVar[list[Callable[[], None]] | None] = ContextVar("tenuto_lat
 """What a blocking call is to do on its caller's thread, once its loop has stopped."""
 
 
-def block(call: AsyncCall[T], /, *args: object, **kwargs: object) -> T:
+def refuse_to_block() -> None:
     refuse_on_loop(_ASYNC_TWINS)
+
+
+def block(call: AsyncCall[T], /, *args: object, **kwargs: object) -> T:
+    refuse_to_block()
     return run_blocking(call(*args, **kwargs))
 
 
@@ -26,7 +30,7 @@ def block_with_context(
     app: Application, call: AsyncCall[T], /, *args: object, **kwargs: object
 ) -> T:
     # Finding the user and importing the app may use the ORM, which refuses to run on a loop.
-    refuse_on_loop(_ASYNC_TWINS)
+    refuse_to_block()
     _ = app.registry
     later: list[Callable[[], None]] = []
     token = afterwards.set(later)

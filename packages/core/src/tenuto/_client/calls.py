@@ -11,6 +11,7 @@ from temporalio.api.common.v1 import Payload
 from temporalio.common import SearchAttributePair, TypedSearchAttributes
 
 from tenuto._app.application import Application
+from tenuto._app.given_options import note_for_tests
 from tenuto._base.errors import UnknownNameError, suggest
 from tenuto._base.generics import Function, Options
 from tenuto._base.options import for_the_sdk
@@ -19,7 +20,7 @@ from tenuto._definitions.activities import spec_of
 from tenuto._definitions.arguments import Arguments
 from tenuto._definitions.binding import parameters_of
 from tenuto._definitions.headers import CallRules, MessageParameters, sending
-from tenuto._definitions.options import EnqueueOptions, sdk_options
+from tenuto._definitions.options import ActivityOptions, CallOptions, sdk_options
 from tenuto._definitions.records import (
     ActivityRecord,
     HandlerKind,
@@ -53,13 +54,13 @@ def start_call(
     app: Application, workflow: object, args: Sequence[object], options: Options
 ) -> Call:
     _refuse_unknown(options, client.Client.start_workflow)
+    headers = _noted(app, options)
     options = for_sdk(args, options)
     check_id(options.get("id"))
     name, record, options["task_queue"] = _route(app, workflow, options.get("task_queue"))
-    headers = {}
     if record:
         check_call(app, record.signature, options, has_result=True)
-        headers = parameters_of(record.signature).as_headers()
+        headers |= parameters_of(record.signature).as_headers()
     if signal := options.get("start_signal"):
         signal_args = options.get("start_signal_args", ())
         call = handler_call(app, record, "signal", signal, signal_args, {})
@@ -78,6 +79,7 @@ def standalone_call(
     app: Application, activity: object, args: Sequence[object], options: Options
 ) -> Call:
     _refuse_unknown(options, client.Client.start_activity)
+    headers = _noted(app, options)
     registry, options = app.registry, for_sdk(args, options)
     check_id(options.get("id"))
     defined = registry.activities_by_name
@@ -100,11 +102,18 @@ def standalone_call(
         plain = CallRules(parameters=parameters_of(record.signature))
         rules = spec_of(record.declaration).rules() if record.declaration else plain
     queue = queue or registry.default_queue
-    return Call(name, options | {"task_queue": queue}, rules.as_headers())
+    return Call(name, options | {"task_queue": queue}, headers | rules.as_headers())
+
+
+def _noted(app: Application, options: Options) -> dict[str, Payload]:
+    return note_for_tests(app, {k: v for k, v in options.items() if k not in ("id", "args")})
 
 
 def _standalone_options(record: ActivityRecord) -> Options:
-    for option in ("semaphore", *EnqueueOptions.__annotations__):
+    for option in (
+        "semaphore",
+        *CallOptions.__annotations__.keys() - ActivityOptions.__annotations__,
+    ):
         if record.options.get(option) is not None:
             raise TypeError(
                 f"{record.name}: {option} is for `enqueue`, and not for start_activity."

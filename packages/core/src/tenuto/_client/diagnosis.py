@@ -27,6 +27,11 @@ ACTIVITIES = TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY
 _POLLER_IS_GONE_AFTER = timedelta(seconds=70)
 _MOST_CHILDREN = 3
 _LONGEST_CAUSE = 300
+_FORGOTTEN_NAME = re.compile(
+    r"Workflow class job:(\S+) is not registered"
+    r"|Activity function (\S+) .*is not registered"
+    r"|Activity type of scheduled event '([^']+)' does not match"
+)
 
 
 class Diagnosis:
@@ -91,6 +96,8 @@ class Diagnosis:
                 if limit := re.search("pending (.+) limit exceeded", name):
                     return limit_passed(limit[1])
                 cause = await self.cause(failed.failure)
+                if advice := _about_a_rename(cause):
+                    return advice
                 return f"Its code keeps failing, and the worker's log has the traceback. {cause}"
         return "Its code keeps failing, and the worker's log has the traceback."
 
@@ -101,11 +108,24 @@ class Diagnosis:
             return f"Its activity {name} is waiting. {why}"
         if pending.HasField("last_failure"):
             cause = await self.cause(pending.last_failure)
+            if advice := _about_a_rename(cause):
+                return advice
             return f"Its activity {name} has failed, and is on attempt {pending.attempt}. {cause}"
         return None
 
     async def _is_polled(self, queue: str, kind: TaskQueueType.ValueType) -> bool:
         return bool(workers_of(await describe_queue(self._client, queue, kind)))
+
+
+def _about_a_rename(cause: str) -> str | None:
+    """Advice in place of the SDK's words for a name that only the history still has."""
+    if not (found := _FORGOTTEN_NAME.search(cause)):
+        return None
+    name = found[found.lastindex or 0]
+    return (
+        f"It needs an activity named {name}, which its worker's code lacks or no longer calls. "
+        f"If that has been renamed, declare it with aliases=({name!r},)."
+    )
 
 
 async def describe_queue(

@@ -23,9 +23,10 @@ def run(app: Application, arguments: Namespace, console: Console) -> int:
         return 1
     if not app.registry.queues:
         console.say("Discovery found no workflow or activity. Name yours in the modules setting.")
+    activities = sum(not each.is_an_alias for each in app.registry.activities)
     console.say(
         f"No errors in {counted(len(app.registry.workflows), 'workflow')} and "
-        f"{counted(len(app.registry.activities), 'activity', 'activities')} "
+        f"{counted(activities, 'activity', 'activities')} "
         f"on {counted(len(app.queues), 'queue')}."
     )
     return 0

@@ -227,6 +227,13 @@ class _AlchemyTransaction(Transaction):
         self._require_same_database(connection)  # Only now: `in_tests` writes no row.
         return _execute(connection, self.store, sql, parameters)
 
+    def lend(self, work: Callable[[], None]) -> None:
+        token = alchemy_sessions.lent_session.set(self._session)
+        try:
+            work()
+        finally:
+            alchemy_sessions.lent_session.reset(token)
+
     def flush(self) -> None:
         self._session.flush()
 

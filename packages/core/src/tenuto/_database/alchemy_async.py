@@ -32,6 +32,9 @@ class OnItsLoop(Transaction):
     def execute(self, sql: str, parameters: Mapping[str, object]) -> Rows:
         return self._wait(lambda own: own.execute(sql, parameters))
 
+    def lend(self, work: Callable[[], None]) -> None:
+        self._wait(lambda own: own.lend(work))
+
     def follow(self, call: OutboxCall, after_commit: Callable[[], None]) -> None:
         self._wait(lambda own: own.follow(call, after_commit))
 

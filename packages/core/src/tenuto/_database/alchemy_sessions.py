@@ -24,6 +24,7 @@ from tenuto._payloads.context.requests import RequestValues
 activity_session: ContextVar[Session | AsyncSession | None] = ContextVar(
     "tenuto_session", default=None
 )
+lent_session: ContextVar[Session | None] = ContextVar("tenuto_lent", default=None)
 
 _IS_CHANGED = "tenuto.changed"
 _NOTES = "tenuto.notes"

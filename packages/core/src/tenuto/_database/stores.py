@@ -96,6 +96,10 @@ class Transaction(ABC):
         A change that selects nothing gives an empty row for each row that it touched.
         """
 
+    def lend(self, work: Callable[[], None]) -> None:
+        """Run code of the app's that may write in this transaction."""
+        work()
+
     def flush(self) -> None:  # noqa: B027
         """Write what the ORM would leave until the commit."""
 
@@ -166,3 +170,8 @@ class Databases(ABC):
         """`begin` for async code, by default through `call_blocking`."""
         async with off_the_loop(self.begin(using, seconds, guard), self.call_blocking):
             yield self.ajoin(None, using)
+
+
+async def beside_the_orm(databases: Databases | None, work: Callable[[], T]) -> T:
+    """From async code, run blocking code that may use the app's ORM."""
+    return await (databases.call_blocking(work) if databases else asyncio.to_thread(work))

@@ -29,7 +29,7 @@ SomeActivity = TypeVar("SomeActivity", bound="BaseActivity[..., Any, Any]")
 
 DECLARED_NAMES = "__tenuto_activities__"
 is_a_plain_call: ContextVar[bool] = ContextVar("tenuto_plain_call", default=False)
-_ONLY_DECLARED = {"rate_limit", "rate_limit_per_key", "process", "transactional", "non_retryable"}
+_ONLY_DECLARED = {*Behaviour.__annotations__, "non_retryable"}
 
 
 class BaseActivity(Generic[P, Called, Result]):
@@ -92,7 +92,8 @@ class BaseActivity(Generic[P, Called, Result]):
                 f"{spec_of(self).name}: {name} holds for every call, so declare it there."
             )
         checked = opt.validated(options, opt.CallOptions.__annotations__, spec_of(self).name)
-        return with_spec(self, overrides=opt.layered(spec_of(self).overrides, checked))
+        overrides, given = opt.layered(spec_of(self).overrides, checked), spec_of(self).given
+        return with_spec(self, overrides=overrides, given={**given, **options})
 
     def __repr__(self) -> str:
         return f"<activity {spec_of(self).name}>"

@@ -3,12 +3,13 @@
 import builtins
 import re
 from collections.abc import Mapping
+from typing import Any
 
 from temporalio.common import RetryPolicy
 
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.generics import Options
-from tenuto._base.settings.fields import import_setting, listed
+from tenuto._base.settings.fields import import_setting, one_or_more
 from tenuto._definitions.options import ActivityOptions, validated
 
 _BUILT_IN = vars(builtins)
@@ -28,7 +29,7 @@ def read_defaults(setting: Mapping[str, object]) -> Options:
 def _as_typed(name: str, value: object) -> object:
     """A variable or a settings file has only text, lists and mappings."""
     if name in ("retry_on", "non_retryable"):
-        errors = each if isinstance(each := listed(value), list | tuple) else [value]
+        errors: Any = one_or_more(value)
         return [import_setting(_BUILT_IN.get(str(e), e), "activity_defaults") for e in errors]
     if name == "retry_policy" and isinstance(value, Mapping):
         fields: Options = {key.lower(): _as_typed(key, each) for key, each in value.items()}

@@ -1,15 +1,17 @@
 """What travels beside a call's arguments. docs/formats.md lists these formats."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, ClassVar, Self
 
 from pydantic import TypeAdapter
 from temporalio import workflow
 from temporalio.api.common.v1 import Payload
+from temporalio.common import RawValue
 
 from tenuto._payloads.converter import ENCRYPTED, missing_key
 
@@ -46,10 +48,18 @@ class Header:
         header: Self = _adapter(cls).validate_json(headers[cls.KEY].data)
         return header
 
+    @classmethod
+    def of_value(cls, value: RawValue) -> Self:
+        return cls.read({cls.KEY: value.payload})
+
     def as_headers(self) -> dict[str, Payload]:
+        payload = self.as_value().payload
+        return {} if payload.data == b"{}" else {self.KEY: payload}
+
+    def as_value(self) -> RawValue:
+        """The same JSON as an argument or a result, whatever converter the app has."""
         data = _adapter(type(self)).dump_json(self, exclude_defaults=True)
-        payload = Payload(metadata={"encoding": b"json/plain"}, data=data)
-        return {} if data == b"{}" else {self.KEY: payload}
+        return RawValue(Payload(metadata={"encoding": b"json/plain"}, data=data))
 
 
 _adapters: dict[type, TypeAdapter[Any]] = {}
@@ -74,6 +84,15 @@ class Parameters(Header):
     keywords: tuple[str, ...] = ()
     """The names of the last values, which were passed to `**kwargs`."""
 
+    def by_name(self, values: Sequence[object]) -> dict[str, object]:
+        """The values under the sender's names or, past those, under their positions."""
+        count = len(values) - len(self.keywords)
+        own = [name for name in self.names if not name.startswith("*")][:count]
+        names = [*own, *map(str, range(len(own), count)), *self.keywords]
+        return {
+            names[index]: each for index, each in enumerate(values) if index not in self.skipped
+        }
+
 
 @dataclass(frozen=True)
 class MessageParameters(Parameters):
@@ -95,3 +114,7 @@ class CallRules(Header):
     """The idempotency key that it had in a run that has been retried."""
     semaphore: str | None = None
     """The key that the call's job holds."""
+    expires_at: datetime | None = None
+    """The time after which no attempt of the call may begin."""
+    is_about_a_job: bool = False
+    """Whether its values tell how a job has ended, and become the one `Job` that it takes."""

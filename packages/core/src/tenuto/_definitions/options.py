@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from datetime import datetime, timedelta
 from typing import Protocol, TypeAlias, TypedDict, runtime_checkable
 
@@ -24,7 +24,7 @@ _CELERYS = {
     "eta": "start_at",
     "queue": "task_queue",
     "task_id": "id",
-    "expires": "schedule_to_start_timeout",
+    "link_error": "on_failure",
     "time_limit": "start_to_close_timeout",
     "soft_time_limit": "start_to_close_timeout",
 }
@@ -62,6 +62,17 @@ class ActivityOptions(SdkOptions, total=False):
     semaphore: Limit | None
 
 
+class JobOptions(TypedDict, total=False):
+    """A declaration can have these too. A workflow's call of the activity leaves them out."""
+
+    expires: Duration | datetime | None
+    on_failure: Callable[..., object] | None
+
+
+class DeclaredOptions(ActivityOptions, JobOptions, total=False):
+    pass
+
+
 class EnqueueOptions(TypedDict, total=False):
     id: str | None
     start_delay: Duration | None
@@ -70,8 +81,14 @@ class EnqueueOptions(TypedDict, total=False):
     max_wait: Duration | None
 
 
-class CallOptions(ActivityOptions, EnqueueOptions, total=False):
+class CallOptions(DeclaredOptions, EnqueueOptions, total=False):
     pass
+
+
+class ByNameOptions(EnqueueOptions, total=False):
+    task_queue: str | None
+    expires: Duration | datetime | None
+    priority: Priority | int
 
 
 _KINDS: dict[str, type] = {
@@ -104,12 +121,15 @@ def _converted(options: Mapping[str, object]) -> Options:
         if not isinstance(checked[name], _KINDS[name]) or isinstance(checked[name], bool):
             kind = "tenuto.Semaphore" if name == "semaphore" else _KINDS[name].__name__
             raise TypeError(f"{name} must be of the type {kind}.")
-    for name in given & {"debounce", "max_wait"}:
-        checked[name] = as_timedelta(checked[name], name)
+    for name in given & {"debounce", "max_wait", "expires", "start_at"}:
+        if name in ("debounce", "max_wait") or not isinstance(checked[name], datetime):
+            checked[name] = as_timedelta(checked[name], name)
+        elif checked[name].utcoffset() is None:
+            raise ValueError(f"{name} needs a time zone, as in datetime.now(UTC).")
+    if "on_failure" in given and not hasattr(checked["on_failure"], "__tenuto_spec__"):
+        raise TypeError("on_failure must be what @tenuto.activity has declared.")
     for name in given & {"retry_on", "non_retryable"}:
         checked[name] = exception_classes(checked[name], name)
-    if "start_at" in given and checked["start_at"].utcoffset() is None:
-        raise ValueError("start_at needs a time zone, as in datetime.now(UTC).")
     if "max_attempts" in given and checked["max_attempts"] < 1:
         raise ValueError("max_attempts must be 1 or more, or None for no limit.")
     return checked

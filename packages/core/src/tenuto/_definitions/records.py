@@ -109,6 +109,19 @@ class ActivityRecord:
         return self.declared.name
 
     @property
+    def present_name(self) -> str | None:
+        """The name that the code has now. It differs from `name` in the record of an alias."""
+        return spec_of(self.declaration).name if self.declaration else self.name
+
+    @property
+    def is_an_alias(self) -> bool:
+        return self.name != self.present_name
+
+    def under_each_name(self) -> list[Self]:
+        names = dict.fromkeys([self.name, *self.behaviour.aliases])
+        return [dataclasses.replace(self, declared=self.declared._replace(name=n)) for n in names]
+
+    @property
     def where(self) -> str:
         return f"{self.function.__module__}.{self.function.__qualname__}"
 

@@ -31,7 +31,9 @@ class Registry:
         self.services = [record for record in services if record.cls not in served_by_hand]
         self.activity_defaults = activity_defaults
         found = [
-            r.with_defaults(activity_defaults) for r in discovery.find_activities(self.modules)
+            each
+            for record in discovery.find_activities(self.modules)
+            for each in record.with_defaults(activity_defaults).under_each_name()
         ]
         self.activities = [record for record in found if not record.behaviour.remote]
         self.remote_activities = [record for record in found if record.behaviour.remote]

@@ -29,6 +29,7 @@ class Behaviour:
     rate_limit: float | None = None
     """Attempts a second."""
     rate_limit_per_key: float | None = None
+    aliases: tuple[str, ...] = ()
 
     @property
     def has_rate(self) -> bool:
@@ -45,6 +46,8 @@ class ActivitySpec:
     behaviour: Behaviour
     declared: Options
     overrides: Options = field(default_factory=dict)
+    given: Options = field(default_factory=dict)
+    """The overrides as the app wrote them."""
     instance: object = None
     """The object whose attribute this method was read as."""
 
@@ -69,8 +72,8 @@ class ActivitySpec:
     def options_in_a_workflow(self, *, is_local: bool = False) -> Options:
         """The keyword arguments for the SDK's call."""
         options = self.options_to_run(notes_of_this_run().get(DEFAULTS, {}))
-        for name in opt.EnqueueOptions.__annotations__:
-            if options.get(name) is not None:
+        for name in (*opt.EnqueueOptions.__annotations__, *opt.JobOptions.__annotations__):
+            if self.overrides.get(name) is not None:
                 raise TypeError(f"{self.name}: {name} is for `enqueue`, and not for a workflow.")
         without = _NOT_FOR_LOCAL if is_local else ("local_retry_threshold",)
         return {k: v for k, v in opt.sdk_options(options).items() if k not in without}

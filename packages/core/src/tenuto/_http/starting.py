@@ -3,6 +3,8 @@
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from datetime import timedelta
+from typing import NamedTuple
 from urllib.parse import quote
 
 from temporalio.client import WorkflowExecutionStatus, WorkflowFailureError
@@ -20,7 +22,7 @@ from tenuto._client.options import StartOptions
 from tenuto._client.starting import start
 from tenuto._definitions.activities import BaseActivity, spec_of
 from tenuto._features.events.live_state import live_state
-from tenuto._features.jobs.starts import AnyActivity, job_start
+from tenuto._features.jobs.starts import AnyActivity, JobStart, job_start
 from tenuto._features.outbox.joining import transaction_with_writes
 from tenuto._features.outbox.recording import recording_client, write_within
 from tenuto._features.outbox.terms import Terms
@@ -45,15 +47,21 @@ class ReplyOptions(StartOptions, total=False):
     wait: Duration
 
 
-async def start_reply(
-    app: Application,
-    key: str | None,
-    workflow: object,
-    args: Sequence[object],
-    status_url: Callable[[str], object],
-    options: Options,
-) -> Reply:
-    client, user = AsyncClient(app), options.pop("user", None)
+class Prepared(NamedTuple):
+    """A start that has been checked. A job's hooks are told before it goes on."""
+
+    call: Call
+    fingerprint: str
+    wait: timedelta
+    has_started: bool
+    """Whether an earlier request with its key has started it."""
+    job: JobStart | None
+
+
+async def prepare(
+    app: Application, key: str | None, workflow: object, args: Sequence[object], options: Options
+) -> Prepared | Reply:
+    user, job = options.pop("user", None), None
     wait = as_timedelta(options.pop("wait", 2), "wait")
     if isinstance(workflow, BaseActivity):
         name, options = spec_of(workflow).name, _of_a_job(workflow, options)
@@ -74,12 +82,28 @@ async def start_reply(
         }
     id = options.setdefault("id", f"{name}-{uuid.uuid4().hex}")
     if isinstance(workflow, BaseActivity):
-        call = job_start(app, workflow.with_options(id=id), args, {})
-        call.options.update(options)
+        job = job_start(app, workflow.with_options(id=id), args, {})
+        call, memo = job.call, job.call.options.get("memo", {}) | options.get("memo", {})
+        call.options.update(options, memo=memo or None)
     else:
         call = start_call(app, workflow, args, options)
+    within = transaction_with_writes(app, "start_response")
+    # Neither the outbox nor a signal-with-start hears of a run that is there already.
+    must_look = fingerprint and (
+        within or call.options.get("start_signal") or (job and job.is_heard)
+    )
+    has_started = bool(must_look and await idempotency.has_started(app, id, fingerprint))
+    return Prepared(call, fingerprint, wait, has_started, None if has_started else job)
+
+
+async def start_reply(
+    app: Application, prepared: Prepared, status_url: Callable[[str], object]
+) -> Reply:
+    client, id, wait = AsyncClient(app), prepared.call.options["id"], prepared.wait
     try:
-        if await _start(app, call, fingerprint) and wait:
+        if (
+            prepared.has_started or await _start(app, prepared.call, prepared.fingerprint)
+        ) and wait:
             with suppress(WaitTimeoutError, UnavailableError):  # It has started, so 202 is true.
                 result = await client.get_workflow_handle(id).result(timeout=wait)
                 return Reply.json(200, {"id": id, "status": "completed", "result": result})
@@ -96,10 +120,6 @@ async def _start(app: Application, call: Call, fingerprint: str) -> bool:
     id, within = call.options["id"], transaction_with_writes(app, "start_response")
     if fingerprint and not call.options.get("start_signal"):
         call.options["id_conflict_policy"] = WorkflowIDConflictPolicy.FAIL
-    # Neither the outbox nor a signal-with-start hears of a run that is there already.
-    must_look = fingerprint and (within or call.options.get("start_signal"))
-    if must_look and await idempotency.has_started(app, id, fingerprint):
-        return True
     if within:
         terms = Terms(KEY_HEADER if fingerprint else None, None, fingerprint)
         await write_within(app, within, terms, start(app, recording_client(app), call))

@@ -13,6 +13,7 @@ from temporalio.plugin import SimplePlugin
 from temporalio.runtime import Runtime, TelemetryConfig
 
 from tenuto._app.application import Application
+from tenuto._features.renames.replays import with_present_names
 from tenuto._payloads.data_converter import EncodedFailures
 from tenuto._worker.feature import own_workflows
 from tenuto._worker.interceptor import WorkflowInterceptor
@@ -62,7 +63,10 @@ async def replaying(
 
         async def replay(history: client.WorkflowHistory) -> Exception | None:
             waiting.put_nowait(history)
-            return (await anext(results)).replay_failure
+            failure = (await anext(results)).replay_failure
+            if failure and (renamed := with_present_names(history, app.registry)):
+                return await replay(renamed)
+            return failure
 
         yield replay
         waiting.put_nowait(None)

@@ -14,11 +14,12 @@ from tenuto._app.rpc_errors import unless_gone
 from tenuto._base.errors import TenutoError
 from tenuto._features.jobs import names
 from tenuto._features.jobs.retrying import start_again
+from tenuto._features.jobs.states import has_expired
 from tenuto._inspection import standalone
 from tenuto._inspection.reports import status_in_words
 
 FAILED = ("failed", "timed out")
-FAILED_OR_STOPPED = (*FAILED, "terminated", "canceled")
+FAILED_OR_STOPPED = (*FAILED, "terminated", "canceled", "expired")
 """The statuses that a retry by id accepts. A stopped job is never retried in bulk."""
 _KEPT = (
     "activity_id",
@@ -41,6 +42,8 @@ async def why_not(sdk: Client, id: str, statuses: Collection[str]) -> str | None
         if not names.activity_of(run.workflow_type):
             return f"{id!r} is a {run.workflow_type} workflow, and only a job can be retried."
         status = status_in_words(run.status)
+        if status == "failed" and await has_expired(sdk, run):
+            status = "expired"
     elif found := await standalone.find(sdk, id):
         status = status_in_words(ActivityExecutionStatus(found.info.status))
     else:

@@ -3,6 +3,7 @@
 import asyncio
 import functools
 from collections.abc import Callable
+from datetime import datetime
 from typing import Any
 
 from temporalio import activity
@@ -12,9 +13,11 @@ from tenuto._app.configuration import Configuration
 from tenuto._app.connection import Connection
 from tenuto._app.environment import Environment
 from tenuto._app.framework import Framework
+from tenuto._app.rpc_errors import unless_gone
 from tenuto._base.settings.endpoint import Endpoint
 from tenuto._database.stores import Store
 from tenuto._features.in_tests.hurrying import hurry
+from tenuto._features.jobs.names import ending_id
 from tenuto._sdk.service import Rpc
 from tenuto._testing.outbox import KitRelay
 from tenuto._testing.state import KitState
@@ -60,9 +63,12 @@ class AppConnection(NotingConnection):
     deliver_outbox: Callable[[], None]
 
     async def call(self, rpc: Rpc) -> object:
-        if not (activity.in_activity() or is_an_errand.get()):
+        is_the_tests = not (activity.in_activity() or is_an_errand.get())
+        if is_the_tests:
             await asyncio.to_thread(self.deliver_outbox)
-        calling = asyncio.ensure_future(super().call(rpc))
+        calling = asyncio.ensure_future(
+            self._with_endings(rpc) if is_the_tests else super().call(rpc)
+        )
         try:
             while not calling.done():
                 self._state.raise_bug()
@@ -70,6 +76,18 @@ class AppConnection(NotingConnection):
         finally:
             calling.cancel()
         return calling.result()
+
+    async def _with_endings(self, rpc: Rpc) -> object:
+        """A test gets a job's result once its hooks and `on_failure` have run."""
+        request: Any = rpc.request
+        response: Any = await super().call(rpc)
+        if getattr(request, "wait_new_event", False) and response.history.events:
+            prefix = ending_id(request.execution.workflow_id, "")
+            for id in [each for each in list(self._state.workflow_ids) if each.startswith(prefix)]:
+                handle = self.client.get_workflow_handle(id)
+                while (run := await unless_gone(handle.describe())) and not run.close_time:
+                    await asyncio.sleep(0.005)
+        return response
 
 
 class KitEnvironment(Environment):
@@ -84,6 +102,9 @@ class KitEnvironment(Environment):
 
     def is_for(self, app: object) -> bool:
         return app is self._app
+
+    def now(self) -> datetime:
+        return self._state.clock.now()
 
     def connection_for(self, configuration: Configuration) -> Connection:
         if configuration not in self._connections:

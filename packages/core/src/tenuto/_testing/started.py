@@ -1,9 +1,11 @@
 """What a test has started."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from tenuto._app.application import Application
+from tenuto._app.given_options import noted_in
 from tenuto._base.loops import apart
 from tenuto._features.in_tests.record import of_this_test
 from tenuto._features.jobs.names import activity_of
@@ -19,6 +21,8 @@ class Started:
     id: str
     args: list[Any]
     """The arguments by position. A job of `enqueue_many` has a list for each parameter."""
+    options: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    """What was given to `with_options` or, besides the id, to the start. `==` leaves it out."""
 
 
 def started() -> list[Started]:
@@ -28,14 +32,15 @@ def started() -> list[Started]:
 
 async def read_start(app: Application, request: Any) -> Started:
     registry, payloads = app.registry, request.input.payloads
+    options = noted_in(request.header.fields)
     if hasattr(request, "activity_type"):
         id, name = request.activity_id, request.activity_type.name
         record: Any = registry.activities_by_name.get(name)
     elif name := activity_of(request.workflow_type.name):
         job = await SentJob.read(app.connection.client, request.input, request.header)
-        return Started(name, request.workflow_id, job.values(registry.declared.get(name)))
+        return Started(name, request.workflow_id, job.values(registry.declared.get(name)), options)
     else:
         id, name = request.workflow_id, request.workflow_type.name
         record = registry.workflows_by_name.get(name)
     hints = record.signature.hints(len(payloads)) if record else None
-    return Started(name, id, await app.converter.decode(payloads, hints))
+    return Started(name, id, await app.converter.decode(payloads, hints), options)

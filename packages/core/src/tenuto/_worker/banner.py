@@ -19,10 +19,11 @@ def banner(app: Application, queues: Sequence[str]) -> str:
         f"  UI      {ui}",
     ]
     for queue in queues:
+        activities = [each for each in registry.activities_on(queue) if not each.is_an_alias]
         lines += [
             f"  queue   {queue} ({app.settings.for_queue(queue).concurrency} activities at once)",
             f"    workflows   {_names(registry.workflows_on(queue))}",
-            f"    activities  {_names(registry.activities_on(queue))}",
+            f"    activities  {_names(activities)}",
         ]
         if services := registry.services_on(queue):
             lines.append(f"    services    {_names(services)}")

@@ -17,7 +17,7 @@ from tenuto._app.framework import Framework
 from tenuto._base.generics import Function, T
 from tenuto._base.loops import run_blocking
 from tenuto._database.hazards import WriteGuard
-from tenuto._database.stores import Databases, Transaction, Within
+from tenuto._database.stores import Databases, Transaction, Within, beside_the_orm
 from tenuto._injection.dependencies import Dependency
 from tenuto._worker.attempt import Attempt
 from tenuto._worker.failures import stand_in
@@ -50,6 +50,10 @@ class Executor(ABC):
     @abstractmethod
     async def wait(self, coroutine: Pending[T]) -> T:
         """Wait for what needs a real event loop, as a call to the server does."""
+
+    @abstractmethod
+    async def call_blocking(self, databases: Databases | None, work: Callable[[], T]) -> T:
+        """Run blocking code where the ORM keeps this attempt's connection."""
 
     @abstractmethod
     async def call_body(self, body: Callable[[], object]) -> object: ...
@@ -98,6 +102,9 @@ class OnLoop(Executor):
 
     async def wait(self, coroutine: Pending[T]) -> T:
         return await coroutine
+
+    async def call_blocking(self, databases: Databases | None, work: Callable[[], T]) -> T:
+        return await beside_the_orm(databases, work)
 
     async def call_body(self, body: Callable[[], object]) -> object:
         if self._was_cancelled:
@@ -158,6 +165,9 @@ class OnThread(Executor):
 
     async def wait(self, coroutine: Pending[T]) -> T:
         return run_blocking(coroutine)
+
+    async def call_blocking(self, databases: Databases | None, work: Callable[[], T]) -> T:
+        return work()
 
     async def call_body(self, body: Callable[[], object]) -> object:
         try:

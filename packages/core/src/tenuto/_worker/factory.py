@@ -206,7 +206,9 @@ class WorkerFactory:
             for_detached.size_limit = size_limit - bytes_to_spare
             return Detached(self.runners[name], for_detached, sdk, options["activity_executor"])
 
-        host = Host(workers, queue, runs_the_app, detach, self.adjust_retries)
+        host = Host(
+            workers, queue, runs_the_app, detach, self.adjust_retries, options["activity_executor"]
+        )
         activities = [*built_in, *(a for each in features_of(app) for a in each.activities(host))]
         if runs_the_app:
             activities += [each.for_sdk() for each in self.runners.values()]

@@ -1,7 +1,8 @@
 """All that the engine knows of a feature. Each part of it is optional."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+import concurrent.futures
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any, ClassVar, NamedTuple, Protocol, cast
 
@@ -12,6 +13,8 @@ from tenuto._app.application import Application
 from tenuto._app.call_steps import CallStep
 from tenuto._base.generics import Function, Options
 from tenuto._base.problems import Problem
+from tenuto._definitions.binding import Binding
+from tenuto._definitions.headers import CallRules
 from tenuto._definitions.records import ActivityRecord
 from tenuto._definitions.registry import Registry
 from tenuto._worker.attempt import Attempt
@@ -49,6 +52,7 @@ class Host(NamedTuple):
     Their results must leave that many bytes of a payload free.
     """
     adjust_retries: Callable[[RetryPolicy], None]
+    threads: concurrent.futures.Executor
 
 
 class Feature(CallStep):
@@ -69,7 +73,7 @@ class Feature(CallStep):
         """Whether the server will start work for the app of that `task_queue` by itself."""
         return False
 
-    def workflows(self, registry: Registry) -> Sequence[type]:
+    def workflows(self, app: Application) -> Sequence[type]:
         return ()
 
     def activities(self, host: Host) -> Sequence[Function]:
@@ -82,6 +86,10 @@ class Feature(CallStep):
     def background(self, workers: Workers) -> AbstractAsyncContextManager[object]:
         """Entered before the workers poll, and left after they have stopped."""
         return nullcontext()
+
+    def binding(self, app: Application, record: ActivityRecord, rules: CallRules) -> Binding | None:
+        """How to read the values of a call, if they are not the activity's own arguments."""
+        return None
 
     async def around_attempt(self, app: Application, attempt: Attempt, proceed: Proceed) -> object:
         """Surround all of any activity's attempt, on the worker's loop."""
@@ -102,13 +110,11 @@ class Feature(CallStep):
         return await proceed()
 
 
-def features_of(
-    app: Application, having: Callable[..., Awaitable[object]] | None = None
-) -> list[Feature]:
+def features_of(app: Application, having: Callable[..., object] | None = None) -> list[Feature]:
     """`having` leaves out those that don't override that method, which would cost each attempt."""
     features = cast("Sequence[Feature]", app.features)
     return [f for f in features if not having or getattr(type(f), having.__name__) is not having]
 
 
 def own_workflows(app: Application) -> list[type]:
-    return [each for feature in features_of(app) for each in feature.workflows(app.registry)]
+    return [each for feature in features_of(app) for each in feature.workflows(app)]

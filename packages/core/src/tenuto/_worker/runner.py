@@ -58,6 +58,7 @@ class ActivityRunner:
         self.needs = needs
         self._app = app
         self._framework = app.framework
+        self._reading = features_of(app, Feature.binding)
         self._preparing = features_of(app, Feature.before_scope)
         self._surrounding = features_of(app, Feature.within_scope)
         self._function = record.function
@@ -79,7 +80,9 @@ class ActivityRunner:
         """Binds the attempt's arguments, and gives their types in the order of their arrival."""
         if not self.record.name:
             return None
-        binding = self.record.binding(CallRules.read(headers).parameters, count)
+        rules = CallRules.read(headers)
+        special = (each.binding(self._app, self.record, rules) for each in self._reading)
+        binding = next(filter(None, special), None) or self.record.binding(rules.parameters, count)
         current_attempt.get().binding = binding
         return binding.hints(count)
 

@@ -14,11 +14,8 @@ from tenuto._worker.failures import StandInError
 from tenuto._worker.lateness import TooLateError
 
 
-class ProcessDiedError(ApplicationError):
-    """A child process has died, which `retry_on` takes as it does a lost worker."""
-
-    def __init__(self, message: str) -> None:
-        super().__init__(message, type="ProcessDied")
+class InterruptedAttemptError(ApplicationError):
+    """A failure that is not the body's, which `retry_on` takes as it does a lost worker."""
 
 
 def is_final(error: BaseException, attempt: Attempt, options: Options) -> bool:
@@ -43,7 +40,7 @@ def retried_classes(attempt: Attempt, options: Options) -> list[str] | None:
 
 
 def _is_no_verdict_of_the_body(error: BaseException, attempt: Attempt) -> bool:
-    interruptions = (asyncio.CancelledError, CancelledError, TooLateError, ProcessDiedError)
+    interruptions = (asyncio.CancelledError, CancelledError, TooLateError, InterruptedAttemptError)
     return (
         isinstance(error, interruptions)
         or completes_later(error)

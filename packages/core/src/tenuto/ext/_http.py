@@ -7,6 +7,7 @@ from typing import ClassVar, Unpack
 from tenuto._api.temporal import Temporal
 from tenuto._base.loops import run_blocking
 from tenuto._client.bridge import block, block_with_context
+from tenuto._features.outbox.joining import atell_hooks, tell_hooks
 from tenuto._features.outbox.terms import KeyReusedError
 from tenuto._http import codec, errors, starting
 from tenuto._http.events import LAST_ID_HEADER, EventStream, events_reply
@@ -43,9 +44,12 @@ class Replies:
     ) -> Reply:
         """Start a workflow. Answer with its result if that comes within `wait`, or with 202."""
         with suppress(KeyReusedError):
-            return await starting.start_reply(
-                self._app, key, workflow, args, status_url, {**options}
-            )
+            prepared = await starting.prepare(self._app, key, workflow, args, {**options})
+            if isinstance(prepared, Reply):
+                return prepared
+            if prepared.job:
+                await atell_hooks(prepared.job, "start_response")
+            return await starting.start_reply(self._app, prepared, status_url)
         return Reply.problem(422, starting.KEY_REUSED)
 
     def start(
@@ -57,10 +61,14 @@ class Replies:
         **options: Unpack[starting.ReplyOptions],
     ) -> Reply:
         """`astart` for a blocking view."""
-        with suppress(KeyReusedError):  # The outbox's row is written after `astart` has returned.
-            return block_with_context(
-                self._app, self.astart, key, workflow, args, status_url, **options
-            )
+        app = self._app
+        with suppress(KeyReusedError):
+            prepared = block_with_context(app, starting.prepare, app, key, workflow, args, options)
+            if isinstance(prepared, Reply):
+                return prepared
+            if prepared.job:
+                tell_hooks(prepared.job, "start_response")
+            return block_with_context(app, starting.start_reply, app, prepared, status_url)
         return Reply.problem(422, starting.KEY_REUSED)
 
     async def astatus(self, workflow_id: str) -> Reply:

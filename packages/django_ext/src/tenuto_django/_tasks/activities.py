@@ -14,10 +14,8 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 import tenuto
 from tenuto_django import temporal
-from tenuto_django._tasks.records import Enqueued, Outcome
+from tenuto_django._tasks.records import NAME, Enqueued, Outcome
 from tenuto_django._tasks.results import result_of
-
-NAME = "django.tasks.run.v1"
 
 
 @tenuto.activity(

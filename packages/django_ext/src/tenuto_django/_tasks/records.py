@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
+NAME = "django.tasks.run.v1"
+
 
 @dataclass(frozen=True)
 class Enqueued:

@@ -1,6 +1,7 @@
 """Django's objects for a task and its result."""
 
 import importlib
+import inspect
 import sys
 from contextlib import suppress
 from typing import Any
@@ -31,6 +32,16 @@ def declared_task(enqueued: Enqueued) -> Any:
         run_after=enqueued.run_after,
         backend=enqueued.backend,
     )
+
+
+def path_and_arguments(enqueued: Enqueued) -> tuple[str, dict[str, Any]]:
+    """The arguments go by their positions if the task is gone."""
+    names: list[str] = []
+    with suppress(InvalidTask):
+        task = declared_task(enqueued)
+        names = inspect.getfullargspec(inspect.unwrap(task.func)).args[task.takes_context :]
+    names += map(str, range(len(names), len(enqueued.args)))
+    return enqueued.path, dict(zip(names, enqueued.args, strict=False)) | enqueued.kwargs
 
 
 def result_of(id: str, enqueued: Enqueued, outcome: Outcome, task: Any = None) -> Any:

@@ -74,6 +74,10 @@ def listed(value: object) -> object:
     return from_json(text) if text.startswith(("[", "{")) else text.replace(",", " ").split()
 
 
+def one_or_more(value: object) -> object:
+    return values if isinstance(values := listed(value), list | tuple) else [value]
+
+
 def as_a_word(value: object) -> object:
     """A choice or a flag may come in any case, and with an env file's spaces and line ends."""
     return unquoted(value).lower() if isinstance(value, str) else value

@@ -34,6 +34,7 @@ from tenuto._base.settings.fields import (
     as_a_word,
     from_json,
     listed,
+    one_or_more,
     options_of,
     parse_address,
     unquoted,
@@ -75,6 +76,7 @@ class SettingsArguments(TypedDict, total=False):
     container: object
     database: object
     activity_defaults: Mapping[str, object]
+    hooks: object
     fairness_key: str | None
     in_tests: Literal["record", "inline", "connect"] | None
     concurrency: int
@@ -115,6 +117,7 @@ class Settings(QueueSettings):
     container: Any = Field(default=None, repr=False)
     database: Any = Field(default=None, repr=False)
     activity_defaults: Annotated[dict[str, Any], BeforeValidator(from_json)] = {}
+    hooks: Annotated[tuple[Any, ...], BeforeValidator(one_or_more)] = ()
     fairness_key: Name | None = None
     in_tests: Annotated[Literal["record", "inline", "connect"], BeforeValidator(as_a_word)] = (
         "record"

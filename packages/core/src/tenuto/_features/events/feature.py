@@ -1,6 +1,5 @@
 from tenuto._app.application import Application
 from tenuto._base.generics import Function
-from tenuto._definitions.registry import Registry
 from tenuto._features.events.live import Live
 from tenuto._features.events.log import Log, log_activities
 from tenuto._features.events.publisher import Publisher, current_publisher
@@ -12,7 +11,7 @@ from tenuto._worker.feature import Feature, Host
 class Events(Feature):
     run_state = Live
 
-    def workflows(self, registry: Registry) -> list[type]:
+    def workflows(self, app: Application) -> list[type]:
         return [Log]
 
     def activities(self, host: Host) -> list[Function]:

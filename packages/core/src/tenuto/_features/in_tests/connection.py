@@ -1,9 +1,7 @@
 """A connection that records what is started, and reaches no server."""
 
-import asyncio
 import functools
 import uuid
-from collections.abc import Callable
 from typing import Any, NoReturn
 
 from temporalio.api.namespace.v1 import NamespaceInfo
@@ -15,10 +13,12 @@ from tenuto._base.errors import ConfigurationError
 from tenuto._base.generics import Hint
 from tenuto._base.loops import apart
 from tenuto._client.bridge import afterwards
+from tenuto._database.stores import beside_the_orm
 from tenuto._features.in_tests.hurrying import MOST_ATTEMPTS
-from tenuto._features.in_tests.inline import run_inline
+from tenuto._features.in_tests.inline import InlineJob
 from tenuto._features.in_tests.record import Entry, of_this_test
 from tenuto._features.jobs import names
+from tenuto._features.jobs.job import JobState
 from tenuto._features.jobs.sent import SentJob
 from tenuto._features.maps.items import value_of
 from tenuto._features.outbox.recording import Offline
@@ -44,20 +44,16 @@ class OfflineConnection(Offline):
         if (later := afterwards.get()) is not None:
             later.append(take)
         else:
-            await self._where_the_orm_runs(take)
+            await beside_the_orm(self._app.databases, take)
         response: Any = rpc.response_type()
         if hasattr(response, "run_id"):
             response.run_id, response.started = str(uuid.uuid4()), True
         return response
 
-    async def _where_the_orm_runs(self, work: Callable[[], None]) -> None:
-        databases = self._app.databases
-        await (databases.call_blocking(work) if databases else asyncio.to_thread(work))
-
     def take(self, request: Any) -> None:
         id, entries = target_of(request), of_this_test()
         unfinished = [each for each in entries if each.id == id and each.outcomes is None]
-        waiting = next((each for each in unfinished if not each.has_begun), None)
+        waiting = next((each for each in unfinished if each.state is JobState.WAITING), None)
         name = hasattr(request, "workflow_type") and names.activity_of(request.workflow_type.name)
         if not (hasattr(request, "workflow_type") or hasattr(request, "activity_type")):
             if waiting and waiting.job and getattr(request, "signal_name", "") == names.MORE_ITEMS:
@@ -71,14 +67,22 @@ class OfflineConnection(Offline):
             # A job that enqueues itself would never end, since delays are left out.
             if name and self._settings.in_tests == "inline" and len(unfinished) < MOST_ATTEMPTS:
                 entry.job = apart(SentJob.read(self.client, request.input, request.header))
-                self._run_if_whole(entry)
+                if not entry.job.plan.is_by_name:
+                    self._run_if_whole(entry)
 
     def _run_if_whole(self, entry: Entry) -> None:
         assert entry.job
         if (many := entry.job.plan.many) is None or len(entry.job.items) == many.count:
             name = str(names.activity_of(entry.request.workflow_type.name))
-            entry.has_begun = True
-            entry.outcomes = run_inline(self._app, name, entry.id, entry.job)
+            inline = InlineJob(self._app, name, entry.id, entry.job)
+            entry.state = JobState.RUNNING
+            entry.outcomes = inline.run()
+            entry.state = inline.state
+            inline.end()
+
+    def state_of(self, id: str) -> JobState:
+        """What has only been recorded goes on waiting."""
+        return next((e.state for e in reversed(of_this_test()) if e.id == id), JobState.UNSENT)
 
     def result_of(self, id: str, hint: Hint) -> object:
         """What the latest inline job with that id has returned. `hint` is for each of its items."""

@@ -1,84 +1,178 @@
-"""`in_tests="inline"`: a job's attempts, on the spot."""
+"""`in_tests="inline"`: a job's attempts and its ending, on the spot."""
 
+import contextvars
 import dataclasses
+import time
 import uuid
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from datetime import timedelta
 
 from temporalio.api.common.v1 import Payload
+from temporalio.common import RawValue
 from temporalio.testing import ActivityEnvironment
 
-from tenuto._app.application import Application
+from tenuto._app.application import Application, current_app
 from tenuto._base.errors import ConfigurationError
-from tenuto._base.loops import apart
 from tenuto._base.problems import refuse_errors
+from tenuto._definitions.headers import CallRules
 from tenuto._definitions.options import sdk_options
 from tenuto._definitions.records import ActivityRecord
-from tenuto._features.in_tests.hurrying import hurry
+from tenuto._features.in_tests.callers_thread import CallersThread
+from tenuto._features.in_tests.hurrying import MOST_ATTEMPTS, hurry
+from tenuto._features.jobs.deadlines import expiry
+from tenuto._features.jobs.endings import Ending, Took, logger, outcome_of
+from tenuto._features.jobs.hooks import hooks_with
+from tenuto._features.jobs.job import Hooks, JobState
+from tenuto._features.jobs.listeners import Listeners
+from tenuto._features.jobs.own_activities import ended_job
 from tenuto._features.jobs.sent import SentJob
 from tenuto._features.maps.headers import Items, Many
 from tenuto._features.maps.item_calls import ItemCalls
-from tenuto._features.maps.items import OWN_MAP, failed, is_failure
+from tenuto._features.maps.items import OWN_MAP, failed, is_failure, value_of
 from tenuto._injection.lifetime import Lifetime
+from tenuto._payloads.context.values import fixed_context, from_headers
 from tenuto._payloads.limits import DEFAULT_LIMIT
-from tenuto._payloads.packing import Item
+from tenuto._payloads.packing import Item, packed
 from tenuto._worker.detached import Detached
 from tenuto._worker.failures import StandInError
 from tenuto._worker.monitor import AttemptMonitor
 from tenuto._worker.reporting import report_failure
 from tenuto._worker.runner import ActivityRunner
-from tenuto._worker.threads import thread_pool
 
 
-def run_inline(app: Application, name: str, id: str, job: SentJob) -> list[Payload]:
-    """Return the outcome of each item. Call it where the test's database connection is."""
-    record = app.registry.activities_by_name.get(name)
-    if record is None:
-        raise ConfigurationError(f"{name} is remote, so it can't run inline. Use the test kit.")
-    refuse_errors(app.wiring.problems)
-    with ExitStack() as stack:
-        stack.callback(setattr, app, "framework", app.framework)
-        app.framework = stack.enter_context(app.framework.under_test())
-        # As under the kit, it has a thread and a loop of its own, and no request around it.
-        return apart(_run_items(app, record, id, job))
+class InlineJob:
+    """Call its methods where the test's database connection is."""
 
-
-async def _run_items(
-    app: Application, record: ActivityRecord, id: str, job: SentJob
-) -> list[Payload]:
-    plan, sdk, name, lifetime = job.plan, job.sdk, str(record.name), Lifetime()
-    many = plan.many or Many(1, len(job.args), 1, 1, return_exceptions=False)
-    items = Items(name, plan.over(sdk_options(record.options)), plan.rules, many, OWN_MAP)
-    within = dataclasses.replace(
-        ActivityEnvironment.default_info(), workflow_id=id, workflow_run_id=str(uuid.uuid4())
-    )
-    calls = ItemCalls(items, job.headers, within)
-    hurry(calls.policy)
-    runner = ActivityRunner(app, record, app.wiring.needs[name], {})
-    monitor = AttemptMonitor(app, DEFAULT_LIMIT, report_failure, may_shrink=True)
-
-    async def outcome_of(each: Detached, index: int, item: Item) -> Payload:
-        calls.tries = 0
-        failure: Exception = TimeoutError(f"{name} has run out of time.")
-        while attempt := calls.next_attempt(item, index):
-            try:
-                return await each.run(*attempt)
-            except Exception as error:
-                original = error.original if isinstance(error, StandInError) else error
-                if isinstance(original, AssertionError):
-                    raise original from original.__cause__
-                failure = error
-            if calls.pause_after(attempt[0], failure) is None:
-                break
-        return failed(
-            failure, name, index if plan.many else None, sdk.data_converter.payload_converter
+    def __init__(self, app: Application, name: str, id: str, job: SentJob) -> None:
+        record = app.registry.activities_by_name.get(name)
+        if record is None:
+            raise ConfigurationError(f"{name} is remote, so it can't run inline. Use the test kit.")
+        refuse_errors(app.wiring.problems)
+        self._app, self._record, self._job, self._plan = app, record, job, job.plan
+        self._converter = job.sdk.data_converter.payload_converter
+        self._within = dataclasses.replace(
+            ActivityEnvironment.default_info(), workflow_id=id, workflow_run_id=str(uuid.uuid4())
         )
+        self._took = Took()
+        self._error: BaseException | None = None
 
-    outcomes: list[Payload] = []
-    async with thread_pool(1, "inline", app.framework.release_thread) as threads, lifetime.on_loop:
-        await runner.prepare(lifetime)
-        each = Detached(runner, monitor, sdk, threads)
-        for index, item in enumerate(job.items):
-            outcomes.append(await outcome_of(each, index, item))
-            if is_failure(outcomes[-1]) and not many.return_exceptions:
-                break
-    return outcomes
+    @property
+    def state(self) -> JobState:
+        return outcome_of(self._error)[0]
+
+    def run(self) -> list[Payload]:
+        """Return the outcome of each item."""
+        plan, record, job, began = self._plan, self._record, self._job, time.monotonic()
+        many = plan.many or Many(1, len(job.args), 1, 1, return_exceptions=False)
+        items = Items(
+            str(record.name), plan.over(sdk_options(record.options)), plan.rules, many, OWN_MAP
+        )
+        if self._expires_while_it_waits():
+            self._error = expiry()
+            return [failed(self._error, items.activity, None, self._converter)]
+        outcomes, attempts = self._call(record, items, job.items, numbers_them=bool(plan.many))
+        if outcomes and is_failure(outcomes[-1]) and not many.return_exceptions:
+            error = value_of(outcomes[-1], None, self._converter)
+            self._error = error if isinstance(error, BaseException) else None
+        self._took = Took(1 if plan.many else attempts, time.monotonic() - began)
+        return outcomes
+
+    def end(self) -> None:
+        app, plan, info = self._app, self._plan, self._within
+        ending = Ending(
+            str(info.workflow_id),
+            str(info.workflow_run_id),
+            str(self._record.present_name),
+            *outcome_of(self._error),
+            age=self._took.seconds,
+            took=self._took,
+            parameters=plan.rules.parameters,
+        )
+        ending.log()
+        values = ending.as_value(), RawValue(packed([] if plan.many else self._job.args))
+        for hooks in hooks_with("ended", app).values():
+            contextvars.Context().run(self._tell, hooks, values)
+        call = Listeners.of(app).on_failure(self._record, plan)
+        if call and ending.state is JobState.FAILED:
+            one = Many(1, len(values), 1, 1, return_exceptions=False)
+            items = Items(
+                call.activity, call.options, CallRules(is_about_a_job=True), one, "failure"
+            )
+            record = app.registry.activities_by_name[call.activity]
+            self._call(record, items, [[each.payload for each in values]], numbers_them=False)
+
+    def _expires_while_it_waits(self) -> bool:
+        plan, now = self._plan, self._app.environment.now()
+        due = plan.start_at or now + (plan.start_delay or plan.debounce or timedelta(0))
+        return bool(plan.rules.expires_at and plan.rules.expires_at <= max(due, now))
+
+    def _tell(self, hooks: Hooks, values: tuple[RawValue, RawValue]) -> None:
+        current_app.set(self._app)
+        for _ in range(MOST_ATTEMPTS):
+            try:
+                with (
+                    self._as_under_test(),
+                    fixed_context(from_headers(self._job.headers)),
+                    self._app.framework.attempt_scope(),
+                ):
+                    hooks.ended(ended_job(self._app, *values, self._converter))
+                return
+            except AssertionError:
+                raise
+            except Exception:
+                logger.exception("The hook %s.ended has failed", type(hooks).__qualname__)
+
+    @contextmanager
+    def _as_under_test(self) -> Iterator[None]:
+        app = self._app
+        with ExitStack() as stack:
+            stack.callback(setattr, app, "framework", app.framework)
+            app.framework = stack.enter_context(app.framework.under_test())
+            yield
+
+    def _call(
+        self, record: ActivityRecord, items: Items, rows: Sequence[Item], *, numbers_them: bool
+    ) -> tuple[list[Payload], int]:
+        """Return the outcomes, and the number of the last item's attempts."""
+        app, name, thread = self._app, items.activity, CallersThread()
+        calls = ItemCalls(items, self._job.headers, self._within)
+        hurry(calls.policy)
+
+        async def run_all() -> list[Payload]:
+            runner, lifetime = ActivityRunner(app, record, app.wiring.needs[name], {}), Lifetime()
+            monitor = AttemptMonitor(app, DEFAULT_LIMIT, report_failure, may_shrink=True)
+            detached, outcomes = Detached(runner, monitor, self._job.sdk, thread), []
+            async with lifetime.on_loop:
+                await runner.prepare(lifetime)
+                for index, item in enumerate(rows):
+                    outcome = await _attempts(detached, calls, index, item)
+                    if isinstance(outcome, Exception):
+                        outcome = failed(
+                            outcome, name, index if numbers_them else None, self._converter
+                        )
+                    outcomes.append(outcome)
+                    if is_failure(outcome) and not items.many.return_exceptions:
+                        break
+            return outcomes
+
+        with self._as_under_test():
+            return thread.serve(run_all()), calls.tries
+
+
+async def _attempts(
+    detached: Detached, calls: ItemCalls, index: int, item: Item
+) -> Payload | Exception:
+    calls.tries = 0
+    failure: Exception = TimeoutError(f"{detached.runner.record.name} has run out of time.")
+    while attempt := calls.next_attempt(item, index):
+        try:
+            return await detached.run(*attempt)
+        except Exception as error:
+            original = error.original if isinstance(error, StandInError) else error
+            if isinstance(original, AssertionError):
+                raise original from original.__cause__
+            failure = error
+        if calls.pause_after(attempt[0], failure) is None:
+            break
+    return failure

@@ -9,6 +9,7 @@ from temporalio.api.common.v1 import Payload
 
 from tenuto._app.application import Application
 from tenuto._base.test_runs import main_frames
+from tenuto._features.jobs.job import JobState
 from tenuto._features.jobs.sent import SentJob
 
 
@@ -19,7 +20,7 @@ class Entry:
     request: Any
     job: SentJob | None = None
     """The job, if it is to run inline."""
-    has_begun: bool = False
+    state: JobState = JobState.WAITING
     outcomes: list[Payload] | None = None
     """The outcomes of its items, once it has run."""
 

@@ -1,6 +1,7 @@
 """The server takes any open run with a job's id for that job, even one that will never run it."""
 
 import asyncio
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
@@ -11,7 +12,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from tenuto._app.rpc_errors import unless_gone
 from tenuto._client.calls import Call
-from tenuto._features.jobs.names import MANY, activity_of
+from tenuto._features.jobs.names import MANY, activity_of, same_types
 from tenuto._features.jobs.parts import Parts, is_abandoned
 from tenuto._features.limits.names import MADE_WAY
 
@@ -19,12 +20,13 @@ _SECONDS_TO_CLOSE = 1
 
 
 def stands_for(
-    workflow_type: str, run: client.WorkflowExecutionDescription, *, is_many: bool = False
+    workflow_type: str, memo: Collection[str], run: client.WorkflowExecutionDescription
 ) -> bool:
-    """Whether a start of that type can leave its work to this run, which has its id."""
+    """Whether a start with that type and those memo keys can leave its work to this run."""
     if not activity_of(workflow_type):
         return True
-    if run.workflow_type != workflow_type:
+    is_many = MANY in memo
+    if run.workflow_type not in same_types(workflow_type, memo):
         other = run.workflow_type
     elif is_cancelled(run):
         return False
@@ -42,11 +44,11 @@ def is_cancelled(run: client.WorkflowExecutionDescription) -> bool:
 
 
 async def make_way(
-    sdk: client.Client, workflow_type: str, id: str, run_id: str | None, *, is_many: bool
+    sdk: client.Client, workflow_type: str, memo: Collection[str], id: str, run_id: str | None
 ) -> bool:
     """Close that run if it is being cancelled, or will never get its items. Returns whether so."""
     handle = sdk.get_workflow_handle(id, run_id=run_id)
-    if stands_for(workflow_type, run := await handle.describe(), is_many=is_many):
+    if stands_for(workflow_type, memo, run := await handle.describe()):
         if has_no_caller := await is_abandoned(sdk, run):
             await unless_gone(handle.terminate(reason="Its caller never sent all of its items."))
         return has_no_caller
@@ -70,7 +72,7 @@ async def start_with_parts(
             handle: client.WorkflowHandle[Any, Any] = await call.send(sdk.start_workflow)
         except WorkflowAlreadyStartedError as error:
             id, run_id = error.workflow_id, error.run_id
-            if await make_way(sdk, call.name, id, run_id, is_many=True):
+            if await make_way(sdk, call.name, call.options["memo"], id, run_id):
                 continue
             return sdk.get_workflow_handle(id, run_id=run_id, result_type=RawValue)
         if await parts.send(sdk, handle.id, handle.result_run_id or None):

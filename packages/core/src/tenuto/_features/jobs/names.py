@@ -1,12 +1,23 @@
 """What a job's caller and its workflow agree on. Histories hold these names."""
 
 import json
+from collections.abc import Iterable
 
 from temporalio.api.common.v1 import Payload
 
 AGAIN = "tenuto.job.again.v1"
 MORE_ITEMS = "tenuto.job.items.v1"
 RESULTS = "tenuto.job.results.v1"
+ENDING = "tenuto.job.ending.v1"
+LAST_ATTEMPT = "tenuto.job.last_attempt.v1"
+ENDED = "tenuto.job.ended.v1"
+TERMS = "tenuto.job.terms.v1"
+EXPIRED = "tenuto.Expired"
+"""The type of an expired job's failure."""
+TOOK = "tenuto-took-v1"
+"""The metadata key under which an attempt's result tells its job of its number and seconds."""
+ALIAS = "tenuto-alias-v1 "
+"""Begins a key in a start's memo. The rest is an earlier name of the job's activity."""
 MANY = "tenuto-many-v1"
 """The key in the memo of a job of many items."""
 PAGED = "tenuto-paged-v1"
@@ -23,6 +34,16 @@ def job_type(activity: str) -> str:
 def activity_of(workflow_type: str) -> str | None:
     """The activity's name, or None for a workflow that is no job."""
     return workflow_type.removeprefix(_PREFIX) if workflow_type.startswith(_PREFIX) else None
+
+
+def ending_id(id: str, run_id: str) -> str:
+    return f"{id[:200]}/ending-{run_id}"
+
+
+def same_types(workflow_type: str, memo: Iterable[str]) -> set[str]:
+    """The types of the runs that a start may take for its own job, given its memo's keys."""
+    aliases = (key.removeprefix(ALIAS) for key in memo if key.startswith(ALIAS))
+    return {workflow_type, *map(job_type, aliases)}
 
 
 def paged(count: int, failures: int, returns_exceptions: bool) -> Payload:

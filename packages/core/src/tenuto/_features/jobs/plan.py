@@ -1,9 +1,9 @@
 """The header that tells a job's workflow when and how to run its activity."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, Self
 
 from tenuto._definitions.headers import CallRules, Header
 from tenuto._features.maps.headers import Many, StoredOptions
@@ -25,6 +25,12 @@ class JobPlan(Header):
     max_wait: timedelta | None = None
     calls: tuple[datetime, datetime] | None = None
     """The first and the last of those that an earlier run has left to this one."""
+    expires: timedelta | None = None
+    """Counts from the run's start, for a job whose enqueue no caller has seen."""
+    on_failure: str | None = None
+    """The call's own, in place of the declared one. It is empty if the call wants none."""
+    is_by_name: bool = False
+    """Whether its caller didn't know the declared semaphore and expiry."""
     semaphore: tuple[str, int] | None = None
     many: Many | None = None
     parts_token: str | None = None
@@ -32,6 +38,8 @@ class JobPlan(Header):
 
     activity: str | None = None
     """That of a debounced call, which the server signals to whatever run has its id."""
+    aliases: Sequence[str] = ()
+    """That activity's earlier names."""
 
     call_id: str | None = None
     """What tells a debounced call from a repeat of itself."""
@@ -40,7 +48,22 @@ class JobPlan(Header):
 
     def takes(self, call: "JobPlan", activity: str | None) -> bool:
         """Whether a debounced call is for the job of that activity that has this plan."""
-        return call.activity is None or (call.activity == activity and not self.many)
+        return call.activity is None or (
+            activity in (call.activity, *call.aliases) and not self.many
+        )
+
+    def with_terms(self, options: Mapping[str, Any], now: datetime | None) -> Self:
+        """Add the semaphore and the expiry. Without `now`, that counts from the run's start."""
+        semaphore, expires = options.get("semaphore"), options.get("expires")
+        if now and isinstance(expires, timedelta):
+            expires = now + expires
+        is_a_time = isinstance(expires, datetime)
+        return replace(
+            self,
+            semaphore=(semaphore.key, semaphore.limit) if semaphore else None,
+            expires=None if is_a_time else expires,
+            rules=replace(self.rules, expires_at=expires if is_a_time else None),
+        )
 
     def over(self, declared: Mapping[str, Any]) -> StoredOptions:
         """The options of its activity's call."""

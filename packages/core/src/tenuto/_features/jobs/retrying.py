@@ -34,6 +34,8 @@ async def start_again(sdk: Client, run: WorkflowExecutionDescription) -> None:
         max_wait=None,
         calls=None,
         served=(),
+        expires=None,
+        rules=dataclasses.replace(old.rules, expires_at=None),
     )
     first, more = job.args, []
     if plan.many:

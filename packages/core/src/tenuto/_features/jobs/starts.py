@@ -2,8 +2,10 @@
 
 import dataclasses
 import functools
+import inspect
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypeAlias
 
@@ -12,15 +14,23 @@ from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue, WorkflowIDConflictPolicy
 
 from tenuto._app.application import Application
+from tenuto._app.given_options import note_for_tests
 from tenuto._base.errors import PayloadTooLargeError, UnknownNameError, suggest
 from tenuto._base.generics import Options
 from tenuto._base.side_queues import features_queue
 from tenuto._client.calls import Call, check_id
+from tenuto._database.stores import Transaction
 from tenuto._definitions import options as opt
 from tenuto._definitions.activities import BaseActivity, spec_of
 from tenuto._definitions.arguments import Arguments
+from tenuto._definitions.binding import bind, parameters_of
+from tenuto._definitions.registry import Registry
+from tenuto._definitions.signatures import Signature
 from tenuto._definitions.specs import ActivitySpec
 from tenuto._features.jobs import names
+from tenuto._features.jobs.hooks import hooks_with, job_of
+from tenuto._features.jobs.job import JobState
+from tenuto._features.jobs.listeners import why_it_cannot_follow
 from tenuto._features.jobs.parts import Parts
 from tenuto._features.jobs.plan import JobPlan
 from tenuto._features.limits.rate_routing import route
@@ -39,32 +49,108 @@ _MOST_ITEM_BYTES = 10_000_000
 _MOST_BYTES_OF_AN_ITEM = 2_000_000
 
 
+@dataclass(frozen=True)
+class JobStart:
+    """A checked `enqueue`."""
+
+    app: Application
+    call: Call
+    spec: ActivitySpec | None = None
+    """None for another app's job."""
+    parts: Parts | None = None
+    """For a job of many items: those that its start has no room for."""
+
+    @property
+    def is_heard(self) -> bool:
+        return bool(self.spec and hooks_with("enqueued", self.app))
+
+    def tell_hooks(self, transaction: Transaction | None = None) -> None:
+        """Call it where the caller's ORM may block, with the transaction that the job joins."""
+        if not (self.spec and self.is_heard):
+            return
+        signature, args = self.spec.signature, self.call.options["args"]
+        named = (
+            {}
+            if self.parts
+            else bind(signature, parameters_of(signature, args), len(args)).by_name(args)
+        )
+        state = JobState.UNSENT if transaction else JobState.WAITING
+        job = job_of(self.app, self.call.options["id"], self.spec.name, named, state=state)
+        for hooks in hooks_with("enqueued", self.app).values():
+            tell = functools.partial(hooks.enqueued, job)
+            transaction.lend(tell) if transaction else tell()
+
+
 def job_start(
-    app: Application, activity: AnyActivity, args: Sequence[object], kwargs: Mapping[str, object]
-) -> Call:
+    app: Application,
+    activity: AnyActivity | str,
+    args: Sequence[object],
+    kwargs: Mapping[str, object],
+    *,
+    is_scheduled: bool = False,
+) -> JobStart:
+    if isinstance(activity, str):
+        return _by_name(app, activity, args, kwargs)
     spec = _enqueueable(app, activity)
-    plan, options = _planned(app, spec)
     arguments = _checked(app, spec, Arguments.of_call(spec.signature, args, kwargs))
-    rules = spec.rules(arguments)
-    if plan.debounce is None and _is_the_callers_own(spec, options["id"]):
+    plan, options = _planned(app, spec, arguments, None if is_scheduled else app.environment.now())
+    options["result_type"] = spec.signature.returns
+    names_of_it = (spec.name, *spec.behaviour.aliases)
+    return JobStart(app, _call(app, names_of_it, plan, options, arguments, spec.given), spec)
+
+
+def _by_name(
+    app: Application, name: str, args: Sequence[object], given: Mapping[str, Any]
+) -> JobStart:
+    options = opt.validated(given, opt.ByNameOptions.__annotations__, name)
+    queue, record = options.get("task_queue"), app.registry.declared.get(name)
+    if record and record.declaration and queue in (None, *app.queues):
+        own = {option: value for option, value in given.items() if value is not None}
+        return job_start(app, record.declaration.with_options(**own), args, {})
+    if not queue:
+        raise UnknownNameError(
+            f"No discovered activity is named {name!r}. "
+            f"{suggest(name, map(str, app.registry.declared))} "
+            "For a job of another app, pass its task_queue."
+        )
+    arguments, why = Arguments.of(args), functools.partial(why_not, data_converter=app.converter)
+    if error := arguments.first_misfit(Signature(name, inspect.Signature(), (), None), why):
+        raise error
+    stored = StoredOptions(priority=options.get("priority"))
+    plan = JobPlan(stored, is_by_name=True, **_timing(name, options))
+    plan = plan.with_terms(options, app.environment.now())
+    return JobStart(
+        app, _call(app, [name], plan, _start_options(name, queue, options), arguments, given)
+    )
+
+
+def _call(
+    app: Application,
+    names_of_it: Sequence[str],
+    plan: JobPlan,
+    options: Options,
+    arguments: Arguments,
+    given: Mapping[str, object],
+) -> Call:
+    name, *aliases = names_of_it
+    if plan.debounce is None and _is_the_callers_own(names_of_it, options["id"]):
         plan = _after_this_run(plan)
     if plan.debounce is not None:
-        plan = dataclasses.replace(plan, activity=spec.name, call_id=uuid.uuid4().hex[:16])
+        call_id = uuid.uuid4().hex[:16]
+        plan = dataclasses.replace(plan, activity=name, aliases=tuple(aliases), call_id=call_id)
         options |= {"start_signal": names.AGAIN, "start_signal_args": arguments}
-    options |= {"args": arguments, "result_type": spec.signature.returns}
-    headers = dataclasses.replace(plan, rules=rules).as_headers()
-    return Call(names.job_type(spec.name), options, headers)
+    headers = plan.as_headers() | note_for_tests(app, given)
+    return Call(names.job_type(name), options | {"args": arguments}, headers)
 
 
 def many_start(
     app: Application, activity: AnyActivity, iterables: Sequence[Iterable[object]], given: Options
-) -> tuple[Call, Parts]:
-    """A job's start, and the items that it has no room for."""
+) -> JobStart:
     spec = _enqueueable(app, activity)
-    plan, options = _planned(app, spec)
+    plan, options = _planned(app, spec, None, app.environment.now())
     if plan.debounce is not None:
         raise TypeError(f"{spec.name}: enqueue_many can't be debounced.")
-    if _is_the_callers_own(spec, options["id"]):
+    if _is_the_callers_own((spec.name, *spec.behaviour.aliases), options["id"]):
         raise TypeError(f"{spec.name}: a job can't enqueue_many under its own id.")
     rows, many = rows_of(spec, iterables, **given)
     write = app.converter.payload_converter.to_payloads
@@ -76,15 +162,17 @@ def many_start(
     first, *rest = packed_parts(items, "The list of items, compressed,", _MOST_ITEM_BYTES)
     parts = Parts(uuid.uuid4().hex, rest)
     headers = dataclasses.replace(plan, many=many, parts_token=parts.token).as_headers()
-    options |= {"args": [RawValue(first)], "result_type": RawValue, "memo": parts.memo}
-    return Call(names.job_type(spec.name), options, headers), parts
+    options |= {"args": [RawValue(first)], "result_type": RawValue}
+    options["memo"] = options.get("memo", {}) | parts.memo
+    headers |= note_for_tests(app, spec.given | given)
+    return JobStart(app, Call(names.job_type(spec.name), options, headers), spec, parts)
 
 
-def _is_the_callers_own(spec: ActivitySpec, id: str) -> bool:
+def _is_the_callers_own(names_of_it: Sequence[str], id: str) -> bool:
     if not sdk_activity.in_activity():
         return False
     info = sdk_activity.info()
-    return (info.workflow_id, info.workflow_type) == (id, names.job_type(spec.name))
+    return info.workflow_id == id and names.activity_of(info.workflow_type or "") in names_of_it
 
 
 def _after_this_run(plan: JobPlan) -> JobPlan:
@@ -122,7 +210,9 @@ def _enqueueable(app: Application, activity: AnyActivity) -> ActivitySpec:
     return spec
 
 
-def _planned(app: Application, spec: ActivitySpec) -> tuple[JobPlan, Options]:
+def _planned(
+    app: Application, spec: ActivitySpec, arguments: Arguments | None, now: datetime | None
+) -> tuple[JobPlan, Options]:
     name, registry = spec.name, app.registry
     record, options = registry.declared[name], spec.options_to_run(registry.activity_defaults)
     queue = options.get("task_queue") or registry.queue_of(record)
@@ -132,24 +222,34 @@ def _planned(app: Application, spec: ActivitySpec) -> tuple[JobPlan, Options]:
             f"No worker of this app serves the queue {queue!r}, so {name} would wait for ever. "
             f"{suggest(queue, app.queues) or 'List it in the queues setting.'}"
         )
-    id = f"{name}-{uuid.uuid4().hex}" if options.get("id") is None else options["id"]
-    check_id(id)
     own = opt.sdk_options(options)
     declared = opt.sdk_options(record.options)
-    semaphore = options.get("semaphore")
     plan = JobPlan(
         StoredOptions.of({key: value for key, value in own.items() if value != declared.get(key)}),
-        spec.rules(),
+        spec.rules(arguments),
         cleared=tuple(name for name in StoredOptions.of(declared).given() if own.get(name) is None),
-        semaphore=(semaphore.key, semaphore.limit) if semaphore else None,
+        on_failure=_own_on_failure(registry, spec),
         **_timing(name, options),
     )
-    start = {
-        "id": id,
-        "task_queue": features_queue(queue if queue in app.queues else registry.home_queue),
-        "id_conflict_policy": _USE_EXISTING,
-    }
-    return plan, start | ({"priority": options["priority"]} if options.get("priority") else {})
+    start = _start_options(name, queue if queue in app.queues else registry.home_queue, options)
+    if aliases := spec.behaviour.aliases:
+        start["memo"] = {names.ALIAS + each: True for each in aliases}
+    return plan.with_terms(options, now), start
+
+
+def _start_options(name: str, queue: str, options: Options) -> Options:
+    id = f"{name}-{uuid.uuid4().hex}" if options.get("id") is None else options["id"]
+    check_id(id)
+    start = {"id": id, "task_queue": features_queue(queue), "id_conflict_policy": _USE_EXISTING}
+    return start | ({"priority": options["priority"]} if options.get("priority") else {})
+
+
+def _own_on_failure(registry: Registry, spec: ActivitySpec) -> str | None:
+    if (own := spec.overrides.get("on_failure")) is None:
+        return "" if "on_failure" in spec.overrides else None
+    if why := why_it_cannot_follow(registry, own):
+        raise TypeError(f"{spec.name}: on_failure {why}")
+    return spec_of(own).name
 
 
 def _timing(name: str, options: Options) -> Options:
@@ -157,8 +257,9 @@ def _timing(name: str, options: Options) -> Options:
     given = {each: options[each] for each in names if options.get(each) is not None}
     if len(given.keys() - {"max_wait"}) > 1:
         raise TypeError(f"{name}: give only one of start_delay, start_at and debounce.")
-    for option, time in given.items():
-        if (time - datetime.now(UTC) if option == "start_at" else time) > _LONGEST_WAIT:
+    for option in (*given, *["expires"] * bool(options.get("expires"))):
+        time = options[option]
+        if (time - datetime.now(UTC) if isinstance(time, datetime) else time) > _LONGEST_WAIT:
             raise ValueError(f"{name}: {option} is more than 100 years away.")
     if "debounce" in given and options.get("id") is None:
         raise TypeError(f"{name}: debounce needs an id, which says what calls belong together.")

@@ -6,7 +6,6 @@ from tenuto._base.generics import Function
 from tenuto._base.problems import Problem
 from tenuto._base.side_queues import lines_queue
 from tenuto._definitions.headers import CallRules
-from tenuto._definitions.registry import Registry
 from tenuto._features.limits.checking import check_fairness, check_local_calls
 from tenuto._features.limits.line_activities import line_activities, serve_lines
 from tenuto._features.limits.lines import Line
@@ -27,7 +26,7 @@ class Limits(Feature):
     def check_connected(self, app: Application) -> Iterable[Problem]:
         return check_fairness(app)
 
-    def workflows(self, registry: Registry) -> list[type]:
+    def workflows(self, app: Application) -> list[type]:
         return [Line]
 
     def activities(self, host: Host) -> list[Function]:

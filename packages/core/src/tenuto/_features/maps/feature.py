@@ -1,5 +1,5 @@
+from tenuto._app.application import Application
 from tenuto._base.generics import Function
-from tenuto._definitions.registry import Registry
 from tenuto._features.maps.batches import batch_activity
 from tenuto._features.maps.items import BATCH
 from tenuto._features.maps.workflow import MapPart
@@ -9,7 +9,7 @@ from tenuto._worker.feature import Feature, Host
 class Maps(Feature):
     wrapping_activities = (BATCH,)
 
-    def workflows(self, registry: Registry) -> list[type]:
+    def workflows(self, app: Application) -> list[type]:
         return [MapPart]
 
     def activities(self, host: Host) -> list[Function]:

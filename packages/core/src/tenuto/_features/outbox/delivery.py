@@ -151,8 +151,8 @@ class Delivery:
             return None
         if self._is_passing:
             return SIGNAL_GOES_FIRST
-        name = self._request.workflow_type.name
-        if stands_for(name, latest) and not await self._waits_to_begin(latest):
+        name, memo = self._request.workflow_type.name, self._request.memo.fields
+        if stands_for(name, memo, latest) and not await self._waits_to_begin(latest):
             # A busy run keeps a signal out of its history for a while, but knows its request id.
             self._kind, self._request = "signal", signal_of(self._request)
         return None

@@ -41,9 +41,15 @@ class Unsent:
 
     async def handle(self) -> client.WorkflowHandle[Any, Any]:
         """Wait until the job has been sent, and return its handle."""
-        sdk, id, pause = self.app.connection.client, self.start.workflow_id, 0.005
-        while not (run_id := await self._run_id(sdk)):
+        pause = 0.005
+        while not (handle := await self.handle_if_sent()):
             await asyncio.sleep(pause := min(2 * pause, 0.5))
+        return handle
+
+    async def handle_if_sent(self) -> client.WorkflowHandle[Any, Any] | None:
+        sdk, id = self.app.connection.client, self.start.workflow_id
+        if not (run_id := await self._run_id(sdk)):
+            return None
         return client.WorkflowHandle(sdk, id, result_run_id=run_id, result_type=self.result_type)
 
     async def _run_id(self, sdk: client.Client) -> str | None:

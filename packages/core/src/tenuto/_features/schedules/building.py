@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 from temporalio import client
 
 from tenuto._app.application import Application
+from tenuto._app.given_options import without_notes
 from tenuto._base.durations import as_timedelta
 from tenuto._base.generics import Options
 from tenuto._base.options import for_the_sdk
@@ -48,6 +49,7 @@ def build(app: Application, declared: Declared) -> client.Schedule:
     spec.jitter = durations.get("jitter")
     call = _start(app, declared)
     call.options.pop("result_type", None)
+    call.options["headers"] = without_notes(call.options["headers"])
     return client.Schedule(
         action=client.ScheduleActionStartWorkflow(call.name, **call.options),
         spec=spec,
@@ -89,7 +91,9 @@ def _start(app: Application, declared: Declared) -> Call:
     if spec_of(target).option("debounce") is not None or spec_of(target).option("id"):
         raise TypeError("its jobs take their ids from it, so they can't have an id or debounce.")
     own = {name: given.pop(name) for name in ("task_queue", "retry_policy") if name in given}
-    call = job_start(app, target.with_options(id=declared.id, **own), declared.args, {})
+    call = job_start(
+        app, target.with_options(id=declared.id, **own), declared.args, {}, is_scheduled=True
+    ).call
     del call.options["id_conflict_policy"]
     call.options.update(for_the_sdk(given), headers=call.headers)
     return call

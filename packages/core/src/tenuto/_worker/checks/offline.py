@@ -16,7 +16,7 @@ def check(app: Application) -> list[Problem]:
     """This needs no network. An error in the app's own imports is raised as it is."""
     try:
         _ = app.connection, app.sandbox
-        return [
+        found = [
             *check_definitions(app.registry, own_converter=app.settings.data_converter is None),
             *app.wiring.problems,
             *(problem for each in features_of(app) for problem in each.check(app)),
@@ -24,6 +24,7 @@ def check(app: Application) -> list[Problem]:
         ]
     except ConfigurationError as error:
         return [Problem("E001", str(error))]
+    return list(dict.fromkeys(found))  # An activity is checked under each of its names.
 
 
 async def _check_sandbox_on_loop(app: Application) -> list[Problem]:

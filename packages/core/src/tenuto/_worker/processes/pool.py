@@ -23,7 +23,9 @@ from tenuto._worker.lateness import TimedOutError
 from tenuto._worker.processes.fork_server import ForkServer
 from tenuto._worker.processes.messages import Channel, Failed, Heartbeat, Returned, Work
 from tenuto._worker.runner import ActivityRunner, OuterStep
-from tenuto._worker.verdicts import ProcessDiedError
+from tenuto._worker.verdicts import InterruptedAttemptError
+
+_DIED = "ProcessDied"
 
 
 class _Child:
@@ -89,7 +91,7 @@ class Children:
             await child.kill()
             raise
         if message is None:
-            raise ProcessDiedError(f"Its process {await child.kill()}.")
+            raise InterruptedAttemptError(f"Its process {await child.kill()}.", type=_DIED)
         self._idle.append(child)
         if len(self._idle) > max(os.cpu_count() or 0, 4):
             self._idle.pop(0).abandon()
@@ -104,7 +106,9 @@ class Children:
         try:
             return await _Child.of(self._server)
         except OSError as error:
-            raise ProcessDiedError(f"No process could be started: {error}") from None
+            raise InterruptedAttemptError(
+                f"No process could be started: {error}", type=_DIED
+            ) from None
 
 
 class ProcessRunner(ActivityRunner):

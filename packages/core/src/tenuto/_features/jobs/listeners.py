@@ -1,0 +1,60 @@
+"""Who hears of a job's end: the app's hooks, and the job's `on_failure`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from tenuto._app.application import Application
+from tenuto._base.problems import Problem
+from tenuto._definitions.activities import spec_of
+from tenuto._definitions.options import sdk_options
+from tenuto._definitions.records import ActivityRecord
+from tenuto._definitions.registry import Registry
+from tenuto._features.jobs.endings import FailureCall
+from tenuto._features.jobs.hooks import hooks_with
+from tenuto._features.jobs.plan import JobPlan
+from tenuto._features.maps.headers import StoredOptions
+
+
+@dataclass(frozen=True)
+class Listeners:
+    hooks: Sequence[str]
+    registry: Registry
+
+    @classmethod
+    def of(cls, app: Application) -> Self:
+        return cls(tuple(hooks_with("ended", app)), app.registry)
+
+    def on_failure(self, record: ActivityRecord, plan: JobPlan) -> FailureCall | None:
+        if plan.on_failure is None:
+            activity = record.options.get("on_failure")
+        else:
+            own = self.registry.declared.get(plan.on_failure)
+            activity = own and own.declaration
+        if not activity:
+            return None
+        options = spec_of(activity).options(self.registry.activity_defaults)
+        semaphore = JobPlan().with_terms(options, None).semaphore
+        return FailureCall(
+            spec_of(activity).name, StoredOptions.of(sdk_options(options)), semaphore
+        )
+
+
+def check_listeners(app: Application) -> Iterator[Problem]:
+    hooks_with("ended", app)
+    for record in app.registry.declared.values():
+        if why := why_it_cannot_follow(app.registry, record.options.get("on_failure")):
+            yield Problem("E020", f"The on_failure of {record.where} {why}")
+
+
+def why_it_cannot_follow(registry: Registry, on_failure: Any) -> str | None:
+    if on_failure is None:
+        return None
+    spec = spec_of(on_failure)
+    if spec.name not in registry.activities_by_name:
+        return f"is {spec.name}, which no worker of this app runs. Add its module to the modules."
+    try:
+        spec.signature.positions(*spec.signature.split([None]))
+    except TypeError:
+        return f"must take one argument, the tenuto.Job, and is {spec.signature}."
+    return None

@@ -1,0 +1,72 @@
+"""Where a job is in its life, from what the server has."""
+
+from temporalio.api.enums.v1 import PendingActivityState
+from temporalio.client import (
+    Client,
+    WorkflowExecutionDescription,
+    WorkflowExecutionStatus,
+    WorkflowHistoryEventFilterType,
+)
+
+from tenuto._features.jobs import names
+from tenuto._features.jobs.job import JobState
+from tenuto._features.maps.items import BATCH
+
+_CLOSED = {
+    WorkflowExecutionStatus.COMPLETED: JobState.COMPLETED,
+    WorkflowExecutionStatus.CANCELED: JobState.CANCELLED,
+    WorkflowExecutionStatus.TERMINATED: JobState.TERMINATED,
+    WorkflowExecutionStatus.TIMED_OUT: JobState.FAILED,
+    WorkflowExecutionStatus.CONTINUED_AS_NEW: JobState.WAITING,
+}
+_BEGUN = (
+    PendingActivityState.PENDING_ACTIVITY_STATE_STARTED,
+    PendingActivityState.PENDING_ACTIVITY_STATE_CANCEL_REQUESTED,
+    PendingActivityState.PENDING_ACTIVITY_STATE_PAUSE_REQUESTED,
+)
+
+
+async def state_of(sdk: Client, run: WorkflowExecutionDescription) -> JobState:
+    """An open workflow that is no job is always running."""
+    if run.status in _CLOSED:
+        return _CLOSED[run.status]
+    if run.status is WorkflowExecutionStatus.FAILED:
+        return JobState.EXPIRED if await has_expired(sdk, run) else JobState.FAILED
+    if not (activity := names.activity_of(run.workflow_type)):
+        return JobState.RUNNING
+    raw = run.raw_description
+    calls = [
+        each for each in raw.pending_activities if each.activity_type.name in (activity, BATCH)
+    ]
+    if raw.pending_children or any(each.state in _BEGUN for each in calls):
+        return JobState.RUNNING
+    if any(each.paused for each in calls):
+        return JobState.PAUSED
+    if any(each.attempt > 1 for each in calls):
+        return JobState.RETRYING
+    is_one_call = calls and names.MANY not in run.raw_info.memo.fields
+    return JobState.RUNNING if not is_one_call and await _has_begun(sdk, run) else JobState.WAITING
+
+
+async def has_expired(sdk: Client, run: WorkflowExecutionDescription) -> bool:
+    handle, last = (
+        sdk.get_workflow_handle(run.id, run_id=run.run_id),
+        WorkflowHistoryEventFilterType.CLOSE_EVENT,
+    )
+    async for event in handle.fetch_history_events(event_filter_type=last):
+        failure = event.workflow_execution_failed_event_attributes.failure
+        return names.EXPIRED in (
+            each.application_failure_info.type for each in (failure, failure.cause)
+        )
+    return False
+
+
+async def _has_begun(sdk: Client, run: WorkflowExecutionDescription) -> bool:
+    """True between two items, and while the job takes in its attempt's outcome."""
+    events = sdk.get_workflow_handle(run.id, run_id=run.run_id).fetch_history_events(page_size=50)
+    async for event in events:
+        if event.HasField("activity_task_started_event_attributes"):
+            return True
+        if event.HasField("child_workflow_execution_started_event_attributes"):
+            return True
+    return False

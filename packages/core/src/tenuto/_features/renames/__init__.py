@@ -1,0 +1,1 @@
+"""`aliases`: workflows that called an activity under an earlier name still replay."""
