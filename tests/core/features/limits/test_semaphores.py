@@ -9,6 +9,7 @@ from temporalio.client import WorkflowFailureError
 
 import tenuto
 from scripts.processes import wait_until
+from tenuto._features.limits.lines import ASK
 from tests.helpers import command, enqueue_many
 
 inside, most, entered = collections.Counter(), collections.Counter(), collections.defaultdict(list)
@@ -231,6 +232,10 @@ def test_a_cancelled_job_keeps_its_place_when_the_next_takes_its_id(temporal, id
     wait_until(lambda: entered[id])
     first.cancel()
     second, line = client.enqueue(job, id), client.get_workflow_handle(f"tenuto-semaphore:{id}")
+    # A worker that was frozen asks for the first job's place once more.
+    temporal.client.run(
+        client.sdk.get_workflow_handle(line.id).signal(ASK, [id, first.run_id, 1, 1])
+    )
 
     def has_looked_at_its_holders():
         return any(

@@ -75,7 +75,7 @@ class Line:
     @workflow.signal(name=ASK)
     def ask(self, ticket: Ticket) -> None:
         if ticket.name in self._holders:  # It may have missed the answer.
-            self._answer(ticket, "")
+            self._answer(ticket, "", is_a_repeat=True)
         if ticket.name in self._holders or ticket.name in self._waiters:
             return
         if self._size + ticket.size > _MOST_BYTES:
@@ -113,13 +113,14 @@ class Line:
             self._holders[first.name] = self._waiters.pop(first.name)
             self._answer(first, "")
 
-    def _answer(self, ticket: Ticket, refusal: str) -> None:
+    def _answer(self, ticket: Ticket, refusal: str, *, is_a_repeat: bool = False) -> None:
         async def send() -> None:
             caller = workflow.get_external_workflow_handle(ticket.workflow_id, run_id=ticket.run_id)
             try:
                 await caller.signal(ANSWER, args=[self._key, ticket.number, refusal])
-            except FailureError:  # It has closed.
-                self.leave(ticket)
+            except FailureError:  # It has closed. If it had entered, an attempt may still run.
+                if not (is_a_repeat and workflow.patched("tenuto-holders-linger-v1")):
+                    self.leave(ticket)
             self._answering -= 1
             self._let_in()
 
