@@ -7,7 +7,8 @@ from tenuto._base.problems import Problem
 from tenuto._base.side_queues import lines_queue
 from tenuto._definitions.headers import CallRules
 from tenuto._features.limits.checking import check_fairness, check_local_calls
-from tenuto._features.limits.line_activities import line_activities, serve_lines
+from tenuto._features.limits.line_activities import line_activities
+from tenuto._features.limits.line_queues import LineQueues
 from tenuto._features.limits.lines import Line
 from tenuto._features.limits.lingering import tell_of_the_end
 from tenuto._features.limits.rate_queues import pacers, serving_rate_queues
@@ -46,6 +47,6 @@ class Limits(Feature):
 
     @asynccontextmanager
     async def background(self, workers: Workers) -> AsyncIterator[None]:
-        await serve_lines(workers, lines_queue(workers.app.registry.home_queue))
-        async with serving_rate_queues(workers):
+        queue = lines_queue(workers.app.registry.home_queue)
+        async with LineQueues.serving(workers, queue), serving_rate_queues(workers):
             yield

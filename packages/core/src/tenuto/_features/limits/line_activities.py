@@ -2,27 +2,18 @@
 
 import asyncio
 from collections.abc import Sequence
-from weakref import WeakKeyDictionary
 
 from temporalio import activity
 
 from tenuto._app.rpc_errors import unless_gone
 from tenuto._base.generics import Function
 from tenuto._base.side_queues import apps_queue, lines_queue
-from tenuto._features.limits.gates import Gate
+from tenuto._features.limits.line_queues import LineQueues
 from tenuto._features.limits.lines import ASK, FIND_CLOSED, LEAVE, TELL, Line, Ticket
 from tenuto._features.limits.lingering import has_let_go
 from tenuto._features.limits.names import line_id
 from tenuto._payloads.context.values import fixed_context
 from tenuto._worker.feature import Workers
-
-_served: WeakKeyDictionary[Workers, set[str]] = WeakKeyDictionary()
-
-
-async def serve_lines(workers: Workers, queue: str) -> None:
-    if queue not in (served := _served.setdefault(workers, set())):
-        served.add(queue)
-        await workers.serve_features(queue, [Line, Gate])
 
 
 def line_activities(workers: Workers) -> list[Function]:
@@ -46,7 +37,7 @@ def line_activities(workers: Workers) -> list[Function]:
         # Another app may have begun the line, and may lose its workers while this caller waits.
         queue = (await line.describe()).task_queue
         if queue == lines_queue(apps_queue(queue)):
-            await asyncio.shield(serve_lines(workers, queue))
+            await asyncio.shield(LineQueues.of(workers).serve(queue))
 
     @activity.defn(name=FIND_CLOSED)
     async def find_closed(runs: list[tuple[str, str]], ended: Sequence[str] = ()) -> list[int]:
