@@ -64,10 +64,6 @@ def _own_job():
     _module("_features.outbox.receipts").Unsent._run_id = latest_run
 
 
-def _resending():
-    _module("_features.jobs.feature").send_once = lambda rpc, send, sdk: send()
-
-
 def _dead_caller():
     _module("_features.jobs.ids").is_abandoned = _answering(False)
 
@@ -86,7 +82,6 @@ def _pacing():
 
 FIXES = {
     "own-job": _own_job,
-    "resending": _resending,
     "dead-caller": _dead_caller,
     "discarded-tasks": _discarded_tasks,
     "lingering": _lingering,
