@@ -16,6 +16,7 @@ from temporalio.testing import WorkflowEnvironment
 
 from tenuto._app.application import Application
 from tenuto._app.runtimes import process_runtime, using_the_runtime
+from tenuto._base.clocks import monotonic
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.loops import run_blocking
 from tenuto._base.settings.endpoint import Endpoint
@@ -24,6 +25,7 @@ from tenuto._worker.checks.server import FAIRNESS_FLAGS, missing_search_attribut
 
 STATE_DIRECTORY = Path(".temporal")
 _START_SECONDS = 60
+_STOP_AT_THE_END = "import os, sys; sys.stdin.read(); os.kill(int(sys.argv[1]), 15)"
 FAST_SETTINGS = {
     # A worker gets its workflow's next activity with the reply.
     "system.enableActivityEagerExecution": "true",
@@ -75,15 +77,25 @@ def local_server(address: Address, options: Sequence[str], *, log: Path) -> Iter
         process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
         )
+    # It reads a pipe that closes when this process ends, even by SIGKILL.
+    keeper = subprocess.Popen(
+        [sys.executable, "-I", "-S", "-c", _STOP_AT_THE_END, str(process.pid)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
     try:
-        deadline = time.monotonic() + _START_SECONDS
+        deadline = monotonic() + _START_SECONDS
         while not (is_listening(address) and run_blocking(_answers(address))):
-            if process.poll() is not None or time.monotonic() > deadline:
+            if process.poll() is not None or monotonic() > deadline:
                 said = log.read_text(errors="replace").strip()[-1000:]
                 raise ConfigurationError(f"The Temporal server did not start on {address}: {said}")
             time.sleep(0.05)
         yield
     finally:
+        with keeper:
+            keeper.kill()
         process.terminate()
         try:
             process.wait(10)
