@@ -23,6 +23,7 @@ from tenuto._definitions.discovery import import_modules
 from tenuto._definitions.registry import Registry
 from tenuto._injection.providers import ProviderSource
 from tenuto._injection.wiring import Wiring
+from tenuto._payloads.frozen_time import watch_freezegun
 from tenuto._workflow.sandbox import build_runner
 
 
@@ -63,6 +64,7 @@ class Application:
         self.is_worker_process = False
         environments.enrol(self)
         watch_sqlalchemy()
+        watch_freezegun()
 
     @property
     def settings(self) -> Settings:

@@ -17,6 +17,7 @@ from typing import Protocol
 
 from temporalio.runtime import Runtime, TelemetryConfig
 
+from tenuto._base.clocks import monotonic
 from tenuto._sdk.service import release_native_part
 
 _SETTLE_SECONDS = 0.05
@@ -63,7 +64,7 @@ def using_the_runtime() -> Iterator[None]:
     try:
         yield
     finally:
-        process.last_use = time.monotonic()
+        process.last_use = monotonic()
         process.uses.discard(use)
 
 
@@ -83,11 +84,11 @@ def _stop_the_threads() -> None:
     if process.runtime is None or process.uses:
         return
     # Stopping waits for them with the GIL held, so none may still be handing over a reply.
-    time.sleep(max(process.last_use + _SETTLE_SECONDS - time.monotonic(), 0))
+    time.sleep(max(process.last_use + _SETTLE_SECONDS - monotonic(), 0))
     is_busy = not _wait_for_native_threads(2 * _SETTLE_SECONDS)
     held = [process.runtime, *filter(None, (user.let_go() for user in list(process.users)))]
     process.runtime = None
-    if is_busy or process.uses or time.monotonic() - process.last_use < _SETTLE_SECONDS:
+    if is_busy or process.uses or monotonic() - process.last_use < _SETTLE_SECONDS:
         process.kept += held
     else:
         for each in held:
@@ -96,8 +97,8 @@ def _stop_the_threads() -> None:
 
 def _wait_for_native_threads(seconds: float) -> bool:
     """Returns whether they have all left Python."""
-    deadline = time.monotonic() + seconds
-    while (is_busy := _has_native_threads_in_python()) and time.monotonic() < deadline:
+    deadline = monotonic() + seconds
+    while (is_busy := _has_native_threads_in_python()) and monotonic() < deadline:
         time.sleep(_SETTLE_SECONDS / 10)
     return not is_busy
 

@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 
 from temporalio import workflow
 
+from tenuto._base.clocks import new_loop, run_on_a_new_loop
 from tenuto._base.errors import TenutoError
 
 T = TypeVar("T")
@@ -70,7 +71,7 @@ def apart(coroutine: Coroutine[object, object, T]) -> T:
 def on_a_new_thread(coroutine: Coroutine[object, object, T]) -> Future[T]:
     thread = ThreadPoolExecutor(1)
     try:
-        return thread.submit(asyncio.run, coroutine)
+        return thread.submit(run_on_a_new_loop, coroutine)
     finally:
         thread.shutdown(wait=False)
 
@@ -82,7 +83,7 @@ def run_blocking(coroutine: Coroutine[object, object, T]) -> T:
     try:
         loop = idle.pop()
     except IndexError:
-        loop = asyncio.new_event_loop()
+        loop = new_loop()
     task = loop.create_task(coroutine)
     try:
         return loop.run_until_complete(task)
@@ -102,7 +103,7 @@ def _run_beside_greenlets(coroutine: Coroutine[object, object, T]) -> T:
 
     def outcome() -> tuple[object, BaseException | None]:
         try:
-            return context.run(asyncio.run, coroutine), None
+            return context.run(run_on_a_new_loop, coroutine), None
         except BaseException as error:  # gevent would print what leaves its thread.
             return None, error
 
@@ -131,7 +132,7 @@ def in_the_background(coroutine: Coroutine[object, object, T]) -> Future[T]:
 
     def run() -> None:
         try:
-            outcome.set_result(context.run(asyncio.run, coroutine))
+            outcome.set_result(context.run(run_on_a_new_loop, coroutine))
         except Exception as error:
             outcome.set_exception(error)
 

@@ -6,12 +6,12 @@ left behind when it stalls. Its statement is cancelled, and the next one connect
 
 import queue
 import threading
-import time
 import uuid
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 
+from tenuto._base.clocks import monotonic
 from tenuto._base.errors import TenutoError
 from tenuto._database.dialects import Execute, Rows
 from tenuto._database.stores import Store, dialect_for
@@ -54,7 +54,7 @@ class _Statements:
             thread.statements.put(None)
             threading.Thread(target=thread.cancel, name="tenuto-database", daemon=True).start()
             self._stalled.append(thread)
-            self._thread, self._stalled_at = None, time.monotonic()
+            self._thread, self._stalled_at = None, monotonic()
             raise self._no_answer() from None
         return rows.result()
 
@@ -67,7 +67,7 @@ class _Statements:
         # Behind a long lock, each thread that is left behind keeps one of the server's connections.
         self._stalled = [thread for thread in self._stalled if thread.is_alive()]
         excess = len(self._stalled) - _STALLS_BEFORE_BACKING_OFF
-        if excess >= 0 and time.monotonic() < self._stalled_at + STATEMENT_SECONDS * 2**excess:
+        if excess >= 0 and monotonic() < self._stalled_at + STATEMENT_SECONDS * 2**excess:
             raise self._no_answer()
         return _ConnectionThread(self._store)
 

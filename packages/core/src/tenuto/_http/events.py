@@ -4,7 +4,6 @@ import asyncio
 import logging
 import math
 import re
-import time
 from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
@@ -14,6 +13,7 @@ from temporalio.client import WorkflowQueryFailedError
 
 from tenuto._app.application import Application
 from tenuto._app.rpc_errors import translated
+from tenuto._base.clocks import monotonic
 from tenuto._base.errors import UnavailableError, WorkflowNotFoundError
 from tenuto._base.loops import in_the_background
 from tenuto._client.bridge import iterate
@@ -51,7 +51,7 @@ class EventStream:
     def __init__(self, app: Application, follower: Follower, seconds: float) -> None:
         self._app = app
         self._follower = follower
-        self._ends_at = time.monotonic() + seconds
+        self._ends_at = monotonic() + seconds
         self._progress: Progress | None = None
         self._failed_queries = 0
         self._slow_look: Future[list[Event]] | None = None
@@ -63,7 +63,7 @@ class EventStream:
         follower = self._follower
         yield b"retry: 1000\n\n"
         try:
-            while not follower.has_ended and time.monotonic() < self._ends_at:
+            while not follower.has_ended and monotonic() < self._ends_at:
                 yield await self._next_chunk() or b": keep-alive\n\n"
             if follower.has_ended:
                 status = await standing(self._app, follower.id, follower.run_id)
@@ -73,8 +73,8 @@ class EventStream:
 
     async def _next_chunk(self) -> bytes:
         follower, chunk = self._follower, b""
-        until = time.monotonic() + _KEEP_ALIVE_SECONDS
-        while not (chunk or follower.has_ended) and time.monotonic() < until:
+        until = monotonic() + _KEEP_ALIVE_SECONDS
+        while not (chunk or follower.has_ended) and monotonic() < until:
             await follower.pause()
             chunk = b"".join(
                 _message(each.value, id=each.id) for each in await self._look_briefly()
@@ -134,14 +134,14 @@ async def events_reply(
 
 async def _until_it_exists(app: Application, id: str) -> None:
     """An outage is no answer, and any other status would keep the browser from trying again."""
-    until = time.monotonic() + _GRACE_SECONDS
+    until = monotonic() + _GRACE_SECONDS
     while True:
         try:
             with suppress(UnavailableError), translated(app.connection.endpoint, id):
                 await app.connection.client.get_workflow_handle(id).describe()
             return
         except WorkflowNotFoundError:
-            if time.monotonic() > until:
+            if monotonic() > until:
                 raise
         await asyncio.sleep(0.1)
 

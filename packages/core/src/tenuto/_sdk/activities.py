@@ -1,6 +1,7 @@
 """Running activities."""
 
 import dataclasses
+import os
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeAlias, cast
 
@@ -14,6 +15,14 @@ UNREADABLE_ARGUMENTS = "Failed decoding arguments"
 
 HintsFor: TypeAlias = Callable[[Start], Awaitable[list[Hint] | None]]
 Around: TypeAlias = Callable[[bytes, Start, Callable[[], Awaitable[object]]], Awaitable[object]]
+
+
+def wait_for_last_polls() -> None:
+    """Have a stopping worker give its open polls a moment before it breaks them off.
+
+    Otherwise a task that the server has just handed over is lost, and counts as an attempt.
+    """
+    os.environ.setdefault("TEMPORAL_POLL_SHUTDOWN_INTERRUPT_WAIT_MS", "1000")
 
 
 def completes_later(error: BaseException) -> bool:

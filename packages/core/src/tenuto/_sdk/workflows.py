@@ -3,7 +3,6 @@
 import asyncio
 import functools
 import os
-import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, cast
@@ -15,6 +14,7 @@ from temporalio.worker import Worker, WorkflowInstance, WorkflowInstanceDetails
 from temporalio.worker._workflow_instance import _WorkflowInstanceImpl
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, _restrictions, _runner
 
+from tenuto._base.clocks import monotonic
 from tenuto._base.generics import Function
 from tenuto._sdk.bridge import WorkflowActivation, WorkflowActivationCompletion
 
@@ -77,6 +77,15 @@ def unproxied(value: object) -> object:
     return _restrictions.RestrictionContext.unwrap_if_proxied(value)
 
 
+def let_proxied_classes_give_their_schemas() -> None:
+    """The sandbox's proxy hands Pydantic its class in a way that skips the class's own schema."""
+
+    def schema(cls: type, source: object, handler: Any) -> object:
+        return handler.generate_schema(unproxied(source))
+
+    cast("Any", _restrictions._RestrictedProxy).__get_pydantic_core_schema__ = classmethod(schema)
+
+
 class Activations:
     """The activations that a worker is handling. A blocked workflow keeps one, and its slot."""
 
@@ -98,10 +107,10 @@ class Activations:
             core.complete_workflow_activation = self._completed
 
     def older_than(self, seconds: float) -> int:
-        return sum(time.monotonic() - began > seconds for began in list(self._began.values()))
+        return sum(monotonic() - began > seconds for began in list(self._began.values()))
 
     async def _timed(self, activation: WorkflowActivation) -> None:
-        self._began[key := object()] = time.monotonic()
+        self._began[key := object()] = monotonic()
         try:
             self._before_handling(activation)
             await self._handle(activation)

@@ -2,7 +2,7 @@
 
 import functools
 from contextlib import ExitStack, suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Self
 from unittest.mock import MagicMock
 
@@ -10,6 +10,7 @@ from tenuto._api.async_client import AsyncClient
 from tenuto._api.client import Client
 from tenuto._api.temporal import Temporal
 from tenuto._app.environment import environments
+from tenuto._base.clocks import real_now
 from tenuto._base.durations import Duration, as_timedelta
 from tenuto._base.errors import ConfigurationError, WaitTimeoutError
 from tenuto._base.loops import apart
@@ -136,7 +137,7 @@ class TemporalEnv:
         await state.schedules.prepare(self._app, until, are_wanted=with_schedules)
         while True:
             due = state.schedules.next_due(until) if duration else None
-            offset = _nanoseconds(due[0] - datetime.now(UTC)) if due else final_offset
+            offset = _nanoseconds(due[0] - real_now()) if due else final_offset
             if not (
                 await state.schedules.start_a_buffered_run(sdk)
                 or await fire_next_timer(state, sdk, offset)

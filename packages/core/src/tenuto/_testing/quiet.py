@@ -1,12 +1,12 @@
 """Waiting until the test's workflows have nothing left to do but wait."""
 
 import asyncio
-import time
 from collections.abc import Callable
 
 from temporalio.client import ActivityExecutionStatus, Client, WorkflowExecutionStatus
 
 from tenuto._app.rpc_errors import unless_gone
+from tenuto._base.clocks import monotonic
 from tenuto._base.errors import WaitTimeoutError
 from tenuto._features.patterns.pinning import HOLD
 from tenuto._testing.state import KitState
@@ -16,14 +16,14 @@ async def wait_for_quiet(
     state: KitState, client: Client, deliver_outbox: Callable[[], None], seconds: float
 ) -> None:
     """Wait until two polls in a row find no work in progress, and no change between them."""
-    deadline, earlier = time.monotonic() + seconds, None
+    deadline, earlier = monotonic() + seconds, None
     while True:
         await asyncio.to_thread(deliver_outbox)
         busy, versions = await _look(state, client)
         state.raise_bug()
         if not busy and versions == earlier:
             return
-        if busy and time.monotonic() > deadline:
+        if busy and monotonic() > deadline:
             raise WaitTimeoutError(f"After {seconds:g} s, {busy[0]}. Mock it, or let it finish.")
         earlier = None if busy else versions
         await asyncio.sleep(0.002 if busy else 0)

@@ -5,7 +5,6 @@ timer that is due, which the workflow turns into that timer's firing. Such a his
 under this same wrapper.
 """
 
-import time
 from typing import Any
 
 from temporalio.api.enums.v1 import TimeoutType
@@ -15,6 +14,7 @@ from temporalio.worker import WorkflowInstance, WorkflowInstanceDetails
 
 from tenuto._api.features import HELPERS
 from tenuto._app.rpc_errors import is_gone
+from tenuto._base.clocks import real_time_ns
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.side_queues import apps_queue
 from tenuto._features.in_tests.hurrying import hurry
@@ -36,14 +36,14 @@ async def fire_next_timer(state: KitState, client: Client, final_offset: int) ->
         for seq, due in list(run.timers.items())
         if run_id not in state.resting_helpers
     ]
-    if not timers or min(timers)[0] > time.time_ns() + final_offset:
+    if not timers or min(timers)[0] > real_time_ns() + final_offset:
         state.clock.raise_offset(final_offset)
         state.resting_helpers.clear()
         return False
     due, run_id, seq = min(timers)
     run = state.runs[run_id]
     state.resting_helpers = state.resting_helpers | {run_id} if run.is_a_helper else set()
-    state.clock.raise_offset(due - time.time_ns())
+    state.clock.raise_offset(due - real_time_ns())
     try:
         await client.get_workflow_handle(run.workflow_id, run_id=run_id).signal(f"{_FIRE}{seq}")
     except RPCError as error:

@@ -1,10 +1,10 @@
 """What one test, its worker and its workflows share."""
 
-import time
 from bisect import bisect_right
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
+from tenuto._base.clocks import real_now, real_time_ns
 from tenuto._base.side_queues import features_queue
 from tenuto._testing.mocks import Mocked
 from tenuto._testing.schedules import KitSchedules
@@ -25,7 +25,7 @@ class Clock:
         return self._changes[-1][1]
 
     def now(self) -> datetime:
-        return datetime.now(UTC) + timedelta(microseconds=self.offset // 1000)
+        return real_now() + timedelta(microseconds=self.offset // 1000)
 
     def at(self, real_ns: int) -> int:
         latest = bisect_right(self._changes, real_ns, key=lambda change: change[0]) - 1
@@ -33,7 +33,7 @@ class Clock:
 
     def raise_offset(self, offset: int) -> None:
         if offset > self.offset:
-            self._changes.append((time.time_ns(), offset))
+            self._changes.append((real_time_ns(), offset))
 
 
 @dataclass

@@ -2,13 +2,13 @@
 
 import asyncio
 import math
-import time
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar, copy_context
 
 from temporalio import activity
 from temporalio.api.common.v1 import Payload
 
+from tenuto._base.clocks import monotonic
 from tenuto._base.errors import PayloadTooLargeError
 from tenuto._base.observers import Ids
 from tenuto._definitions.arguments import Arguments
@@ -49,7 +49,7 @@ class Attempt:
         self.runs_on: asyncio.Task[object] | int | None = None
         """The body's task, or the id of its thread."""
         self.context = copy_context()
-        self.began = self.last_heartbeat = time.monotonic()
+        self.began = self.last_heartbeat = monotonic()
         self._deadline = self.began + _allowed_seconds(start)
         self.ids: Ids = {
             "activity_type": start.activity_type,
@@ -61,18 +61,18 @@ class Attempt:
 
     @property
     def seconds_left(self) -> float:
-        return self._deadline - time.monotonic()
+        return self._deadline - monotonic()
 
     @property
     def seconds_overdue(self) -> float:
         """Past its timeout, or past the time for its next heartbeat. Negative until then."""
         silence = self.start.heartbeat_timeout.ToNanoseconds() / 1e9 or math.inf
-        return time.monotonic() - min(self._deadline, self.last_heartbeat + silence)
+        return monotonic() - min(self._deadline, self.last_heartbeat + silence)
 
     @property
     def has_time_for_another(self) -> bool:
         """Whether the call's `schedule_to_close_timeout` outlasts the back-off."""
-        spent = time.monotonic() - self.began
+        spent = monotonic() - self.began
         return _seconds_for_the_call(self.start) > spent + backoff(self.start)
 
     def latest_details(self, info: activity.Info) -> Sequence[object]:

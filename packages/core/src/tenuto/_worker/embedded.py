@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Self
 
 from tenuto._app.application import Application
+from tenuto._base.clocks import new_loop
 from tenuto._base.loops import refuse_on_loop, run_despite_exits
 from tenuto._worker.banner import banner
 from tenuto._worker.factory import WorkerFactory
@@ -64,7 +65,7 @@ class Worker:
     def __enter__(self) -> Self:
         refuse_on_loop("`async with temporal.worker()`")
         _ = self._app.registry  # Importing the app may use the ORM, which refuses to run on a loop.
-        self._loop = asyncio.new_event_loop()
+        self._loop = new_loop()
         self._ended = self._loop.create_future()
         self._thread = threading.Thread(target=self._run_loop, name="tenuto-worker", daemon=True)
         self._thread.start()

@@ -3,7 +3,6 @@
 import asyncio
 import contextvars
 import logging
-import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack, suppress
 
@@ -12,6 +11,7 @@ from temporalio import worker
 from tenuto._app.application import Application, Health
 from tenuto._app.rpc_errors import translated
 from tenuto._app.runtimes import keep_the_runtime
+from tenuto._base.clocks import monotonic
 from tenuto._base.errors import ConfigurationError, TenutoError, UnavailableError, UnknownNameError
 from tenuto._base.generics import Options
 from tenuto._base.loops import is_patched_by_gevent
@@ -19,6 +19,7 @@ from tenuto._base.problems import refuse_errors
 from tenuto._base.side_queues import apps_queue, features_queue
 from tenuto._base.timings import STALLED_SECONDS
 from tenuto._injection.lifetime import Lifetime
+from tenuto._sdk.activities import wait_for_last_polls
 from tenuto._worker.checks.default_queue import check_default_queue
 from tenuto._worker.checks.offline import check
 from tenuto._worker.factory import WorkerFactory
@@ -63,9 +64,11 @@ class WorkerGroup:
         self.polling = asyncio.Event()
         self.stopping = asyncio.Event()
         self._patient = patient
+        if patient and not app.settings.dev_server:
+            wait_for_last_polls()
         self._has_ended = self._has_lost_its_children = False
         self._is_reachable = True
-        self._last_turn = time.monotonic()
+        self._last_turn = monotonic()
         self._factory = factory(app)
         self._stack = AsyncExitStack()
         self._unstarted: list[worker.Worker] = []
@@ -74,7 +77,7 @@ class WorkerGroup:
     @property
     def health(self) -> Health:
         """The group's health, for any thread. It isn't live if its loop or too many slots hang."""
-        is_blocked = time.monotonic() - self._last_turn > STALLED_SECONDS
+        is_blocked = monotonic() - self._last_turn > STALLED_SECONDS
         has_hung = any(slots.are_stuck for slots in self._factory.slots)
         is_live = not (self._has_ended or is_blocked or has_hung or self._factory.children.are_lost)
         is_polling = self.polling.is_set() and not self.stopping.is_set()
@@ -159,8 +162,8 @@ class WorkerGroup:
             except UnavailableError as error:
                 if not self._patient:
                     raise
-                if time.monotonic() - reminded > _REMINDER_SECONDS:
-                    reminded = time.monotonic()
+                if monotonic() - reminded > _REMINDER_SECONDS:
+                    reminded = monotonic()
                     logger.warning("%s. The worker waits for it; --dev starts a local one.", error)
             await self._pause()
         return False
@@ -216,7 +219,7 @@ class WorkerGroup:
 
     async def _note_turns(self) -> None:
         while True:
-            self._last_turn = time.monotonic()
+            self._last_turn = monotonic()
             for slots in self._factory.slots:
                 slots.see_to_overdue()
             # It can't be replaced: a fork of this process would now inherit threads and locks.

@@ -1,13 +1,13 @@
 """`auto_heartbeat=True`."""
 
 import asyncio
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from temporalio import activity
 from temporalio.worker import ActivityOutboundInterceptor
 
+from tenuto._base.clocks import monotonic
 from tenuto._worker.attempt import Attempt
 
 _BEATS_PER_TIMEOUT = 4
@@ -21,7 +21,7 @@ class NotingHeartbeats(ActivityOutboundInterceptor):
         attempt.send_heartbeat = self.heartbeat
 
     def heartbeat(self, *details: object) -> None:
-        self._attempt.heartbeat_details, self._attempt.last_heartbeat = details, time.monotonic()
+        self._attempt.heartbeat_details, self._attempt.last_heartbeat = details, monotonic()
         super().heartbeat(*details)
 
 

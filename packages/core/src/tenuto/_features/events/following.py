@@ -1,13 +1,13 @@
 """Reading a workflow's events as they come: first any that its runs keep, and then its log."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator
 
 from temporalio.client import WorkflowQueryFailedError
 
 from tenuto._app.connection import Connection
 from tenuto._app.rpc_errors import unless_gone
+from tenuto._base.clocks import monotonic
 from tenuto._base.durations import Duration
 from tenuto._client.waiting import wait_for
 from tenuto._features.events.appending import Owner
@@ -25,7 +25,7 @@ class Follower:
         self._own = Pages(connection, id, run_id, after)
         self._has_read_its_own = False
         self._log: Pages | None = None
-        self._last_change = time.monotonic()
+        self._last_change = monotonic()
 
     @property
     def run_id(self) -> str | None:
@@ -46,7 +46,7 @@ class Follower:
         """Wait between two looks, and longer while nothing happens."""
         log = self._log
         if self._own.is_waiting if log is None or log.has_ended else log.is_waiting:
-            quiet = time.monotonic() - self._last_change
+            quiet = monotonic() - self._last_change
             await asyncio.sleep(min(max(quiet / 10, SHORTEST_PAUSE), LONGEST_PAUSE))
 
     async def look(self) -> list[Event]:
@@ -57,7 +57,7 @@ class Follower:
         if self._has_read_its_own and not events:
             events = await self._look_at_its_log()
         if events or progress != self.progress:
-            self._last_change = time.monotonic()
+            self._last_change = monotonic()
         return events
 
     async def _next_events(self) -> list[Event]:

@@ -7,7 +7,6 @@ server counts each one. The last progress rides on the result, so it needs no ca
 import asyncio
 import logging
 import threading
-import time
 import uuid
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
@@ -18,6 +17,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from tenuto._app.application import Application
 from tenuto._app.rpc_errors import is_gone
+from tenuto._base.clocks import monotonic
 from tenuto._base.errors import PayloadTooLargeError, TenutoError
 from tenuto._features.events.appending import Owner, append
 from tenuto._features.events.messages import NEWS, Audience, Entry, News, Progress, in_bundles
@@ -110,10 +110,10 @@ class Publisher:
         return bool(self._events or self._new_progress) and not self._refusal
 
     async def _send_now_and_then(self) -> None:
-        first = last = time.monotonic()
+        first = last = monotonic()
         while True:
             await asyncio.sleep(_SHORTEST_PAUSE)
-            now, share = time.monotonic(), _EVENTS_PAUSE if self._events else _PROGRESS_PAUSE
+            now, share = monotonic(), _EVENTS_PAUSE if self._events else _PROGRESS_PAUSE
             if self._has_news and now - last >= (now - first) * share:
                 last = now
                 await self._try_to_send()
@@ -148,7 +148,7 @@ class Publisher:
             handle = sdk.get_workflow_handle(str(run.workflow_id), run_id=run.run_id)
             self._audience = await handle.describe()
         self._number += 1
-        age = int((time.monotonic() - attempt.began) * 1e9)
+        age = int((monotonic() - attempt.began) * 1e9)
         with self._lock:
             entry = Entry(
                 events=next(in_bundles(self._events), []),

@@ -3,11 +3,11 @@
 import asyncio
 import os
 import threading
-import time
 from collections.abc import Awaitable, Callable, Hashable
 from concurrent.futures import Future
 from typing import Any
 
+from tenuto._base.clocks import monotonic
 from tenuto._base.generics import T
 
 _lock = threading.Lock()
@@ -19,7 +19,7 @@ async def shared(key: Hashable, seconds: float, call: Callable[[], Awaitable[T]]
     """The result of an equal call that is under way or that recent, on any thread's loop."""
     key = (os.getpid(), key)
     while True:
-        own, now = Future[list[T]](), time.monotonic()
+        own, now = Future[list[T]](), monotonic()
         own.set_running_or_notify_cancel()  # So that no reader who leaves can cancel it.
         with _lock:
             if len(_calls) > 1 and next(iter(_calls.values()))[0] < now:

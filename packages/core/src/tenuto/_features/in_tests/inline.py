@@ -2,7 +2,6 @@
 
 import contextvars
 import dataclasses
-import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -13,6 +12,7 @@ from temporalio.common import RawValue
 from temporalio.testing import ActivityEnvironment
 
 from tenuto._app.application import Application, current_app
+from tenuto._base.clocks import monotonic
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.problems import refuse_errors
 from tenuto._definitions.headers import CallRules
@@ -63,7 +63,7 @@ class InlineJob:
 
     def run(self) -> list[Payload]:
         """Return the outcome of each item."""
-        plan, record, job, began = self._plan, self._record, self._job, time.monotonic()
+        plan, record, job, began = self._plan, self._record, self._job, monotonic()
         many = plan.many or Many(1, len(job.args), 1, 1, return_exceptions=False)
         items = Items(
             str(record.name), plan.over(sdk_options(record.options)), plan.rules, many, OWN_MAP
@@ -75,7 +75,7 @@ class InlineJob:
         if outcomes and is_failure(outcomes[-1]) and not many.return_exceptions:
             error = value_of(outcomes[-1], None, self._converter)
             self._error = error if isinstance(error, BaseException) else None
-        self._took = Took(1 if plan.many else attempts, time.monotonic() - began)
+        self._took = Took(1 if plan.many else attempts, monotonic() - began)
         return outcomes
 
     def end(self) -> None:

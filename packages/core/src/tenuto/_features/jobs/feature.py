@@ -1,4 +1,3 @@
-import time
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
@@ -6,6 +5,7 @@ from temporalio.client import Client
 from temporalio.service import ServiceClient
 
 from tenuto._app.application import Application
+from tenuto._base.clocks import monotonic
 from tenuto._base.generics import Function
 from tenuto._base.problems import Problem
 from tenuto._definitions.binding import Binding
@@ -40,11 +40,11 @@ class Jobs(Feature):
         return JobBinding(record.signature, app=app) if rules.is_about_a_job else None
 
     async def around_attempt(self, app: Application, attempt: Attempt, proceed: Proceed) -> object:
-        start, began = attempt.start, time.monotonic()
+        start, began = attempt.start, monotonic()
         result = await proceed()
         is_its_jobs = start.workflow_type == names.job_type(start.activity_type)
         if is_its_jobs and attempt.payload and attempt.payload.ByteSize() < attempt.size_limit / 2:
-            took = Took(start.attempt, round(time.monotonic() - began, 4))
+            took = Took(start.attempt, round(monotonic() - began, 4))
             attempt.payload.metadata[names.TOOK] = took.as_value().payload.data
         return result
 

@@ -1,7 +1,6 @@
 """The signals that bring a job the items for which its start had no room."""
 
 import asyncio
-import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,6 +9,7 @@ from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
 
 from tenuto._app.rpc_errors import unless_gone
+from tenuto._base.clocks import monotonic
 from tenuto._features.jobs.names import MANY, MORE_ITEMS
 
 _SILENT_SECONDS = 2
@@ -53,7 +53,7 @@ async def is_abandoned(sdk: client.Client, run: client.WorkflowExecutionDescript
     raw, expected = run.raw_description, (await _memo_of(run)).get("parts", 0)
     if not expected or raw.pending_activities or raw.pending_children:
         return False
-    handle, arrived, since = sdk.get_workflow_handle(run.id, run_id=run.run_id), 0, time.monotonic()
+    handle, arrived, since = sdk.get_workflow_handle(run.id, run_id=run.run_id), 0, monotonic()
     while True:
         events = (await handle.fetch_history()).events
         if " outbox " in events[0].workflow_execution_started_event_attributes.identity:
@@ -62,8 +62,8 @@ async def is_abandoned(sdk: client.Client, run: client.WorkflowExecutionDescript
         if (count := sum(each.signal_name == MORE_ITEMS for each in signals)) >= expected:
             return False
         if count > arrived:
-            arrived, since = count, time.monotonic()
-        elif time.monotonic() - since > _SILENT_SECONDS:
+            arrived, since = count, monotonic()
+        elif monotonic() - since > _SILENT_SECONDS:
             return True
         await asyncio.sleep(_SILENT_SECONDS / 4)
 

@@ -6,7 +6,6 @@ A call that waits stays on the server, where it uses up no slot and none of its 
 import asyncio
 import logging
 import math
-import time
 import uuid
 from collections import deque
 from contextlib import suppress
@@ -18,6 +17,7 @@ from temporalio.service import RPCError
 
 from tenuto._app.application import Application
 from tenuto._app.rpc_errors import is_gone
+from tenuto._base.clocks import monotonic
 from tenuto._base.side_queues import lines_queue
 from tenuto._client.diagnosis import ACTIVITIES, describe_queue
 from tenuto._features.limits.gates import GATE, TAKE, Turn
@@ -52,11 +52,11 @@ class Pacer(worker.CustomSlotSupplier):
 
     async def wait_for_a_turn(self) -> None:
         """Let a call start that has arrived. Its turn has usually come already."""
-        self._arrivals.append(time.monotonic())
+        self._arrivals.append(monotonic())
         async with self._arriving:
             is_late = False
             while self._starts:
-                if self._starts.popleft() > time.monotonic():
+                if self._starts.popleft() > monotonic():
                     return
                 is_late = True
             while not await self._take_a_turn(1, is_late=is_late):
@@ -93,7 +93,7 @@ class Pacer(worker.CustomSlotSupplier):
             elif await self._has_a_backlog():
                 if await self._take_a_turn(self._size, is_late=False):
                     self._unpolled = self._size
-                    self._starts += [time.monotonic() + _VALID_SECONDS] * self._size
+                    self._starts += [monotonic() + _VALID_SECONDS] * self._size
             elif is_idle and self._rate >= _LOWEST_RATE_THAT_LISTENS:
                 return
             else:
@@ -101,7 +101,7 @@ class Pacer(worker.CustomSlotSupplier):
         self._unpolled -= 1
 
     async def _has_a_backlog(self) -> bool:
-        if time.monotonic() - self._arrivals[0] < 1:  # The server's count lags by seconds.
+        if monotonic() - self._arrivals[0] < 1:  # The server's count lags by seconds.
             return True
         with suppress(RPCError):
             sdk = self._app.connection.client

@@ -5,7 +5,6 @@ Its heartbeats hold the outcomes so far, so that a retry goes on from the first 
 
 import asyncio
 import base64
-import time
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ from temporalio.common import RawValue
 from temporalio.service import RPCError
 
 from tenuto._app.rpc_errors import is_gone
+from tenuto._base.clocks import monotonic
 from tenuto._base.generics import Function
 from tenuto._definitions.options import AUTO_HEARTBEAT_TIMEOUT
 from tenuto._features.maps.headers import Items
@@ -85,7 +85,7 @@ class _Batch:
         self._deadline = float("inf")
         self._stopped_by: BaseException | None = None
         self._saving = asyncio.Lock()
-        self._saved, self._saved_at = (0, 0), time.monotonic()
+        self._saved, self._saved_at = (0, 0), monotonic()
 
     async def run(self, batch: list[Item]) -> Payload:
         working = asyncio.create_task(self._run_items(batch))
@@ -154,15 +154,15 @@ class _Batch:
 
     async def _try(self, start: Start, info: activity.Info) -> Payload:
         timeouts = filter(None, (info.start_to_close_timeout, info.schedule_to_close_timeout))
-        deadline = self._deadline = time.monotonic() + min(timeouts).total_seconds()
+        deadline = self._deadline = monotonic() + min(timeouts).total_seconds()
         try:
             result = await self._each.run(start, info)
         except (Exception, asyncio.CancelledError) as error:
-            if time.monotonic() < deadline and not isinstance(error, TimedOutError):
+            if monotonic() < deadline and not isinstance(error, TimedOutError):
                 raise
         else:
             # What has been committed counts, however late it is told.
-            if time.monotonic() < deadline or self._each.runner.record.behaviour.transactional:
+            if monotonic() < deadline or self._each.runner.record.behaviour.transactional:
                 return result
         finally:
             self._deadline = float("inf")
@@ -172,7 +172,7 @@ class _Batch:
         return failed(error, self._items.activity, index, activity.payload_converter())
 
     async def _look_after_it(self) -> None:
-        now = time.monotonic()
+        now = monotonic()
         is_late, is_new = (
             now > self._deadline,
             self._saved != (len(self._outcomes), self._calls.tries),
@@ -186,7 +186,7 @@ class _Batch:
     async def _save(self) -> RPCError | None:
         """Returns the error, if the server has not heard."""
         async with self._saving:
-            self._saved, self._saved_at = (len(self._outcomes), self._calls.tries), time.monotonic()
+            self._saved, self._saved_at = (len(self._outcomes), self._calls.tries), monotonic()
             details = self._checkpoint()
             activity.heartbeat(*details)  # The SDK would hold this one back for seconds.
             try:

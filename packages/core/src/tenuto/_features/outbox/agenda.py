@@ -1,9 +1,9 @@
 """Which workflow ids a relay tries next, so that no backlog holds up a fresh row."""
 
-import time
 from collections import OrderedDict
 from collections.abc import Iterable
 
+from tenuto._base.clocks import monotonic
 from tenuto._features.outbox.table import Due, OutboxTable
 
 BATCH = 50
@@ -25,12 +25,12 @@ class Agenda:
 
     def look(self) -> None:
         """Read the whole table, for rows that have become due or have committed late."""
-        if (began := time.monotonic()) >= self._next_look:
+        if (began := monotonic()) >= self._next_look:
             self._last_id = self._table.last_id()
             self._add(self._table.due_lines())
-            if (took := time.monotonic() - began) > _QUICK_LOOK_SECONDS:
+            if (took := monotonic() - began) > _QUICK_LOOK_SECONDS:
                 self._next_look = began + took / _LOOKING_SHARE
-            self._next_glance = time.monotonic() + _FRESH_SECONDS
+            self._next_glance = monotonic() + _FRESH_SECONDS
 
     def go_on_with(self, workflow_ids: Iterable[str]) -> None:
         """Note ids whose next row may be due now."""
@@ -38,10 +38,10 @@ class Agenda:
 
     def take(self) -> set[str]:
         """The next batch. The newest untried rows are in it, and so are the oldest."""
-        if time.monotonic() >= self._next_glance:
+        if monotonic() >= self._next_glance:
             added = self._table.added_after(self._last_id)
             self._last_id = added[-1].id if added else self._last_id
-            self._next_glance = time.monotonic() + _FRESH_SECONDS
+            self._next_glance = monotonic() + _FRESH_SECONDS
             self._add(added)
         batch = _pop(self._untried, BATCH // 2, last=True) | _pop(self._untried, BATCH // 2)
         return (

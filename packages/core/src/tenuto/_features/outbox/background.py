@@ -5,12 +5,12 @@ import atexit
 import logging
 import os
 import threading
-import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from tenuto._app.application import Application
 from tenuto._app.connection import Connection
+from tenuto._base.clocks import monotonic
 from tenuto._database.deadlines import DatabaseStalledError, connect_with_deadline
 from tenuto._database.dialects import Execute
 from tenuto._database.stores import MissingTablesError, Store, dialect_for
@@ -43,8 +43,8 @@ class _Complaints:
         self._next = 0.0
 
     def report(self, store: Store, error: Exception) -> None:
-        if time.monotonic() >= self._next:
-            self._next = time.monotonic() + _REMINDER_SECONDS
+        if monotonic() >= self._next:
+            self._next = monotonic() + _REMINDER_SECONDS
             known = isinstance(error, OutageError | MissingTablesError | DatabaseStalledError)
             logger.warning(
                 "The outbox in %r is not being sent, and will be tried again: %s",
@@ -88,9 +88,9 @@ def _relay(connection: Connection, store: Store, stop: threading.Event) -> None:
             try:
                 relay.agenda.go_on_with(starts.take())
                 relay.sweep(_for_one_turn(stop))
-                if time.monotonic() >= prune_at:  # A page each turn, to spare the server.
+                if monotonic() >= prune_at:  # A page each turn, to spare the server.
                     pruned_to = prune_page(connection, table.results, pruned_to, may_be_retried)
-                    prune_at = 0 if pruned_to else time.monotonic() + _PRUNE_SECONDS
+                    prune_at = 0 if pruned_to else monotonic() + _PRUNE_SECONDS
                 pause = 0 if relay.agenda else pause
             except MissingTablesError as error:
                 # The app may have no use for them, and hears at once if it has.
@@ -102,8 +102,8 @@ def _relay(connection: Connection, store: Store, stop: threading.Event) -> None:
 
 
 def _for_one_turn(stop: threading.Event) -> Callable[[], bool]:
-    until = time.monotonic() + POLL_SECONDS
-    return lambda: not stop.is_set() and time.monotonic() < until
+    until = monotonic() + POLL_SECONDS
+    return lambda: not stop.is_set() and monotonic() < until
 
 
 class _QuickSender:

@@ -5,7 +5,6 @@ run is pinned to it before it is sent, a signal-with-start too. A start that may
 before is first looked for among the runs of its id.
 """
 
-import time
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -15,6 +14,7 @@ from temporalio.service import RPCError
 
 from tenuto._app.connection import Connection
 from tenuto._app.rpc_errors import is_gone, unless_gone
+from tenuto._base.clocks import monotonic
 from tenuto._client.earlier_runs import ListLagsError, Search
 from tenuto._features.jobs.ids import is_cancelled, stands_for
 from tenuto._features.jobs.names import activity_of
@@ -195,7 +195,7 @@ class Delivery:
     async def _call(self) -> Any:
         # Whatever may wait comes before the last look at the lease.
         await self._connection.prepare_for(self._request)
-        if time.monotonic() > self._send_by:
+        if monotonic() > self._send_by:
             raise _LeaseRanOutError
         # Not retried by the SDK: only the checks above make a second delivery safe.
         send = getattr(self._connection.workflow_service, KINDS[self._kind].rpc)

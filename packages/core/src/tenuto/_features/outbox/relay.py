@@ -2,11 +2,11 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from typing import TypeVar
 
 from tenuto._app.connection import Connection
+from tenuto._base.clocks import monotonic
 from tenuto._base.loops import run_blocking
 from tenuto._base.timings import LEASE_SECONDS
 from tenuto._features.outbox.agenda import Agenda
@@ -61,7 +61,7 @@ class Relay:
     def _try_first_rows(
         self, workflow_ids: Collection[str], *, passing: bool
     ) -> list[tuple[Row, Outcome]]:
-        send_by = time.monotonic() + LEASE_SECONDS - _STEP_SECONDS
+        send_by = monotonic() + LEASE_SECONDS - _STEP_SECONDS
         if not (rows := self._lines[passing].claim(workflow_ids)):
             return []
         deliveries = [Delivery(self._connection, row, send_by, is_passing=passing) for row in rows]
@@ -127,8 +127,8 @@ class _Recent:
         self._until = 0.0
 
     def __getitem__(self, key: str) -> int:
-        if time.monotonic() > self._until:
-            self._answers, self._until = {}, time.monotonic() + self._seconds
+        if monotonic() > self._until:
+            self._answers, self._until = {}, monotonic() + self._seconds
         if key not in self._answers:
             self._answers[key] = self._ask(key)
         return self._answers[key]

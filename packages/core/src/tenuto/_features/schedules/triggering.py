@@ -1,10 +1,10 @@
 """Triggering a schedule, and finding out whether the server ran it."""
 
 import asyncio
-import time
 
 from temporalio.client import ScheduleHandle, ScheduleOverlapPolicy
 
+from tenuto._base.clocks import monotonic
 from tenuto._base.errors import TenutoError
 
 _PATIENCE_SECONDS = 3
@@ -20,8 +20,8 @@ async def run_now(handle: ScheduleHandle) -> str:
     await handle.trigger()
     if is_busy and policy.name.startswith("BUFFER"):
         return "The schedule will run when its last run has ended."
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while time.monotonic() < deadline:
+    deadline = monotonic() + _PATIENCE_SECONDS
+    while monotonic() < deadline:
         now = (await handle.describe()).info
         if now.num_actions > before.info.num_actions:
             return "Ran it now."
