@@ -7,6 +7,7 @@ import pytest
 from scripts.backlogs import multiply
 from scripts.processes import wait_until
 from tenuto._database.deadlines import DatabaseStalledError, connect_with_deadline
+from tenuto._features.outbox import agenda
 from tenuto._features.outbox.relay import Relay
 from tests.core.features.outbox.outboxes import exists, heard, on_each_database, sweep
 from tests.core.features.outbox.test_webhooks import deliver, start
@@ -36,6 +37,19 @@ def test_a_fresh_row_goes_before_signals_that_wait(store, no_relay, id, have_bee
         store.sql("UPDATE tenuto_outbox SET attempts = 9 WHERE kind = 'early-signal'")
     Relay(store.app.connection, store.table).sweep(lambda: not exists(store, id))
     assert store.sql("SELECT count(*) FROM tenuto_outbox WHERE reason <> ''")[0][0] < 200
+
+
+@pytest.mark.parametrize("store", ["sync-sqlite"], indirect=True)
+def test_a_look_that_was_held_up_puts_off_the_next_only_briefly(store, no_relay, id, monkeypatch):
+    start(store, id)
+    store.sql("UPDATE tenuto_outbox SET due_ms = created_ms + 3600000")
+    times = iter([0, 15])
+    monkeypatch.setattr(agenda, "monotonic", lambda: next(times, 25))
+    relay = Relay(store.app.connection, store.table)
+    relay.agenda.look()
+    store.sql("UPDATE tenuto_outbox SET due_ms = 0")
+    relay.sweep()
+    assert exists(store, id)
 
 
 @pytest.mark.parametrize("store", ["sync-sqlite"], indirect=True)

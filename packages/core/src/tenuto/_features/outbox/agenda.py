@@ -8,8 +8,10 @@ from tenuto._features.outbox.table import Due, OutboxTable
 
 BATCH = 50
 _FRESH_SECONDS = 0.1
-# Reading a large table is slow, so that gets a twentieth of the time at most.
+# Reading a large table is slow, so that gets a twentieth of the time.
 _LOOKING_SHARE = 1 / 20
+# But a look may only have met a frozen process, or a database that was restarting.
+_LONGEST_REST_SECONDS = 5
 _QUICK_LOOK_SECONDS = 0.05
 
 
@@ -29,7 +31,7 @@ class Agenda:
             self._last_id = self._table.last_id()
             self._add(self._table.due_lines())
             if (took := monotonic() - began) > _QUICK_LOOK_SECONDS:
-                self._next_look = began + took / _LOOKING_SHARE
+                self._next_look = began + min(took / _LOOKING_SHARE, took + _LONGEST_REST_SECONDS)
             self._next_glance = monotonic() + _FRESH_SECONDS
 
     def go_on_with(self, workflow_ids: Iterable[str]) -> None:
