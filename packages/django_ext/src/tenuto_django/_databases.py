@@ -113,7 +113,10 @@ class _Alias(ext.Store, ext.Transaction):
         self.vendor = connections[alias].vendor
         self.store = self
         option = "" if alias == DEFAULT_DB_ALIAS else f" --database {alias}"
-        self.how_to_create = f"Run `manage.py migrate{option}`."
+        self.how_to_create = (
+            f"Run `manage.py migrate{option}`. If this call is in a migration, add "
+            '("tenuto", "0002_bytes_on_mysql") to its dependencies.'
+        )
         if _shared_schema(alias):
             self.how_to_create = f"List tenuto_django in SHARED_APPS. {self.how_to_create}"
 
