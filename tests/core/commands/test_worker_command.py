@@ -112,7 +112,8 @@ def test_an_activity_that_ignores_cancellation_cant_hold_the_process(app, id):
     worker = app.start(*TENUTO, "worker", TEMPORAL_GRACEFUL_SHUTDOWN_TIMEOUT="0.1").wait_for(READY)
     start(app, id, "deaf")
     assert worker.wait_for("began attempt 1").stop() == 1
-    assert "when it times out: work" in worker.output
+    assert "Activity work (id 1) is cut short on attempt 1" in worker.output
+    assert "It will be retried" in worker.output
 
 
 def test_it_waits_for_a_server_that_is_down_and_never_starts_one(app):

@@ -27,10 +27,12 @@ from tenuto._commands.supervisor import Supervisor
 from tenuto._sdk.logs import mute_the_grace_period
 from tenuto._worker.banner import banner
 from tenuto._worker.checks.offline import check
+from tenuto._worker.debugging import prompts
 from tenuto._worker.factory import WorkerFactory
 from tenuto._worker.group import WorkerGroup
 from tenuto._worker.local_server import dev_server
 from tenuto._worker.processes.child import fork_server_for
+from tenuto._worker.reporting import report_stop
 
 logger = logging.getLogger("tenuto.worker")
 
@@ -55,6 +57,8 @@ def run(app: Application, arguments: Namespace, console: Console) -> int:
 
 
 def _work(app: Application, arguments: Namespace, console: Console, member: Member | None) -> int:
+    if arguments.dev:
+        prompts.listen()
     with ExitStack() as stack:
         if address := arguments.metrics:
             stack.enter_context(fork_server_for(app))  # Before the runtime's threads.
@@ -66,6 +70,7 @@ def _work(app: Application, arguments: Namespace, console: Console, member: Memb
             app.override(client_options={**app.settings.client_options, "runtime": runtime})
         factory = _PatientFactory if is_a_pool(arguments) else WorkerFactory
         group = WorkerGroup(app, arguments.queues, patient=True, factory=factory)
+        prompts.tell = group.hold_attempts
         stack.enter_context(fork_server_for(app))  # Before the framework's scope, and any thread.
         if arguments.metrics:
             stack.enter_context(probes.gauging_the_outbox(app, runtime))
@@ -160,9 +165,8 @@ class _Stopper:
         time.sleep(_LAST_CHANCE_SECONDS)
         if self._loop.is_closed():
             return
-        logger.error(
-            "Exiting now. Temporal retries what is still running when it times out: %s",
-            ", ".join(group.running_activities()) or "no activity",
-        )
+        for attempt in group.running:
+            report_stop(attempt)
+        logger.error("Exiting now. The server hears of what is still running when that times out.")
         logging.shutdown()
         os._exit(1)

@@ -36,7 +36,11 @@ class Attempts:
     Interceptors begin too late for either: the arguments are decoded by then.
     """
 
-    def __init__(self, worker: Worker, hints_for: HintsFor, around: Around) -> None:
+    def __init__(
+        self, worker: Worker, hints_for: HintsFor, around: Around, is_held: Callable[[bytes], bool]
+    ) -> None:
+        """`is_held` tells the attempts whose timeouts have been lifted since they began."""
+        self._is_held = is_held
         self._hints_for = hints_for
         self._around = around
         self._runner = cast("Any", worker._activity_worker)
@@ -55,7 +59,8 @@ class Attempts:
 
     def _cancel_if_running(self, token: bytes, cancellation: Cancel) -> None:
         # It can cross the attempt's end. Under `-W error`, the SDK's warning would end the worker.
-        if token in self._runner._running_activities:
+        is_stale = cancellation.details.is_timed_out and self._is_held(token)
+        if token in self._runner._running_activities and not is_stale:
             self._cancel(token, cancellation)
 
     async def _surrounded(

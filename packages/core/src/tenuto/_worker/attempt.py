@@ -39,6 +39,8 @@ class Attempt:
         self.has_begun = False
         """Whether its arguments have been read."""
         self.is_overdue = False
+        self.is_held = False
+        """Whether a debugger has lifted its timeouts."""
         self.is_detached = False
         """Whether something else heartbeats for it."""
         self.is_reported = False
@@ -61,13 +63,18 @@ class Attempt:
 
     @property
     def seconds_left(self) -> float:
-        return self._deadline - monotonic()
+        return math.inf if self.is_held else self._deadline - monotonic()
 
     @property
     def seconds_overdue(self) -> float:
         """Past its timeout, or past the time for its next heartbeat. Negative until then."""
         silence = self.start.heartbeat_timeout.ToNanoseconds() / 1e9 or math.inf
-        return monotonic() - min(self._deadline, self.last_heartbeat + silence)
+        due = math.inf if self.is_held else min(self._deadline, self.last_heartbeat + silence)
+        return monotonic() - due
+
+    @property
+    def is_the_last(self) -> bool:
+        return self.start.attempt == self.start.retry_policy.maximum_attempts
 
     @property
     def has_time_for_another(self) -> bool:

@@ -230,7 +230,9 @@ class WorkerFactory:
             ],
             **options,
         )
-        attempts = Attempts(built, functools.partial(self._hints, runners), monitor)
+        attempts = Attempts(
+            built, functools.partial(self._hints, runners), monitor, monitor.is_held
+        )
         # The retries of a blocked workflow's task keep coming, and can take up a second slot.
         for_workflows = min(
             math.ceil((options.get("max_concurrent_workflow_tasks") or _SDKS_WORKFLOW_SLOTS) / 2),

@@ -20,8 +20,10 @@ from tenuto._base.side_queues import apps_queue, features_queue
 from tenuto._base.timings import STALLED_SECONDS
 from tenuto._injection.lifetime import Lifetime
 from tenuto._sdk.activities import wait_for_last_polls
+from tenuto._worker.attempt import Attempt
 from tenuto._worker.checks.default_queue import check_default_queue
 from tenuto._worker.checks.offline import check
+from tenuto._worker.debugging import hold
 from tenuto._worker.factory import WorkerFactory
 from tenuto._worker.feature import features_of
 from tenuto._worker.local_server import create_search_attributes, dev_server
@@ -115,7 +117,7 @@ class WorkerGroup:
                 for queue in self.queues:
                     self.start(await self._factory.build(queue, self, stack))
                     await self.serve_features(features_queue(queue), self._factory.own_workflows())
-                stack.enter_context(watching())
+                stack.enter_context(watching(lambda: any(a.is_held for a in self.running)))
                 for feature in features_of(self.app):
                     await stack.enter_async_context(feature.background(self))
                 await self._serve()
@@ -138,15 +140,20 @@ class WorkerGroup:
 
     @property
     def has_only_overdue_attempts(self) -> bool:
-        return all(each.is_overdue for slots in self._factory.slots for each in slots.running)
+        return all(each.is_overdue for each in self.running)
 
     def cancel_activities(self) -> None:
         for slots in self._factory.slots:
             slots.cancel_all()
 
-    def running_activities(self) -> list[str]:
-        """The names of the running activities. Any thread may ask."""
-        return [each.start.activity_type for slots in self._factory.slots for each in slots.running]
+    @property
+    def running(self) -> list[Attempt]:
+        """The attempts that its workers have polled for. Any thread may ask."""
+        return [each for slots in self._factory.slots for each in slots.running]
+
+    def hold_attempts(self) -> None:
+        items = [a for each in self._factory.slots for a in [*each.for_detached.running.values()]]
+        hold(self.app.connection.client, [*self.running, *items])
 
     async def _connect(self) -> bool:
         reminded = -float("inf")

@@ -21,10 +21,11 @@ from tenuto._sdk.activities import UNREADABLE_ARGUMENTS, completes_later
 from tenuto._sdk.bridge import Start
 from tenuto._sdk.logs import mute_failure_warnings
 from tenuto._worker.attempt import Attempt, current_attempt
+from tenuto._worker.debugging import report_directly
 from tenuto._worker.failures import RETRY_LIMIT, sendable, stand_in, would_harm_the_worker
 from tenuto._worker.feature import Feature, features_of
 from tenuto._worker.lateness import CancelRequestedError, TimedOutError
-from tenuto._worker.reporting import is_retried
+from tenuto._worker.reporting import is_retried, report_stop
 from tenuto._worker.tracebacks import trim_traceback
 
 
@@ -64,6 +65,7 @@ class AttemptMonitor:
         attempt_lifetime.set(attempt.lifetime)
         is_new_input.set(lambda: not attempt.has_begun)
         mute_failure_warnings()
+        failure: BaseException | None = None
         with ExitStack() as stack:
             self.running[token] = attempt
             stack.callback(self.running.pop, token)
@@ -72,10 +74,17 @@ class AttemptMonitor:
             for feature in reversed(self._features):
                 run = functools.partial(feature.around_attempt, self._app, attempt, run)
             try:
-                return await self._finished(attempt, await run())
+                outcome = await self._finished(attempt, await run())
             except BaseException as error:
-                failure = await self._as_failure(attempt, error)
-            raise failure
+                outcome = failure = await self._as_failure(attempt, error)
+            if attempt.is_held and not (attempt.is_detached or start.is_local):
+                await report_directly(self._app.connection.client, outcome, failure)
+            if failure:
+                raise failure
+            return outcome
+
+    def is_held(self, token: bytes) -> bool:
+        return token in self.running and self.running[token].is_held
 
     async def _finished(self, attempt: Attempt, result: object) -> object:
         payload = attempt.payload
@@ -98,6 +107,7 @@ class AttemptMonitor:
         is_cancellation = isinstance(error, CancelledError | asyncio.CancelledError)
         heard = activity.cancellation_details() if activity.in_activity() else None
         if is_cancellation and heard and heard.worker_shutdown:
+            report_stop(attempt)
             return ApplicationError("Its worker stopped.", type="WorkerShutdown")
         if isinstance(error, TimedOutError):
             self._report(attempt, error)

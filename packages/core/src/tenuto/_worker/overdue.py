@@ -78,7 +78,7 @@ def _report(attempt: Attempt) -> None:
         where,
         extra={"temporal_activity": ids},
     )
-    is_the_last = start.attempt == start.retry_policy.maximum_attempts
+    is_the_last = attempt.is_the_last
     if not (ids["workflow_id"] and (is_the_last or not attempt.has_time_for_another)):
         error = TimeoutError(f"{start.activity_type} has timed out here:\n{where}")
         tell_observers(attempt, error, is_final=is_the_last)

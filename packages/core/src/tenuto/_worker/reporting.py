@@ -53,6 +53,24 @@ def report_failure(attempt: Attempt, error: BaseException) -> None:
     )
 
 
+def report_stop(attempt: Attempt) -> None:
+    """Say what becomes of an attempt that its worker ends because it is stopping."""
+    start, ids = attempt.start, attempt.ids
+    is_lost = attempt.is_the_last or not attempt.has_time_for_another
+    logger.log(
+        logging.ERROR if is_lost else logging.WARNING,
+        "Activity %s (id %s) is cut short on attempt %d, since its worker stops. It %s. "
+        "Workflow %r, run %s",
+        start.activity_type,
+        start.activity_id,
+        start.attempt,
+        "has no attempt left, and fails for good" if is_lost else "will be retried",
+        ids["workflow_id"],
+        ids["workflow_run_id"],
+        extra={"temporal_activity": ids},
+    )
+
+
 def tell_observers(attempt: Attempt, error: BaseException, *, is_final: bool) -> None:
     """A workflow reports its own call when the time is up. A standalone activity has none."""
     is_out_of_time = not attempt.ids["workflow_id"] and not attempt.has_time_for_another

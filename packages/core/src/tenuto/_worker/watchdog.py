@@ -5,7 +5,7 @@ import logging
 import sys
 import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from weakref import WeakKeyDictionary
 
@@ -21,7 +21,7 @@ def name_task(activity: str) -> None:
 
 
 @contextmanager
-def watching() -> Iterator[None]:
+def watching(is_held: Callable[[], bool]) -> Iterator[None]:
     """Watch the running loop from a thread, which can speak while the loop is still blocked."""
     loop, loop_thread, stop = asyncio.get_running_loop(), threading.get_ident(), threading.Event()
 
@@ -31,7 +31,7 @@ def watching() -> Iterator[None]:
             if task is None or task not in _activity_tasks:
                 continue
             loop.call_soon_threadsafe(answered.set)
-            if answered.wait(STALL_SECONDS) or asyncio.current_task(loop) is not task:
+            if answered.wait(STALL_SECONDS) or asyncio.current_task(loop) is not task or is_held():
                 continue
             logger.warning(
                 "The async activity %s has blocked the event loop for over %g s, which stops every "

@@ -19,11 +19,13 @@ from tenuto._base.loops import run_despite_exits
 from tenuto._injection.lifetime import Lifetime
 from tenuto._sdk.activities import completes_later
 from tenuto._sdk.bridge import Start
+from tenuto._worker.attempt import current_attempt
+from tenuto._worker.debugging import prompts
 from tenuto._worker.detached import Detached
 from tenuto._worker.monitor import AttemptMonitor
 from tenuto._worker.preparation import prepare_the_process
 from tenuto._worker.processes.fork_server import ForkServer
-from tenuto._worker.processes.messages import Channel, Failed, Heartbeat, Returned, Work
+from tenuto._worker.processes.messages import AtAPrompt, Channel, Failed, Heartbeat, Returned, Work
 from tenuto._worker.processes.output import unbuffer
 from tenuto._worker.reporting import report_failure
 from tenuto._worker.runner import ActivityRunner
@@ -73,6 +75,13 @@ async def _serve(app: Application, end: socket.socket) -> None:
     sdk, instances = app.connection.client, dict[type, object]()
     converter = sdk.data_converter.payload_converter
     known: dict[str, Detached] = {}
+
+    def hold_here_and_in_the_worker() -> None:
+        if attempt := current_attempt.get(None):
+            attempt.is_held = True
+        channel.send(AtAPrompt())
+
+    prompts.tell = hold_here_and_in_the_worker
 
     async def detach(name: str, work: Work) -> Detached:
         record = app.registry.activities_by_name[name]

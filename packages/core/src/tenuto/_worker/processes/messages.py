@@ -22,6 +22,10 @@ class Heartbeat(NamedTuple):
     details: Sequence[Payload]
 
 
+class AtAPrompt:
+    """A debugger has stopped the child."""
+
+
 class Returned(NamedTuple):
     result: Payload
 

@@ -19,9 +19,10 @@ from tenuto._definitions.records import ActivityRecord
 from tenuto._injection.wiring import Needs
 from tenuto._sdk.bridge import Start
 from tenuto._worker.attempt import current_attempt
+from tenuto._worker.debugging import prompts
 from tenuto._worker.lateness import TimedOutError
 from tenuto._worker.processes.fork_server import ForkServer
-from tenuto._worker.processes.messages import Channel, Failed, Heartbeat, Returned, Work
+from tenuto._worker.processes.messages import AtAPrompt, Channel, Failed, Heartbeat, Returned, Work
 from tenuto._worker.runner import ActivityRunner, OuterStep
 from tenuto._worker.verdicts import InterruptedAttemptError
 
@@ -80,13 +81,13 @@ class Children:
             while self._idle:
                 self._idle.pop().abandon()
 
-    async def run(self, work: Work, on_heartbeat: Callable[[Heartbeat], None]) -> object:
+    async def run(self, work: Work, hear: Callable[[Heartbeat | AtAPrompt], None]) -> object:
         """The child's last message. A cancellation kills it."""
         child = await self._take()
         try:
             child.channel.send(work)
-            while isinstance(message := await child.channel.receive(), Heartbeat):
-                on_heartbeat(message)
+            while isinstance(message := await child.channel.receive(), Heartbeat | AtAPrompt):
+                hear(message)
         except BaseException:
             await child.kill()
             raise
@@ -140,11 +141,17 @@ class ProcessRunner(ActivityRunner):
             start.SerializeToString(), activity.info(), attempt.size_limit, attempt.may_shrink
         )
         attempt.runs_on = asyncio.current_task()
+
+        def hear(message: Heartbeat | AtAPrompt) -> None:
+            if isinstance(message, Heartbeat):
+                activity.heartbeat(*map(RawValue, message.details))
+            else:
+                deadline.reschedule(None)
+                prompts.tell()
+
         try:
-            async with asyncio.timeout(attempt.seconds_left):
-                reply = await self._children.run(
-                    work, lambda beat: activity.heartbeat(*map(RawValue, beat.details))
-                )
+            async with asyncio.timeout(attempt.seconds_left) as deadline:
+                reply = await self._children.run(work, hear)
         except TimeoutError:
             raise TimedOutError("has timed out", "its process was killed") from None
         if isinstance(reply, Returned):
