@@ -44,6 +44,7 @@ nav:
   - How-to guides:
       - Write work:
           - jobs.md
+          - hooks.md
           - activities.md
           - workflows.md
           - clients.md
@@ -53,6 +54,7 @@ nav:
           - patterns.md
           - injection.md
           - testing.md
+          - development.md
       - Serve users: [http.md, live.md, webhooks.md, large-payloads.md, services.md]
       - Operate:
           - production.md

@@ -27,7 +27,8 @@ FRAMEWORKS = {
     "tenuto_flask": {"flask", "flask_login", "click"},
 }
 EXPORTS = {
-    "tenuto": """INJECTED ActivityHandle AsyncActivityHandle AsyncClient AsyncWorkflowHandle Client
+    "tenuto": """Hooks Job JobState
+        INJECTED ActivityHandle AsyncActivityHandle AsyncClient AsyncWorkflowHandle Client
         ConfigurationError Injector PayloadTooLargeError Saga Temporal TenutoError UnavailableError
         UnknownNameError WaitTimeoutError WithStartWorkflowOperation WorkerLostError WorkflowHandle
         WorkflowNotFoundError activity bind_context current_context idempotency_key on_queue
@@ -41,7 +42,7 @@ EXPORTS = {
         plain_form reload_settings request_context require run_command sqlalchemy_databases
         worker_in_app EventStream Directory Files Overview Queue Writes WriteGuard""",
     "tenuto.sentry": "TenutoIntegration",
-    "tenuto.sqlalchemy": "add_tables current_session metadata",
+    "tenuto.sqlalchemy": "add_tables callers_session current_session metadata",
     "tenuto.testing": "ActivityTimeout Started TemporalEnv TemporalTestMixin started",
     "tenuto_django": "temporal",
     "tenuto_django.admin": "WorkflowsMixin register",

@@ -12,6 +12,10 @@ SOURCE = """
     from tenuto_django.middleware import TemporalRequest
     from tenuto_flask.http import start_response
 
+    def enqueueing(client: tenuto.Client) -> None:
+        assert_type(client.enqueue("other", 1, task_queue="q").state(), tenuto.JobState)
+        client.enqueue("other", 1, queue="q")  # wrong
+
     def view(request: TemporalRequest) -> None:
         assert_type(request.temporal, tenuto.Client)
         assert_type(request.atemporal, tenuto.AsyncClient)

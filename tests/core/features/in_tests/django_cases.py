@@ -1,10 +1,12 @@
 """A Django project's own tests, with in_tests="inline". test_in_tests.py runs them."""
 
+import threading
+
 from django.db import transaction
 from django.test import TestCase
 
 import tenuto
-from tenuto.testing import started
+from tenuto.testing import Started, started
 from tenuto_django import temporal
 from tests.site.store.models import Order
 from tests.site.store.workflows import Mixed
@@ -16,6 +18,17 @@ def duplicate(reference: str, times: int = 1) -> int:
     if times > 1:
         duplicate.enqueue(reference, times - 1)
     return Order.objects.count()
+
+
+@tenuto.activity(start_to_close_timeout=10)
+def whose_thread() -> int:
+    Order.objects.create(reference="inline")
+    return threading.get_ident()
+
+
+@tenuto.activity(start_to_close_timeout=10)
+def note_failure(job: tenuto.Job) -> None:
+    Order.objects.create(reference=f"{job.error.partition(':')[0]} {job.arguments['reference']}")
 
 
 class Cases(TestCase):
@@ -43,3 +56,21 @@ class Cases(TestCase):
 
     async def test_async(self):
         assert await (await duplicate.aenqueue("a")).result() == 2
+
+    def test_a_def_job_runs_on_this_thread_and_its_queries_count(self):
+        with self.assertNumQueries(1):
+            assert whose_thread.enqueue().result() == threading.get_ident()
+        assert Order.objects.filter(reference="inline").exists()
+
+    def test_the_options_are_kept_as_they_were_given(self):
+        with transaction.atomic():
+            handle = whose_thread.with_options(id="a", start_delay="5m").enqueue()
+            assert handle.state() == "unsent"
+        temporal.client.start_workflow(Mixed.run, id="b", run_timeout=60)
+        given = [{"id": "a", "start_delay": "5m"}, {"run_timeout": 60}]
+        assert [each.options for each in started()] == given
+        assert (started()[0], handle.state()) == (Started("whose_thread", "a", []), "completed")
+
+    def test_on_failure_runs_too(self):
+        duplicate.with_options(on_failure=note_failure).enqueue("absent")
+        assert Order.objects.filter(reference="AttributeError absent").exists()

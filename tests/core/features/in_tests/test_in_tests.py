@@ -171,11 +171,11 @@ def test_a_django_suite(site, runner, kind):
         said = site.run(
             "django-admin", "test", "tests.core.features.in_tests.django_cases", "--noinput"
         )
-        assert "Ran 4 tests" in said
+        assert "Ran 7 tests" in said
     else:
         cases = Path(__file__).with_name("django_cases.py")
         options = ("-c", "pytest.ini", "--noconftest", "--tb=short", "-p", "no:cacheprovider")
-        assert "4 passed" in site.run("pytest", "-q", *options, cases)
+        assert "7 passed" in site.run("pytest", "-q", *options, cases)
 
 
 def test_a_test_may_swap_the_database_of_its_sessions(make_temporal, tmp_path, caplog):

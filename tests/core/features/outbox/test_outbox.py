@@ -364,7 +364,7 @@ def test_missing_tables_say_what_to_run(temporal, server, id, tmp_path):
     engine.dispose()
     with transaction.atomic():
         connections["default"].cursor().execute("DROP TABLE tenuto_outbox")
-        with pytest.raises(tenuto.ConfigurationError, match="Run `manage.py migrate`"):
+        with pytest.raises(tenuto.ConfigurationError, match=r"Run `manage.py migrate`.*0002_"):
             temporal.outbox().start_workflow("Repeat", "save", id=id)
         transaction.set_rollback(True)
 

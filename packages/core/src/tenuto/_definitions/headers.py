@@ -116,5 +116,7 @@ class CallRules(Header):
     """The key that the call's job holds."""
     expires_at: datetime | None = None
     """The time after which no attempt of the call may begin."""
+    job: str | None = None
+    """The id of the job whose item it is, which may run in a child workflow."""
     is_about_a_job: bool = False
     """Whether its values tell how a job has ended, and become the one `Job` that it takes."""

@@ -25,6 +25,7 @@ from tenuto._features.jobs.endings import Ending, Took, logger, outcome_of
 from tenuto._features.jobs.hooks import hooks_with
 from tenuto._features.jobs.job import Hooks, JobState
 from tenuto._features.jobs.listeners import Listeners
+from tenuto._features.jobs.names import ENDING, ending_id, job_type
 from tenuto._features.jobs.own_activities import ended_job
 from tenuto._features.jobs.sent import SentJob
 from tenuto._features.maps.headers import Items, Many
@@ -52,7 +53,10 @@ class InlineJob:
         self._app, self._record, self._job, self._plan = app, record, job, job.plan
         self._converter = job.sdk.data_converter.payload_converter
         self._within = dataclasses.replace(
-            ActivityEnvironment.default_info(), workflow_id=id, workflow_run_id=str(uuid.uuid4())
+            ActivityEnvironment.default_info(),
+            workflow_type=job_type(name),
+            workflow_id=id,
+            workflow_run_id=str(uuid.uuid4()),
         )
         self._took = Took()
         self._error: BaseException | None = None
@@ -136,7 +140,11 @@ class InlineJob:
     ) -> tuple[list[Payload], int]:
         """Return the outcomes, and the number of the last item's attempts."""
         app, name, thread = self._app, items.activity, CallersThread()
-        calls = ItemCalls(items, self._job.headers, self._within)
+        within = self._within
+        if items.rules.is_about_a_job:
+            id = ending_id(str(within.workflow_id), str(within.workflow_run_id))
+            within = dataclasses.replace(within, workflow_type=ENDING, workflow_id=id)
+        calls = ItemCalls(items, self._job.headers, within)
         hurry(calls.policy)
 
         async def run_all() -> list[Payload]:

@@ -11,10 +11,13 @@ from temporalio import activity
 
 from tenuto._app.application import Application
 from tenuto._base.generics import T
+from tenuto._definitions.headers import CallRules
 from tenuto._definitions.records import ActivityRecord
 from tenuto._features.jobs.deadlines import has_expired
 from tenuto._features.jobs.hooks import hooks_with, job_of
 from tenuto._features.jobs.job import Hooks, Job, JobState
+from tenuto._features.jobs.names import activity_of
+from tenuto._features.maps.items import MAP_PART
 from tenuto._worker.attempt import Attempt
 from tenuto._worker.executors import Executor, Proceed
 from tenuto._worker.failures import StandInError
@@ -38,17 +41,28 @@ class AttemptHooks(Feature):
     ) -> object:
         if (all_hooks := hooks_with("attempt", app)) and not has_expired(app, attempt):
             info = activity.info()
+            id, is_a_job = _owner(info, attempt)
             job = job_of(
                 app,
-                info.workflow_id or info.activity_id,
+                id,
                 record.present_name or info.activity_type,
                 attempt.binding.by_name(attempt.values) if attempt.binding else {},
                 attempt=info.attempt,
                 state=JobState.RUNNING,
+                is_a_job=is_a_job,
             )
             for hooks in reversed(all_hooks.values()):
                 proceed = functools.partial(_surround, app, executor, hooks, job, proceed)
         return await proceed()
+
+
+def _owner(info: activity.Info, attempt: Attempt) -> tuple[str, bool]:
+    """The id that an attempt works for, and whether that is a job's."""
+    id = info.workflow_id or info.activity_id
+    if info.workflow_type == MAP_PART:
+        rules = CallRules.read(attempt.headers)
+        return rules.job or id.rpartition("/map-")[0], bool(rules.job)
+    return id, bool(activity_of(info.workflow_type or ""))
 
 
 async def _surround(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
@@ -41,6 +41,8 @@ class Job:
     state: JobState = JobState.WAITING
     error: str | None = None
     """Why the job has failed, such as "ConnectionError: no route"."""
+    is_a_job: bool = field(default=True, compare=False)
+    """False for a workflow's call of an activity, and for a standalone activity."""
 
 
 class Hooks:

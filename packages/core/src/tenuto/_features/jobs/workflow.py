@@ -292,7 +292,8 @@ class JobWorkflow:
             except Exception:  # As with a single job, that is for the reader to hear of.
                 unreadable += 1
 
-        items = Items(name, StoredOptions.of(self._options), self._rules, many, OWN_MAP)
+        rules = dataclasses.replace(self._rules, job=workflow.info().workflow_id)
+        items = Items(name, StoredOptions.of(self._options), rules, many, OWN_MAP)
         all_items, self._began = await self._all_items(many), workflow.now()
         await run_items(items, all_items, take, items_at_a_time=50_000)
         if not (failures or unreadable) and size < PART_BYTES:
