@@ -125,4 +125,4 @@ def is_finished(item: Item) -> bool:
 
 
 def carried_key(item: Item) -> str | None:
-    return item[0].metadata.get(_KEY, b"").decode() or None
+    return (item[0].metadata.get(_KEY, b"").decode() or None) if item else None
