@@ -170,14 +170,14 @@ def test_discovery_leaves_programs_tests_and_lazy_objects_alone(problems):
             "Did you mean 'start_to_close_timeout'",
         ),
         (
-            lambda: tenuto.activity(start_to_close_timeout="1")(print_it),
+            lambda: tenuto.activity(start_to_close_timeout="soon")(print_it),
             TypeError,
             "number of seconds",
         ),
         (
-            lambda: tenuto.activity(start_to_close_timeout=1)(lambda **a: a),
+            lambda: tenuto.activity(start_to_close_timeout=1)(lambda *a, b: a),
             tenuto.ConfigurationError,
-            "Name each parameter, or take a dict",
+            "passes arguments by position",
         ),
         (
             lambda: tenuto.activity(non_retryable="KeyError")(print_it),

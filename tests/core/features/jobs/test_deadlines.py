@@ -121,3 +121,30 @@ def test_the_states_of_a_job(temporal, id, is_async):
     done.result()
     failed = client.enqueue(note.with_options(retry_policy=RetryPolicy(maximum_attempts=1)), id, 1)
     assert (done.state(), end_of(failed)) == ("completed", "failed")
+
+
+def test_a_debounced_call_is_not_lost_to_an_earlier_ones_expiry(temporal, id):
+    gates[id], held = threading.Event(), note.with_options(semaphore=tenuto.Semaphore(id))
+    temporal.client.enqueue(held, id)
+    wait_until(lambda: begun[id])
+    job, last = held.with_options(id=id, debounce=0), datetime.now(UTC) + timedelta(seconds=4)
+    temporal.client.enqueue(job.with_options(expires=last), f"{id}-early")
+    wait_until(lambda: "waits for" in command(temporal, "describe", id))
+    handle = temporal.client.enqueue(job.with_options(expires="1h"), f"{id}-late")
+    until(last + timedelta(seconds=1))
+    gates[id].set()
+    handle.result()
+    assert len(begun[f"{id}-late"]) == 1
+
+
+def test_lateness_counts_for_debounced_jobs_and_many_items_and_not_for_retries(make_temporal, id):
+    app, job = make_temporal(), note.with_options(schedule_to_start_timeout=2)
+    debounced = app.client.enqueue(job.with_options(id=id, debounce=0), id)
+    many = tenuto.WorkflowHandle(app.client.run(enqueue_many(app, job, [[id]], {})))
+    patient = app.client.enqueue(job.with_options(schedule_to_start_timeout=60), f"{id}-2")
+    until(datetime.now(UTC) + timedelta(seconds=2))
+    with app.worker():
+        assert (end_of(debounced), end_of(many), patient.result()) == ("failed", "failed", None)
+    events = patient.fetch_history().events
+    calls = (each.activity_task_scheduled_event_attributes for each in events)
+    assert [c.schedule_to_start_timeout.seconds for c in calls if c.activity_id] == [60]

@@ -1,5 +1,6 @@
 import asyncio
 import logging
+import os
 import re
 import threading
 from collections import defaultdict
@@ -83,6 +84,11 @@ def ship(order: Order, failures: int = 0, **extra: str) -> str | None:
 async def linger(seconds: float) -> str | None:
     await asyncio.sleep(seconds)
     return inside.get()
+
+
+@tenuto.activity(start_to_close_timeout=10)
+def weigh(data: bytes) -> int:
+    return len(data)
 
 
 @workflow.defn
@@ -171,6 +177,37 @@ def test_no_body_runs_without_its_hook_whatever_retry_on_says(temporal, id):
     faults[id, "before"] = 3
     assert temporal.client.enqueue(ship.with_options(id=id), Order(7)).result() == id
     assert life_of(id) == [("waiting", 0), ("running", 2), ("completed", 2)]
+
+
+def test_a_job_whose_arguments_barely_fit_still_ends(temporal, id):
+    size = 2 * 1024 * 1024 - 1200
+    assert temporal.client.enqueue(weigh.with_options(id=id), os.urandom(size)).result() == size
+    assert life_of(id)[-1] == ("completed", 1)
+
+
+def test_an_on_failure_keeps_its_options(temporal, id):
+    options = {"max_attempts": 1, "on_failure": tell_support.with_options(summary="urgent")}
+    handle = temporal.client.enqueue(ship.with_options(id=id, **options), Order(7), 9)
+    wait_until(lambda: told[id])
+    ending = temporal.client.get_workflow_handle(f"{id}/ending-{handle.run_id}").fetch_history()
+    assert any(
+        each.user_metadata.HasField("summary")
+        for each in ending.events
+        if each.activity_task_scheduled_event_attributes.activity_type.name == "tell_support"
+    )
+
+
+def test_inline_a_hook_that_enqueues_its_id_again_comes_to_an_end(make_temporal, id):
+    class Again(tenuto.Hooks):
+        def ended(self, job):
+            heard[id].append(job.state)
+            app.client.enqueue(
+                weigh.with_options(id=id, debounce="1h", max_wait=1, expires=60), b""
+            )
+
+    app = make_temporal(in_tests="inline", hooks=Again)
+    app.client.enqueue(weigh.with_options(id=id), b"")
+    assert heard[id] == ["completed"] * 10
 
 
 def test_ended_can_enqueue_the_same_id_again(temporal, id):

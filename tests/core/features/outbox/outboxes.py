@@ -52,7 +52,7 @@ def exists(store, id):
 def heard(store, id):
     handle = store.temporal.client.get_workflow_handle(id)
     handle.signal(Inbox.do, "finish")
-    return handle.result()
+    return handle.result(timeout=60)
 
 
 def roll(store, id):

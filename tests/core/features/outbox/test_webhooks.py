@@ -104,7 +104,7 @@ def test_one_whose_workflow_never_comes_is_missed_and_kept(store, no_relay, id):
 
 
 @pytest.mark.parametrize(
-    "terms", [{"dedupe_key": ""}, {"dedupe_key": {}}, {"wait_for_start": "1h"}]
+    "terms", [{"dedupe_key": ""}, {"dedupe_key": {}}, {"wait_for_start": "soon"}]
 )
 @pytest.mark.parametrize("store", ["django-sqlite"], indirect=True)
 def test_bad_terms_are_refused(store, id, terms):

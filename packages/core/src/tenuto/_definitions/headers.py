@@ -116,6 +116,8 @@ class CallRules(Header):
     """The key that the call's job holds."""
     expires_at: datetime | None = None
     """The time after which no attempt of the call may begin."""
+    begin_by: datetime | None = None
+    """The same for its first attempt alone."""
     job: str | None = None
     """The id of the job whose item it is, which may run in a child workflow."""
     is_about_a_job: bool = False

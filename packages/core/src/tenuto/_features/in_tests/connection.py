@@ -52,7 +52,7 @@ class OfflineConnection(Offline):
 
     def take(self, request: Any) -> None:
         id, entries = target_of(request), of_this_test()
-        unfinished = [each for each in entries if each.id == id and each.outcomes is None]
+        unfinished = [each for each in entries if each.id == id and not each.is_over]
         waiting = next((each for each in unfinished if each.state is JobState.WAITING), None)
         name = hasattr(request, "workflow_type") and names.activity_of(request.workflow_type.name)
         if not (hasattr(request, "workflow_type") or hasattr(request, "activity_type")):
@@ -79,6 +79,7 @@ class OfflineConnection(Offline):
             entry.outcomes = inline.run()
             entry.state = inline.state
             inline.end()
+            entry.is_over = True
 
     def state_of(self, id: str) -> JobState:
         """What has only been recorded goes on waiting."""

@@ -108,7 +108,8 @@ class InlineJob:
 
     def _expires_while_it_waits(self) -> bool:
         plan, now = self._plan, self._app.environment.now()
-        due = plan.start_at or now + (plan.start_delay or plan.debounce or timedelta(0))
+        quiet = min(plan.debounce or timedelta(0), plan.max_wait or timedelta.max)
+        due = plan.start_at or now + (plan.start_delay or quiet)
         return bool(plan.rules.expires_at and plan.rules.expires_at <= max(due, now))
 
     def _tell(self, hooks: Hooks, values: tuple[RawValue, RawValue]) -> None:

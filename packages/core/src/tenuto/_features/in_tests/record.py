@@ -23,6 +23,8 @@ class Entry:
     state: JobState = JobState.WAITING
     outcomes: list[Payload] | None = None
     """The outcomes of its items, once it has run."""
+    is_over: bool = False
+    """Whether its hooks and `on_failure` have run too, which may enqueue its id again."""
 
 
 _latest: list[tuple[object, list[Entry]]] = [(None, [])]

@@ -13,7 +13,7 @@ from tenuto._app.application import Application
 from tenuto._base.generics import T
 from tenuto._definitions.headers import CallRules
 from tenuto._definitions.records import ActivityRecord
-from tenuto._features.jobs.deadlines import has_expired
+from tenuto._features.jobs.deadlines import refusal_of
 from tenuto._features.jobs.hooks import hooks_with, job_of
 from tenuto._features.jobs.job import Hooks, Job, JobState
 from tenuto._features.jobs.names import activity_of
@@ -39,7 +39,7 @@ class AttemptHooks(Feature):
         executor: Executor,
         proceed: Proceed,
     ) -> object:
-        if (all_hooks := hooks_with("attempt", app)) and not has_expired(app, attempt):
+        if (all_hooks := hooks_with("attempt", app)) and not refusal_of(app, attempt):
             info = activity.info()
             id, is_a_job = _owner(info, attempt)
             job = job_of(

@@ -23,23 +23,17 @@ from tenuto._definitions.options import AUTO_HEARTBEAT_TIMEOUT
 from tenuto._features.jobs import names
 from tenuto._features.jobs.deadlines import is_an_expiry
 from tenuto._features.jobs.job import JobState
+from tenuto._features.jobs.plan import FailureCall
 from tenuto._features.limits.semaphores import Semaphore
-from tenuto._features.maps.headers import StoredOptions
+from tenuto._payloads.packing import packed
 from tenuto._workflow.blocks import wait_despite_cancellation
+from tenuto._workflow.instance import PAYLOAD_LIMIT
 
 logger = logging.getLogger("tenuto.job")
 
 _LONGEST_ERROR = 2000
+_ROOM = 16_384
 _TIME_FOR_A_HOOK = timedelta(minutes=10)
-
-
-@dataclass(frozen=True)
-class FailureCall:
-    """The call of a job's `on_failure`."""
-
-    activity: str
-    options: StoredOptions
-    semaphore: tuple[str, int] | None = None
 
 
 @dataclass(frozen=True)
@@ -87,7 +81,7 @@ class Ending(Header):
             in_words(max(self.age - took.seconds, 0)),
             f"attempt {took.attempt} took {in_words(took.seconds)}"
             if took.attempt
-            else "never ran",
+            else "no attempt was running",
             f". {' '.join(self.error.split())}" if self.error else "",
         )
 
@@ -102,7 +96,7 @@ def outcome_of(error: BaseException | None) -> tuple[JobState, str | None]:
     return JobState.FAILED, root_cause(error)[:_LONGEST_ERROR]
 
 
-async def follow(ending: Ending, arguments: RawValue) -> None:
+async def follow(ending: Ending, args: Sequence[RawValue]) -> None:
     """In a job: set going what follows it. A cancellation that comes now is too late to count."""
     is_replaying = workflow.unsafe.is_replaying()
     if not ((is_replaying or ending.needs_a_workflow) and workflow.patched("tenuto-ending-v1")):
@@ -112,7 +106,7 @@ async def follow(ending: Ending, arguments: RawValue) -> None:
     starting = asyncio.create_task(
         workflow.start_child_workflow(
             names.ENDING,
-            args=[ending.as_value(), arguments],
+            args=[ending.as_value(), _arguments_for(ending, args)],
             id=names.ending_id(ending.id, ending.run_id),
             parent_close_policy=workflow.ParentClosePolicy.ABANDON,
             cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,
@@ -120,6 +114,13 @@ async def follow(ending: Ending, arguments: RawValue) -> None:
     )
     await wait_despite_cancellation(starting.done)
     starting.exception()  # A reset of the job finds that its ending has been started.
+
+
+def _arguments_for(ending: Ending, args: Sequence[RawValue]) -> RawValue:
+    """The packed arguments, if anyone listens and they fit beside the rest."""
+    whole = packed(each.payload for each in args if ending.hooks or ending.on_failure)
+    limit = workflow.extern_functions().get(PAYLOAD_LIMIT, lambda: None)()
+    return RawValue(packed(()) if limit and whole.ByteSize() > limit - _ROOM else whole)
 
 
 @workflow.defn(name=names.ENDING, sandboxed=False)

@@ -12,7 +12,7 @@ from tenuto._definitions.binding import Binding
 from tenuto._definitions.headers import CallRules
 from tenuto._definitions.records import ActivityRecord
 from tenuto._features.jobs import names
-from tenuto._features.jobs.deadlines import expiry, has_expired
+from tenuto._features.jobs.deadlines import refusal_of
 from tenuto._features.jobs.endings import JobEnding, Took
 from tenuto._features.jobs.ids import make_way
 from tenuto._features.jobs.listeners import Listeners, check_listeners
@@ -57,8 +57,8 @@ class Jobs(Feature):
         proceed: Proceed,
     ) -> object:
         """This comes after a transactional call's claim, so one that has committed completes."""
-        if has_expired(app, attempt):
-            raise expiry()
+        if refusal := refusal_of(app, attempt):
+            raise refusal
         return await proceed()
 
     async def around_call(

@@ -7,12 +7,11 @@ from typing import Any, Self
 from tenuto._app.application import Application
 from tenuto._base.problems import Problem
 from tenuto._definitions.activities import spec_of
-from tenuto._definitions.options import sdk_options
+from tenuto._definitions.options import has_timeout, sdk_options
 from tenuto._definitions.records import ActivityRecord
 from tenuto._definitions.registry import Registry
-from tenuto._features.jobs.endings import FailureCall
 from tenuto._features.jobs.hooks import hooks_with
-from tenuto._features.jobs.plan import JobPlan
+from tenuto._features.jobs.plan import FailureCall, JobPlan
 from tenuto._features.maps.headers import StoredOptions
 
 
@@ -26,18 +25,16 @@ class Listeners:
         return cls(tuple(hooks_with("ended", app)), app.registry)
 
     def on_failure(self, record: ActivityRecord, plan: JobPlan) -> FailureCall | None:
-        if plan.on_failure is None:
-            activity = record.options.get("on_failure")
-        else:
-            own = self.registry.declared.get(plan.on_failure)
-            activity = own and own.declaration
-        if not activity:
-            return None
-        options = spec_of(activity).options(self.registry.activity_defaults)
-        semaphore = JobPlan().with_terms(options, None).semaphore
-        return FailureCall(
-            spec_of(activity).name, StoredOptions.of(sdk_options(options)), semaphore
-        )
+        declared = None if "on_failure" in plan.cleared else record.options.get("on_failure")
+        return plan.on_failure or call_of(self.registry, declared)
+
+
+def call_of(registry: Registry, on_failure: Any) -> FailureCall | None:
+    if on_failure is None:
+        return None
+    options = spec_of(on_failure).options(registry.activity_defaults)
+    semaphore = JobPlan().with_terms(options, None).semaphore
+    return FailureCall(spec_of(on_failure).name, StoredOptions.of(sdk_options(options)), semaphore)
 
 
 def check_listeners(app: Application) -> Iterator[Problem]:
@@ -53,6 +50,8 @@ def why_it_cannot_follow(registry: Registry, on_failure: Any) -> str | None:
     spec = spec_of(on_failure)
     if spec.name not in registry.activities_by_name:
         return f"is {spec.name}, which no worker of this app runs. Add its module to the modules."
+    if not has_timeout(spec.options(registry.activity_defaults)):
+        return "needs a start_to_close_timeout."
     try:
         spec.signature.positions(*spec.signature.split([None]))
     except TypeError:

@@ -10,6 +10,15 @@ from tenuto._features.maps.headers import Many, StoredOptions
 
 
 @dataclass(frozen=True)
+class FailureCall:
+    """The call of a job's `on_failure`."""
+
+    activity: str
+    options: StoredOptions
+    semaphore: tuple[str, int] | None = None
+
+
+@dataclass(frozen=True)
 class JobPlan(Header):
     """A job's timing and options. What it leaves out is as the activity declares when it runs."""
 
@@ -27,8 +36,8 @@ class JobPlan(Header):
     """The first and the last of those that an earlier run has left to this one."""
     expires: timedelta | None = None
     """Counts from the run's start, for a job whose enqueue no caller has seen."""
-    on_failure: str | None = None
-    """The call's own, in place of the declared one. It is empty if the call wants none."""
+    on_failure: FailureCall | None = None
+    """The call's own, in place of the declared one."""
     is_by_name: bool = False
     """Whether its caller didn't know the declared semaphore and expiry."""
     semaphore: tuple[str, int] | None = None
@@ -43,6 +52,8 @@ class JobPlan(Header):
 
     call_id: str | None = None
     """What tells a debounced call from a repeat of itself."""
+    called_at: datetime | None = None
+    """When a debounced call was made. Its signal has no time that the workflow can see."""
     served: Sequence[str] = ()
     """The latest `call_id`s that earlier runs have had."""
 
@@ -63,6 +74,15 @@ class JobPlan(Header):
             semaphore=(semaphore.key, semaphore.limit) if semaphore else None,
             expires=None if is_a_time else expires,
             rules=replace(self.rules, expires_at=expires if is_a_time else None),
+        )
+
+    def with_declared(self, terms: "JobPlan") -> Self:
+        """Complete the plan of a job that was enqueued by name."""
+        if "expires" in self.cleared:
+            return replace(self, is_by_name=False, semaphore=terms.semaphore)
+        rules = replace(self.rules, expires_at=self.rules.expires_at or terms.rules.expires_at)
+        return replace(
+            self, is_by_name=False, semaphore=terms.semaphore, expires=terms.expires, rules=rules
         )
 
     def over(self, declared: Mapping[str, Any]) -> StoredOptions:

@@ -35,6 +35,7 @@ async def start_again(sdk: Client, run: WorkflowExecutionDescription) -> None:
         calls=None,
         served=(),
         expires=None,
+        cleared=sorted({*old.cleared, "expires"}),
         rules=dataclasses.replace(old.rules, expires_at=None),
     )
     first, more = job.args, []

@@ -11,29 +11,26 @@ from typing import Any, TypeAlias
 
 from temporalio import activity as sdk_activity
 from temporalio.api.common.v1 import Payload
-from temporalio.common import RawValue, WorkflowIDConflictPolicy
+from temporalio.common import RawValue
 
 from tenuto._app.application import Application
 from tenuto._app.given_options import note_for_tests
 from tenuto._base.errors import PayloadTooLargeError, UnknownNameError, suggest
 from tenuto._base.generics import Options
-from tenuto._base.side_queues import features_queue
-from tenuto._client.calls import Call, check_id
+from tenuto._client.calls import Call
 from tenuto._database.stores import Transaction
 from tenuto._definitions import options as opt
 from tenuto._definitions.activities import BaseActivity, spec_of
 from tenuto._definitions.arguments import Arguments
 from tenuto._definitions.binding import bind, parameters_of
-from tenuto._definitions.registry import Registry
 from tenuto._definitions.signatures import Signature
 from tenuto._definitions.specs import ActivitySpec
 from tenuto._features.jobs import names
 from tenuto._features.jobs.hooks import hooks_with, job_of
 from tenuto._features.jobs.job import JobState
-from tenuto._features.jobs.listeners import why_it_cannot_follow
 from tenuto._features.jobs.parts import Parts
 from tenuto._features.jobs.plan import JobPlan
-from tenuto._features.limits.rate_routing import route
+from tenuto._features.jobs.planning import planned, start_options, timing_of
 from tenuto._features.maps.headers import StoredOptions
 from tenuto._features.maps.items import rows_of
 from tenuto._payloads import storage
@@ -42,8 +39,6 @@ from tenuto._payloads.packing import PART_BYTES, Item, in_parts, pack_items, pac
 
 AnyActivity: TypeAlias = BaseActivity[..., Any, Any]
 
-_LONGEST_WAIT = timedelta(days=36_525)
-_USE_EXISTING = WorkflowIDConflictPolicy.USE_EXISTING
 # They pass through the job's history twice, and the server ends one that has 50 MB.
 _MOST_ITEM_BYTES = 10_000_000
 _MOST_BYTES_OF_AN_ITEM = 2_000_000
@@ -93,7 +88,7 @@ def job_start(
         return _by_name(app, activity, args, kwargs)
     spec = _enqueueable(app, activity)
     arguments = _checked(app, spec, Arguments.of_call(spec.signature, args, kwargs))
-    plan, options = _planned(app, spec, arguments, None if is_scheduled else app.environment.now())
+    plan, options = planned(app, spec, arguments, None if is_scheduled else app.environment.now())
     options["result_type"] = spec.signature.returns
     names_of_it = (spec.name, *spec.behaviour.aliases)
     return JobStart(app, _call(app, names_of_it, plan, options, arguments, spec.given), spec)
@@ -117,10 +112,10 @@ def _by_name(
     if error := arguments.first_misfit(Signature(name, inspect.Signature(), (), None), why):
         raise error
     stored = StoredOptions(priority=options.get("priority"))
-    plan = JobPlan(stored, is_by_name=True, **_timing(name, options))
+    plan = JobPlan(stored, is_by_name=True, **timing_of(name, options))
     plan = plan.with_terms(options, app.environment.now())
     return JobStart(
-        app, _call(app, [name], plan, _start_options(name, queue, options), arguments, given)
+        app, _call(app, [name], plan, start_options(name, queue, options), arguments, given)
     )
 
 
@@ -137,7 +132,13 @@ def _call(
         plan = _after_this_run(plan)
     if plan.debounce is not None:
         call_id = uuid.uuid4().hex[:16]
-        plan = dataclasses.replace(plan, activity=name, aliases=tuple(aliases), call_id=call_id)
+        plan = dataclasses.replace(
+            plan,
+            activity=name,
+            aliases=tuple(aliases),
+            call_id=call_id,
+            called_at=app.environment.now(),
+        )
         options |= {"start_signal": names.AGAIN, "start_signal_args": arguments}
     headers = plan.as_headers() | note_for_tests(app, given)
     return Call(names.job_type(name), options | {"args": arguments}, headers)
@@ -147,7 +148,7 @@ def many_start(
     app: Application, activity: AnyActivity, iterables: Sequence[Iterable[object]], given: Options
 ) -> JobStart:
     spec = _enqueueable(app, activity)
-    plan, options = _planned(app, spec, None, app.environment.now())
+    plan, options = planned(app, spec, None, app.environment.now())
     if plan.debounce is not None:
         raise TypeError(f"{spec.name}: enqueue_many can't be debounced.")
     if _is_the_callers_own((spec.name, *spec.behaviour.aliases), options["id"]):
@@ -208,61 +209,3 @@ def _enqueueable(app: Application, activity: AnyActivity) -> ActivitySpec:
             f"Add {activity.__module__!r} to the modules setting."
         )
     return spec
-
-
-def _planned(
-    app: Application, spec: ActivitySpec, arguments: Arguments | None, now: datetime | None
-) -> tuple[JobPlan, Options]:
-    name, registry = spec.name, app.registry
-    record, options = registry.declared[name], spec.options_to_run(registry.activity_defaults)
-    queue = options.get("task_queue") or registry.queue_of(record)
-    route(registry, name, queue)
-    if not spec.behaviour.remote and queue not in app.queues:
-        raise UnknownNameError(
-            f"No worker of this app serves the queue {queue!r}, so {name} would wait for ever. "
-            f"{suggest(queue, app.queues) or 'List it in the queues setting.'}"
-        )
-    own = opt.sdk_options(options)
-    declared = opt.sdk_options(record.options)
-    plan = JobPlan(
-        StoredOptions.of({key: value for key, value in own.items() if value != declared.get(key)}),
-        spec.rules(arguments),
-        cleared=tuple(name for name in StoredOptions.of(declared).given() if own.get(name) is None),
-        on_failure=_own_on_failure(registry, spec),
-        **_timing(name, options),
-    )
-    start = _start_options(name, queue if queue in app.queues else registry.home_queue, options)
-    if aliases := spec.behaviour.aliases:
-        start["memo"] = {names.ALIAS + each: True for each in aliases}
-    return plan.with_terms(options, now), start
-
-
-def _start_options(name: str, queue: str, options: Options) -> Options:
-    id = f"{name}-{uuid.uuid4().hex}" if options.get("id") is None else options["id"]
-    check_id(id)
-    start = {"id": id, "task_queue": features_queue(queue), "id_conflict_policy": _USE_EXISTING}
-    return start | ({"priority": options["priority"]} if options.get("priority") else {})
-
-
-def _own_on_failure(registry: Registry, spec: ActivitySpec) -> str | None:
-    if (own := spec.overrides.get("on_failure")) is None:
-        return "" if "on_failure" in spec.overrides else None
-    if why := why_it_cannot_follow(registry, own):
-        raise TypeError(f"{spec.name}: on_failure {why}")
-    return spec_of(own).name
-
-
-def _timing(name: str, options: Options) -> Options:
-    names = ("start_delay", "start_at", "debounce", "max_wait")
-    given = {each: options[each] for each in names if options.get(each) is not None}
-    if len(given.keys() - {"max_wait"}) > 1:
-        raise TypeError(f"{name}: give only one of start_delay, start_at and debounce.")
-    for option in (*given, *["expires"] * bool(options.get("expires"))):
-        time = options[option]
-        if (time - datetime.now(UTC) if isinstance(time, datetime) else time) > _LONGEST_WAIT:
-            raise ValueError(f"{name}: {option} is more than 100 years away.")
-    if "debounce" in given and options.get("id") is None:
-        raise TypeError(f"{name}: debounce needs an id, which says what calls belong together.")
-    if "max_wait" in given and "debounce" not in given:
-        raise TypeError(f"{name}: max_wait goes with debounce.")
-    return given
