@@ -3,7 +3,7 @@
 import asyncio
 import contextvars
 import inspect
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from django.core.management import call_command
 from django.db import connections, transaction
@@ -102,6 +102,7 @@ class Store:
             s for s in self.app.databases.stores() if s.name == (self.using or "default")
         ]
         self.execute = stack.enter_context(self._own.connect())
+        stack.callback(self._leave_no_rows)
         stack.callback(finish_sending)
         self.sql("DROP TABLE IF EXISTS ledger")
         for statement in (
@@ -110,6 +111,11 @@ class Store:
             "DELETE FROM tenuto_result",
         ):
             self.sql(statement)
+
+    def _leave_no_rows(self):
+        """The admin's tests share the project's database, and its pages show only a few rows."""
+        with suppress(Exception):  # A test may have dropped the table, or stopped the server.
+            self.sql("DELETE FROM tenuto_outbox")
 
     @property
     def table(self):

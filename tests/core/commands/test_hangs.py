@@ -99,7 +99,7 @@ def test_the_deadline_holds_while_the_loop_is_blocked(app, id):
     job(app, "block", id)
     worker.wait_for("blocking").send(signal.SIGTERM)
     assert worker.wait(30) == 1
-    assert "Activity block (id 1) is cut short" in worker.output
+    assert "is cut short on attempt 1" in worker.output
 
 
 def test_a_process_pool_works_and_the_apps_line_shows_once(app, id):

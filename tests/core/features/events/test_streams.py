@@ -32,12 +32,22 @@ FLOWS = """
             tenuto.set_progress(self.count, message=text)
 """
 COUNTING = """
-    import gc
+    import time
     from tenuto import ext
 
+    next_chunk, at_work = ext.EventStream._next_chunk, {}
+
+    async def noting(stream):
+        at_work[id(stream)] = float("inf")
+        try:
+            return await next_chunk(stream)
+        finally:
+            at_work[id(stream)] = time.monotonic() + 1
+
+    ext.EventStream._next_chunk = noting
+
     def readers():
-        gc.collect()
-        return str(sum(type(each) is ext.EventStream for each in gc.get_objects()))
+        return str(sum(until > time.monotonic() for until in [*at_work.values()]))
 """
 DJANGO = """
     from django.conf import settings
