@@ -1,9 +1,12 @@
+import asyncio
 import os
+import signal
 import time
 
 import pytest
 
 from scripts.processes import wait_until
+from scripts.proxy import Proxy
 
 pytestmark = pytest.mark.once
 
@@ -43,6 +46,10 @@ APP = """
     @tenuto.activity(start_to_close_timeout=100, retry_on=())
     async def as_celery(fails: bool) -> int:
         return await slow(fails)
+
+    @tenuto.activity(start_to_close_timeout=100, max_attempts=1)
+    async def brief() -> None:
+        print("brief has run", flush=True)
 """
 WORKER = ("tenuto", "--app", "main:temporal", "worker")
 # The SDK's core has a timer of its own, five seconds after the server's.
@@ -77,3 +84,20 @@ def test_a_deploy_in_mid_job(project):
     project.start(*WORKER)
     assert as_celery.result() == 2
     wait_until(lambda: once.state() == raising.state() == "failed")
+
+
+def test_a_stopping_worker_runs_a_task_that_was_on_its_way(project, server):
+    async def stop_it_in_the_meantime(call):
+        reply = await call.forward()
+        if call.name == "PollActivityTaskQueue" and b"brief" in reply:
+            worker.send(signal.SIGTERM)
+            await asyncio.to_thread(worker.wait_for, "Beginning worker shutdown")
+            await asyncio.sleep(0.1)  # The network's delay.
+        return reply
+
+    with Proxy(server.address, stop_it_in_the_meantime) as proxy:
+        worker = project.write({"main.py": APP}).start(*WORKER, TEMPORAL_ADDRESS=proxy.address)
+        worker.wait_for("is ready")
+        project.client.enqueue("brief", task_queue=project.queue)
+        assert worker.wait() == 0
+    assert "brief has run" in worker.output
