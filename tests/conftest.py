@@ -24,7 +24,9 @@ NEAR_THE_SDK = (
     "tests/core/workflow/",
     "tests/core/worker/test_failures",
     "tests/core/worker/test_liveness",
+    "tests/core/features/jobs/test_hooks",
     "tests/core/features/jobs/test_retrying",
+    "tests/core/features/renames/",
     "tests/core/features/patterns/test_saga",
 )
 
