@@ -7,6 +7,7 @@ import tenuto
 from tenuto._definitions.arguments import Arguments
 from tenuto._definitions.binding import bind, parameters_of
 from tenuto._definitions.signatures import Signature
+from tenuto.testing import Started, started
 
 
 @tenuto.activity(start_to_close_timeout=10, max_attempts=1)
@@ -52,3 +53,8 @@ def test_a_keyword_can_become_a_parameter_and_the_reverse():
     assert after_a_deploy(loose, renamed, 1, c=9) == (1, {"c": 9})
     with pytest.raises(TypeError, match="was called with 'd'"):
         after_a_deploy(loose, strict, 1, d=9)
+
+
+def test_a_test_sees_the_keywords_by_name(make_temporal):
+    make_temporal(in_tests="record").client.enqueue(total.with_options(id="a"), "x", tip=Decimal(1))
+    assert started() == [Started("total", "a", ["x"], kwargs={"tip": Decimal(1)})]

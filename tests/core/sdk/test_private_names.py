@@ -62,7 +62,7 @@ async def test_a_cancellation_that_crosses_an_attempts_end_is_no_warning(server)
 
     client = await Client.connect(server.address)
     async with Worker(client, task_queue="nobodys", activities=[nothing]) as worker:
-        Attempts(worker, lambda *_: None, lambda token, start, run: run())
+        Attempts(worker, lambda *_: None, lambda token, start, run: run(), lambda token: False)
         with warnings.catch_warnings(record=True) as heard:
             warnings.simplefilter("always")
             worker._activity_worker._handle_cancel_activity_task(b"has ended", Cancel())

@@ -148,3 +148,12 @@ def test_lateness_counts_for_debounced_jobs_and_many_items_and_not_for_retries(m
     events = patient.fetch_history().events
     calls = (each.activity_task_scheduled_event_attributes for each in events)
     assert [c.schedule_to_start_timeout.seconds for c in calls if c.activity_id] == [60]
+
+
+def test_inline_an_expired_job_raises_as_a_real_one_does(make_temporal, id):
+    app, job = make_temporal(in_tests="inline"), note.with_options(expires=0)
+    many = app.client.run(enqueue_many(app, job, [[id, id]], {"return_exceptions": True}))
+    for handle in (app.client.enqueue(job, id), tenuto.WorkflowHandle(many)):
+        with pytest.raises(WorkflowFailureError) as raised:
+            handle.result()
+        assert (raised.value.cause.type, handle.state()) == ("tenuto.Expired", "expired")

@@ -53,7 +53,7 @@ class Activity(BaseActivity[P, Called, Result]):
     Its type parameters are the function's parameters, what a plain call returns, and its result.
     """
 
-    def enqueue(self, *args: P.args, **kwargs: P.kwargs) -> WorkflowHandle[Any, Result]:
+    def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> WorkflowHandle[Any, Result]:
         """Run it in the background as a job, and return the job's handle.
 
         After uncommitted writes, inside Django's `atomic` and in a transactional activity, the job
@@ -61,7 +61,9 @@ class Activity(BaseActivity[P, Called, Result]):
         """
         return sender_for(self).enqueue(self, *args, **kwargs)
 
-    async def aenqueue(self, *args: P.args, **kwargs: P.kwargs) -> AsyncWorkflowHandle[Any, Result]:
+    async def aenqueue(
+        self, /, *args: P.args, **kwargs: P.kwargs
+    ) -> AsyncWorkflowHandle[Any, Result]:
         """`enqueue` for a coroutine."""
         return await (await asender_for(self)).enqueue(self, *args, **kwargs)
 

@@ -23,6 +23,8 @@ class Started:
     """The arguments by position. A job of `enqueue_many` has a list for each parameter."""
     options: Mapping[str, Any] = field(default_factory=dict, compare=False)
     """What was given to `with_options` or, besides the id, to the start. `==` leaves it out."""
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+    """What a job's `**kwargs` was given."""
 
 
 def started() -> list[Started]:
@@ -38,7 +40,13 @@ async def read_start(app: Application, request: Any) -> Started:
         record: Any = registry.activities_by_name.get(name)
     elif name := activity_of(request.workflow_type.name):
         job = await SentJob.read(app.connection.client, request.input, request.header)
-        return Started(name, request.workflow_id, job.values(registry.declared.get(name)), options)
+        values, keywords = (
+            job.values(registry.declared.get(name)),
+            job.plan.rules.parameters.keywords,
+        )
+        count = len(values) - len(keywords)
+        extras = dict(zip(keywords, values[count:], strict=True))
+        return Started(name, request.workflow_id, values[:count], options, extras)
     else:
         id, name = request.workflow_id, request.workflow_type.name
         record = registry.workflows_by_name.get(name)

@@ -6,7 +6,6 @@ from typing import Any, NoReturn
 
 from temporalio.api.namespace.v1 import NamespaceInfo
 from temporalio.client import WorkflowFailureError
-from temporalio.exceptions import ActivityError
 
 from tenuto._app.application import Application
 from tenuto._base.errors import ConfigurationError
@@ -77,7 +76,7 @@ class OfflineConnection(Offline):
             inline = InlineJob(self._app, name, entry.id, entry.job)
             entry.state = JobState.RUNNING
             entry.outcomes = inline.run()
-            entry.state = inline.state
+            entry.state, entry.error = inline.state, inline.error
             inline.end()
             entry.is_over = True
 
@@ -90,14 +89,10 @@ class OfflineConnection(Offline):
         ended = [each for each in of_this_test() if each.id == id and each.outcomes is not None]
         if not (ended and (job := ended[-1].job)):
             self._refuse(f"run {id!r}, and it has no result")
+        if error := ended[-1].error:
+            raise WorkflowFailureError(cause=error)
         outcomes, many = ended[-1].outcomes or [], job.plan.many
         values = [value_of(each, hint, self._converter.payload_converter) for each in outcomes]
-        if (
-            values
-            and isinstance(error := values[-1], ActivityError)
-            and not (many and many.return_exceptions)
-        ):
-            raise WorkflowFailureError(cause=error)
         return values if many else values[0]
 
     async def namespace_info(self, *, refresh: bool = False) -> NamespaceInfo:

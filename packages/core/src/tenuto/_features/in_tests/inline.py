@@ -59,11 +59,11 @@ class InlineJob:
             workflow_run_id=str(uuid.uuid4()),
         )
         self._took = Took()
-        self._error: BaseException | None = None
+        self.error: BaseException | None = None
 
     @property
     def state(self) -> JobState:
-        return outcome_of(self._error)[0]
+        return outcome_of(self.error)[0]
 
     def run(self) -> list[Payload]:
         """Return the outcome of each item."""
@@ -73,12 +73,13 @@ class InlineJob:
             str(record.name), plan.over(sdk_options(record.options)), plan.rules, many, OWN_MAP
         )
         if self._expires_while_it_waits():
-            self._error = expiry()
-            return [failed(self._error, items.activity, None, self._converter)]
+            self.error = expiry()
+            return []
         outcomes, attempts = self._call(record, items, job.items, numbers_them=bool(plan.many))
         if outcomes and is_failure(outcomes[-1]) and not many.return_exceptions:
             error = value_of(outcomes[-1], None, self._converter)
-            self._error = error if isinstance(error, BaseException) else None
+            self.error = error if isinstance(error, BaseException) else None
+        attempts -= self.state is JobState.EXPIRED  # That one was refused.
         self._took = Took(1 if plan.many else attempts, monotonic() - began)
         return outcomes
 
@@ -88,7 +89,7 @@ class InlineJob:
             str(info.workflow_id),
             str(info.workflow_run_id),
             str(self._record.present_name),
-            *outcome_of(self._error),
+            *outcome_of(self.error),
             age=self._took.seconds,
             took=self._took,
             parameters=plan.rules.parameters,

@@ -23,6 +23,7 @@ class Entry:
     state: JobState = JobState.WAITING
     outcomes: list[Payload] | None = None
     """The outcomes of its items, once it has run."""
+    error: BaseException | None = None
     is_over: bool = False
     """Whether its hooks and `on_failure` have run too, which may enqueue its id again."""
 
