@@ -1,5 +1,6 @@
 """Events are kept in a log beside their workflow, so they outlast its limits and its troubles."""
 
+import asyncio
 import itertools
 import os
 import time
@@ -159,3 +160,40 @@ def test_a_stream_keeps_its_times_while_no_worker_answers(make_temporal, id, mon
     with app.worker():
         assert any(b"answer 0" in chunk for chunk in chunks)
         handle.terminate()
+
+
+@workflow.defn
+class Counting:
+    may_go_on = False
+
+    @workflow.run
+    async def run(self) -> None:
+        tenuto.publish("begun")
+        await workflow.wait_condition(lambda: self.may_go_on)
+        tenuto.publish("signalled")
+        await workflow.sleep(0.01)
+
+    @workflow.signal
+    def go_on(self) -> None:
+        self.may_go_on = True
+
+    @workflow.query
+    def is_signalled(self) -> bool:
+        return self.may_go_on
+
+
+async def test_a_query_that_overtakes_a_task_loses_none_of_its_events(make_temporal, id):
+    app = make_temporal(worker_options={"sticky_queue_schedule_to_start_timeout": 1})
+    async with app.worker():
+        runs = [await app.aclient.start_workflow(Counting.run, id=f"{id}-{n}") for n in range(20)]
+        for each in runs:
+            await each.query(Counting.is_signalled)
+    asking = [asyncio.create_task(each.query(Counting.is_signalled, timeout=60)) for each in runs]
+    await asyncio.wait(asking, timeout=3)  # They must be in the queue before the tasks.
+    for each in runs:
+        await each.signal(Counting.go_on)
+    async with make_temporal(task_queue=app._application.settings.task_queue).worker():
+        await asyncio.gather(*asking)
+        for each in runs:
+            events = [event.value async for event in each.events(timeout=20)]
+            assert events == ["begun", "signalled"]

@@ -52,6 +52,7 @@ PRIVATE_NAMES = {
     "temporalio.worker._workflow:_WorkflowWorker._handle_activation": (
         "_bridge_worker complete_workflow_activation"
     ),
+    "temporalio.bridge.worker:Worker.request_workflow_eviction": "run_id",
     f"{_INSTANCE}._process_signal_job": "",
     f"{_INSTANCE}.__init__": "_curr_seqs _deleting",
     f"{_INSTANCE}._convert_payloads": "payloads types",

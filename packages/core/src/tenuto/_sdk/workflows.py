@@ -97,12 +97,15 @@ class Activations:
     ) -> None:
         """Both are called in the activation's own task."""
         self._began: dict[object, float] = {}
+        self._replayed_to: dict[str, int] = {}
+        """The history's length at each run's latest task, if that was a replayed one."""
         self._before_handling = before_handling
         self._before_completing = before_completing
         if runner := cast("Any", worker._workflow_worker):
             self._handle = runner._handle_activation
             runner._handle_activation = self._timed
             core = runner._bridge_worker()
+            self._evict = core.request_workflow_eviction
             self._complete = core.complete_workflow_activation
             core.complete_workflow_activation = self._completed
 
@@ -112,10 +115,28 @@ class Activations:
     async def _timed(self, activation: WorkflowActivation) -> None:
         self._began[key := object()] = monotonic()
         try:
+            self._evict_if_ahead(activation)
             self._before_handling(activation)
             await self._handle(activation)
         finally:
             del self._began[key]
+
+    def _evict_if_ahead(self, activation: WorkflowActivation) -> None:
+        """Drop a run that has "replayed" a task which no worker has finished, to answer a query.
+
+        The SDK's core would keep it, and report that task without running it again. All that a
+        replay leaves out would then be lost, such as events and what follows a patch.
+        """
+        run_id, length = activation.run_id, activation.history_length
+        if activation.jobs and all(job.HasField("query_workflow") for job in activation.jobs):
+            if self._replayed_to.pop(run_id, None) == length:
+                self._evict(run_id)
+        elif activation.is_replaying and not any(
+            j.HasField("remove_from_cache") for j in activation.jobs
+        ):
+            self._replayed_to[run_id] = length
+        else:
+            self._replayed_to.pop(run_id, None)
 
     async def _completed(self, completion: WorkflowActivationCompletion) -> None:
         await self._before_completing(completion)
