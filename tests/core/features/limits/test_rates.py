@@ -3,9 +3,12 @@ import sys
 import uuid
 
 import pytest
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueResponse
 
 import tenuto
 from scripts.processes import wait_until
+from scripts.proxy import Proxy
+from scripts.servers import TemporalServer
 from tests.helpers import command
 
 SOURCE = """
@@ -134,3 +137,21 @@ def test_two_workers_on_four_partitions_make_no_burst(deploy, id, rate, count):
     times, apart = sorted(first.ran + second.ran), math.ceil(rate) + 1
     shortest = min(later - earlier for earlier, later in zip(times, times[apart:], strict=False))
     assert shortest * rate > 0.6 * apart
+
+
+def test_calls_go_on_though_the_server_has_lost_count_of_them(deploy):
+    """As it can after a restart."""
+
+    async def count_none(call):
+        reply = await call.forward()
+        if call.name != "DescribeTaskQueue":
+            return reply
+        described = DescribeTaskQueueResponse.FromString(reply)
+        described.stats.approximate_backlog_count = 0
+        return described.SerializeToString()
+
+    with TemporalServer() as server, Proxy(server.address, count_none) as proxy:
+        app, flows = deploy("rate_limit='1/s'", address=proxy.address)
+        with app.worker():
+            app.client.enqueue(flows.call, "a").result(timeout=30)
+    assert flows.ran == ["a"]

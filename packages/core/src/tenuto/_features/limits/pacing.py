@@ -106,8 +106,9 @@ class Pacer(worker.CustomSlotSupplier):
         with suppress(RPCError):
             sdk = self._app.connection.client
             found = await describe_queue(sdk, self._queue, ACTIVITIES, with_stats=True)
-            # An older server doesn't count.
-            return bool(found.stats.approximate_backlog_count) or not found.HasField("stats")
+            # An older server doesn't count, and one that has restarted may have lost count.
+            count, age = found.stats.approximate_backlog_count, found.stats.approximate_backlog_age
+            return bool(count or age.ToNanoseconds()) or not found.HasField("stats")
         return False
 
     async def _take_a_turn(self, calls: int, *, is_late: bool) -> bool:
