@@ -1,13 +1,24 @@
 """Converting shorthand options, such as seconds for a timeout, to the SDK's types."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
 
 from temporalio.api.common.v1 import RetryPolicy as RetryPolicyProto
-from temporalio.common import Priority, RetryPolicy
+from temporalio.common import (
+    Priority,
+    RetryPolicy,
+    SearchAttributePair,
+    SearchAttributeUpdate,
+    TypedSearchAttributes,
+)
 
 from tenuto._base.durations import as_timedelta
 from tenuto._base.generics import Options
+
+SearchAttributes: TypeAlias = (
+    TypedSearchAttributes | Sequence[SearchAttributePair[Any] | SearchAttributeUpdate[Any]]
+)
 
 
 def for_the_sdk(options: Mapping[str, object]) -> Options:
@@ -22,6 +33,8 @@ def _converted(name: str, value: object) -> object:
         return as_timedelta(value, name)
     if name == "retry_policy":
         return as_retry_policy(value)
+    if name == "search_attributes" and isinstance(value, list | tuple):
+        return TypedSearchAttributes([SearchAttributePair(each.key, each.value) for each in value])
     if name == "priority" and type(value) is int:
         return Priority(priority_key=value)
     if name == "priority" and not isinstance(value, Priority):

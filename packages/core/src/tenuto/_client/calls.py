@@ -8,7 +8,6 @@ from typing import Any
 
 from temporalio import client
 from temporalio.api.common.v1 import Payload
-from temporalio.common import SearchAttributePair, TypedSearchAttributes
 
 from tenuto._app.application import Application
 from tenuto._app.given_options import note_for_tests
@@ -68,10 +67,6 @@ def start_call(
         headers |= call.headers
     elif options.get("start_signal_args"):
         raise TypeError("start_signal_args needs a start_signal.")
-    if isinstance(pairs := options.get("search_attributes"), list | tuple):
-        options["search_attributes"] = TypedSearchAttributes(
-            [SearchAttributePair(pair.key, pair.value) for pair in pairs]
-        )
     return Call(name, options, headers, record)
 
 

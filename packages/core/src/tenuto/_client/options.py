@@ -1,11 +1,12 @@
 """The SDK's options, by their own names, for type checkers."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, TypedDict
+from collections.abc import Mapping
+from typing import TypedDict
 
 from temporalio import common
 
 from tenuto._base.durations import Duration
+from tenuto._base.options import SearchAttributes
 
 
 class RpcOptions(TypedDict, total=False):
@@ -24,11 +25,7 @@ class WorkflowOptions(TypedDict, total=False):
     retry_policy: common.RetryPolicy | None
     cron_schedule: str
     memo: Mapping[str, object] | None
-    search_attributes: (
-        common.TypedSearchAttributes
-        | Sequence[common.SearchAttributePair[Any] | common.SearchAttributeUpdate[Any]]
-        | None
-    )
+    search_attributes: SearchAttributes | None
     static_summary: str | None
     static_details: str | None
     start_delay: Duration | None

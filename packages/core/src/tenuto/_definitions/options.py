@@ -7,12 +7,12 @@ from datetime import datetime, timedelta
 from typing import Protocol, TypeAlias, TypedDict, runtime_checkable
 
 from temporalio import workflow
-from temporalio.common import Priority, RetryPolicy
+from temporalio.common import Priority, RetryPolicy, TypedSearchAttributes
 
 from tenuto._base.durations import Duration, as_timedelta
 from tenuto._base.errors import suggest
 from tenuto._base.generics import Options
-from tenuto._base.options import for_the_sdk
+from tenuto._base.options import SearchAttributes, for_the_sdk
 
 Errors: TypeAlias = type[BaseException] | tuple[type[BaseException], ...]
 
@@ -79,6 +79,8 @@ class EnqueueOptions(TypedDict, total=False):
     start_at: datetime | None
     debounce: Duration | None
     max_wait: Duration | None
+    memo: Mapping[str, object] | None
+    search_attributes: SearchAttributes | None
 
 
 class CallOptions(DeclaredOptions, EnqueueOptions, total=False):
@@ -100,6 +102,8 @@ _KINDS: dict[str, type] = {
     "start_at": datetime,
     "max_attempts": int,
     "semaphore": Limit,
+    "memo": Mapping,
+    "search_attributes": TypedSearchAttributes,
 }
 
 

@@ -21,6 +21,7 @@ from tenuto._features.limits.rate_routing import route
 from tenuto._features.maps.headers import StoredOptions
 
 _LONGEST_WAIT = timedelta(days=36_525)
+_OF_THE_RUN = ("priority", "search_attributes")
 _USE_EXISTING = WorkflowIDConflictPolicy.USE_EXISTING
 
 
@@ -49,7 +50,7 @@ def planned(
     )
     start = start_options(name, queue if queue in app.queues else registry.home_queue, options)
     if aliases := spec.behaviour.aliases:
-        start["memo"] = {names.ALIAS + each: True for each in aliases}
+        start["memo"] = start.get("memo", {}) | {names.ALIAS + each: True for each in aliases}
     return plan.with_terms(options, now), start
 
 
@@ -57,7 +58,9 @@ def start_options(name: str, queue: str, options: Options) -> Options:
     id = f"{name}-{uuid.uuid4().hex}" if options.get("id") is None else options["id"]
     check_id(id)
     start = {"id": id, "task_queue": features_queue(queue), "id_conflict_policy": _USE_EXISTING}
-    return start | ({"priority": options["priority"]} if options.get("priority") else {})
+    if memo := options.get("memo"):
+        start["memo"] = dict(memo)
+    return start | {name: options[name] for name in _OF_THE_RUN if options.get(name)}
 
 
 def _own_on_failure(registry: Registry, spec: ActivitySpec) -> FailureCall | None:
