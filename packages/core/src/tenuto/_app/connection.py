@@ -81,7 +81,7 @@ class Connection(Service):
             namespace=self.endpoint.namespace,
             data_converter=self._converter,
             plugins=[*self._plugins, *last_plugins(settings, self._converter)],
-            interceptors=[ContextSender(settings.fairness_key), *interceptors],
+            interceptors=[ContextSender(settings), *interceptors],
             **options,
         )
 

@@ -1,12 +1,14 @@
-"""Puts the context, its fairness key and a call's own headers on what a client sends."""
+"""Puts the context, what follows from it, and a call's own headers on what a client sends."""
 
 import copy
 
 from temporalio import client
 from temporalio.api.common.v1 import Payload
 
+from tenuto._base.settings.model import Settings
 from tenuto._definitions.headers import take_outgoing
 from tenuto._payloads.context.fairness import with_fairness
+from tenuto._payloads.context.searchable import with_tags
 from tenuto._payloads.context.values import read_context, with_context
 
 _Start = (
@@ -15,17 +17,17 @@ _Start = (
 
 
 class ContextSender(client.Interceptor):
-    def __init__(self, fairness_key: str | None) -> None:
-        self._fairness_key = fairness_key
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
 
     def intercept_client(self, next: client.OutboundInterceptor) -> client.OutboundInterceptor:
-        return _Outbound(next, self._fairness_key)
+        return _Outbound(next, self._settings)
 
 
 class _Outbound(client.OutboundInterceptor):
-    def __init__(self, next: client.OutboundInterceptor, fairness_key: str | None) -> None:
+    def __init__(self, next: client.OutboundInterceptor, settings: Settings) -> None:
         super().__init__(next)
-        self._fairness_key = fairness_key
+        self._settings = settings
 
     async def start_workflow(
         self, input: client.StartWorkflowInput
@@ -60,4 +62,6 @@ class _Outbound(client.OutboundInterceptor):
     async def _add_to(self, start: _Start, own: dict[str, Payload] | None) -> None:
         context = await read_context()
         start.headers = with_context({**start.headers, **(own or {})}, context)
-        start.priority = with_fairness(start.priority, context, self._fairness_key)
+        start.priority = with_fairness(start.priority, context, self._settings.fairness_key)
+        searchable = self._settings.searchable_context
+        start.search_attributes = with_tags(start.search_attributes, context, searchable)

@@ -26,10 +26,9 @@ from tenuto._features.jobs.sent import SentJob
 from tenuto._features.limits.holders import holders_of
 from tenuto._features.patterns.saga import MEMO_KEY
 from tenuto._inspection.timeline import Span, spans_of
+from tenuto._payloads.context.searchable import of_the_app
 from tenuto._payloads.storage import stored_payloads_explained
 from tenuto._payloads.writing import write_json
-
-_THE_SERVERS_OWN = ("Temporal", "BuildIds", "BinaryChecksums")
 
 
 @dataclass(frozen=True)
@@ -65,11 +64,7 @@ class Summary:
             run.start_time,
             run.close_time,
             stuck,
-            {
-                pair.key.name: pair.value
-                for pair in run.typed_search_attributes
-                if not pair.key.name.startswith(_THE_SERVERS_OWN)
-            },
+            {pair.key.name: pair.value for pair in of_the_app(run.typed_search_attributes)},
         )
 
 

@@ -39,6 +39,7 @@ class WorkflowInterceptor(worker.Interceptor):
             run_states=run_states,
             registry=registry,
             fairness_key=app.settings.fairness_key,
+            searchable_context=app.settings.searchable_context,
             nexus_context=nexus_context(app),
         )
 

@@ -18,6 +18,7 @@ from tenuto._definitions.registry import Registry
 from tenuto._definitions.specs import DEFAULTS
 from tenuto._payloads.context.fairness import with_fairness
 from tenuto._payloads.context.nexus import NexusContext
+from tenuto._payloads.context.searchable import of_the_app, with_tags
 from tenuto._payloads.context.values import passed_on_context, with_context
 from tenuto._sdk.workflows import notes_of_this_run
 from tenuto._workflow.blocks import ActivityInput, StepHandle, adjust, open_blocks, track
@@ -44,6 +45,7 @@ class Routes:
     sent: SentValues
     registry: Registry
     fairness_key: str | None
+    searchable_context: Sequence[str]
     nexus_context: NexusContext
 
 
@@ -119,6 +121,7 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
         input.task_queue = input.task_queue or _queue(self._routes.workflows, input.workflow)
         self._prepare(input, "workflow", input.workflow)
         input.priority = self._fair(input.priority)
+        input.search_attributes = self._searchable(input.search_attributes)
         input.headers = {**self._names(input.workflow, input.task_queue), **input.headers}
         input.retry_policy = as_retry_policy(input.retry_policy)
         for state in self._states:
@@ -139,6 +142,9 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
             input.task_queue = input.task_queue or _queue(self._routes.workflows, input.workflow)
         name = input.workflow or workflow.info().workflow_type
         self._prepare(input, "workflow", name)
+        if self._routes.searchable_context:
+            given, own = input.search_attributes, workflow.info().typed_search_attributes
+            input.search_attributes = self._searchable(of_the_app(own) if given is None else given)
         for state in self._states:
             input.headers = {**input.headers, **state.headers_for_the_next_run()}
         input.headers = {**self._names(name, input.task_queue), **input.headers}
@@ -161,6 +167,9 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
     def _fair(self, priority: Priority) -> Priority:
         name = self._routes.fairness_key
         return with_fairness(priority, passed_on_context(), name) if name else priority
+
+    def _searchable(self, attributes: object) -> Any:
+        return with_tags(attributes, passed_on_context(), self._routes.searchable_context)
 
     def _names(self, name: str, queue: str | None) -> Mapping[str, Payload]:
         """The header of a workflow's parameters, unless its queue is another service's."""

@@ -78,6 +78,7 @@ class SettingsArguments(TypedDict, total=False):
     activity_defaults: Mapping[str, object]
     hooks: object
     fairness_key: str | None
+    searchable_context: Sequence[str] | str
     in_tests: Literal["record", "inline", "connect"] | None
     concurrency: int
     queues: Mapping[str, Mapping[str, Any]] | Sequence[str] | str
@@ -119,6 +120,7 @@ class Settings(QueueSettings):
     activity_defaults: Annotated[dict[str, Any], BeforeValidator(from_json)] = {}
     hooks: Annotated[tuple[Any, ...], BeforeValidator(one_or_more)] = ()
     fairness_key: Name | None = None
+    searchable_context: Annotated[tuple[Name, ...], BeforeValidator(listed)] = ()
     in_tests: Annotated[Literal["record", "inline", "connect"], BeforeValidator(as_a_word)] = (
         "record"
     )

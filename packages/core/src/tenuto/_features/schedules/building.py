@@ -19,6 +19,7 @@ from tenuto._features.schedules.cron_lines import parsed_cron
 from tenuto._features.schedules.declaring import Declared, declared_in, refuse_unknown_options
 from tenuto._features.schedules.time_zones import is_like_utc, zone_named
 from tenuto._payloads.context.fairness import with_fairness
+from tenuto._payloads.context.searchable import with_tags
 from tenuto._payloads.context.values import read_context, with_context
 
 _OF_THE_WORKFLOW = ("task_queue", "execution_timeout", "run_timeout", "retry_policy")
@@ -49,6 +50,8 @@ def build(app: Application, declared: Declared) -> client.Schedule:
     spec.jitter = durations.get("jitter")
     call = _start(app, declared)
     call.options.pop("result_type", None)
+    if attributes := call.options.pop("search_attributes", None):
+        call.options["typed_search_attributes"] = attributes
     call.options["headers"] = without_notes(call.options["headers"])
     return client.Schedule(
         action=client.ScheduleActionStartWorkflow(call.name, **call.options),
@@ -78,6 +81,9 @@ async def build_at_run_time(
     context = {k: v for k, v in (await read_context()).items() if k != "request_id"}
     action.headers = with_context(action.headers or {}, context)
     action.priority = with_fairness(action.priority, context, app.settings.fairness_key)
+    action.typed_search_attributes = with_tags(
+        action.typed_search_attributes, context, app.settings.searchable_context
+    )
     return schedule
 
 

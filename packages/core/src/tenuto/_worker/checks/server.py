@@ -1,5 +1,6 @@
 """What `check --connect` asks the server."""
 
+import shlex
 from typing import Any
 
 from temporalio.common import SearchAttributeKey
@@ -8,6 +9,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from tenuto._app.application import Application
 from tenuto._app.rpc_errors import translated
 from tenuto._base.problems import Problem
+from tenuto._payloads.context.searchable import ATTRIBUTE
 from tenuto._worker.checks.default_queue import check_default_queue
 
 FAIRNESS_FLAGS = ("matching.enableFairness=true", "matching.useNewMatcher=true")
@@ -23,15 +25,16 @@ async def check_server(app: Application) -> list[Problem]:
         Problem(
             "E010",
             f"The namespace has no search attribute {key.name!r}. Create it: temporal operator "
-            f"search-attribute create --name {key.name} --type "
-            + key.indexed_value_type.name.title().replace("_", ""),
+            f"search-attribute create --namespace {shlex.quote(app.endpoint.namespace)} "
+            f"--name {key.name} --type " + key.indexed_value_type.name.title().replace("_", ""),
         )
         for key in missing
     ] + of_the_queue
 
 
 async def missing_search_attributes(app: Application) -> list[SearchAttributeKey[Any]]:
-    return [key for key in app.registry.search_attributes if not await _exists(app, key.name)]
+    needed = [*app.registry.search_attributes, *[ATTRIBUTE] * bool(app.settings.searchable_context)]
+    return [key for key in needed if not await _exists(app, key.name)]
 
 
 async def _exists(app: Application, name: str) -> bool:
