@@ -18,6 +18,12 @@ async def read_headers(
     return dict(zip(names, values, strict=True))
 
 
+async def encrypted_header(sdk: Client, header: Payload) -> Payload:
+    if sdk.config()["header_codec_behavior"] == HeaderCodecBehavior.NO_CODEC:
+        return header
+    return (await sdk.data_converter.encode([RawValue(header)]))[0]
+
+
 async def decoded(sdk: Client, payloads: Sequence[Payload]) -> list[Payload]:
     values = await sdk.data_converter.decode(payloads, [RawValue] * len(payloads))
     return [each.payload for each in values]

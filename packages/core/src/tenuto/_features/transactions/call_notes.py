@@ -6,6 +6,7 @@ number only where nothing but the clock can differ, and else by its arguments.
 """
 
 import asyncio
+import functools
 import hashlib
 import json
 import re
@@ -20,15 +21,18 @@ from temporalio import worker, workflow
 from temporalio.api.common.v1 import Payload
 
 from tenuto._definitions.registry import Registry
+from tenuto._features.transactions.resets import restore_keys
 from tenuto._payloads.leaves import children
 from tenuto._payloads.shapes import METADATA_KEY as SHAPES_KEY
 from tenuto._sdk.bridge import WorkflowActivation, WorkflowActivationCompletion
 from tenuto._sdk.workflows import next_activity_number
 from tenuto._workflow.blocks import ActivityInput, open_blocks
-from tenuto._workflow.run_state import STABLE_VALUES, RunState, StartActivity
+from tenuto._workflow.run_state import STABLE_VALUES, Errand, RunState, StartActivity
 
 HEADER = "tenuto-call-v1"
 """The note's header, and the key of the call's name in a local call's result's metadata."""
+UNDOES = "tenuto-undo-v1"
+"""An empty header that marks a saga's compensation in the history."""
 
 _TIME = re.compile(rb"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{6})|(\d{10}[\d.]*)")
 
@@ -111,6 +115,7 @@ class Calls(RunState):
         self._kept: set[Fence] = set()
         self._unsettled: dict[asyncio.Future[object], Fence] = {}
         self._local_calls: dict[int, _LocalCall] = {}
+        self._info, self._has_been_reset = info, False
 
     def before(self, activation: WorkflowActivation) -> None:
         for job in activation.jobs:
@@ -118,18 +123,26 @@ class Calls(RunState):
             if call := self._local_calls.pop(resolved.seq, None):
                 self._check_result(call, resolved.result.completed.result)
             self.takes_messages |= kind == "cancel_workflow"
+            self._has_been_reset |= kind == "update_random_seed"
             is_a_marker = job.notify_has_patch.patch_id == STABLE_VALUES
             self.events += kind != "query_workflow" and not (resolved.is_local or is_a_marker)
 
     def after(
         self, activation: WorkflowActivation, completion: WorkflowActivationCompletion
-    ) -> None:
+    ) -> Errand | None:
         for call in (each.schedule_local_activity for each in completion.successful.commands):
             if call.seq:
                 name = CallNote.read(call.headers).name
                 self._local_calls[call.seq] = _LocalCall(
                     call.activity_type, name, activation.is_replaying
                 )
+        if not self._has_been_reset:
+            return None
+        commands = completion.successful.commands
+        calls = [each.schedule_activity for each in commands if each.HasField("schedule_activity")]
+        self._has_been_reset = not calls
+        is_due = calls and not activation.is_replaying
+        return functools.partial(restore_keys, self._info, calls) if is_due else None
 
     def note_branch(self) -> None:
         self.may_diverge = True
@@ -144,6 +157,11 @@ class Calls(RunState):
         is_transactional = bool(record and record.behaviour.transactional)
         note = self._describe(input, is_own=is_own, is_transactional=is_transactional)
         input.headers = note.add_to(input.headers)
+        if _compensated.get() is not None:
+            input.headers = {
+                **input.headers,
+                UNDOES: Payload(metadata={"encoding": b"binary/null"}),
+            }
         handle = proceed(input)
         is_abandoned = input.cancellation_type is workflow.ActivityCancellationType.ABANDON
         fence = Fence(note.token, record.behaviour.using) if note.token and record else None

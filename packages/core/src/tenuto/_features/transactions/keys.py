@@ -1,20 +1,12 @@
-"""Idempotency keys. Gateways and stored results hold them, so the recipe can never change."""
-
-import hashlib
-import json
-import uuid
+"""The idempotency key of the running attempt. What goes into it can never change."""
 
 from temporalio import activity
 
 from tenuto._base.errors import TenutoError
 from tenuto._definitions.headers import CallRules
 from tenuto._features.transactions.call_notes import CallNote
+from tenuto._features.transactions.key_recipe import key_of
 from tenuto._worker.attempt import Attempt, current_attempt
-
-
-def key_of(namespace: str, run_id: str | None, *parts: str | None) -> str:
-    digest = hashlib.sha256(json.dumps([namespace, run_id, *parts]).encode()).digest()
-    return str(uuid.UUID(bytes=digest[:16], version=4))
 
 
 def idempotency_key() -> str:
