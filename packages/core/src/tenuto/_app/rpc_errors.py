@@ -92,5 +92,16 @@ async def unless_gone(call: Awaitable[T]) -> T | None:
         raise
 
 
+async def reaches(call: Awaitable[object]) -> bool:
+    """Make the call, and return False if the server doesn't have what it is about."""
+    try:
+        await call
+    except RPCError as error:
+        if is_gone(error):
+            return False
+        raise
+    return True
+
+
 def _has_detail(error: RPCError, *kinds: Any) -> bool:
     return any(each.Is(kind.DESCRIPTOR) for each in error.grpc_status.details for kind in kinds)

@@ -18,6 +18,16 @@ def rate_queue(queue: str, activity: str) -> str:
     return f"{queue}{MARK}rate-{activity}"
 
 
+def pause_queue(queue: str, activity: str) -> str:
+    """The queue whose mark says whether an activity is paused. No task ever goes there."""
+    return f"{queue}{MARK}pause-{activity}"
+
+
+def failures_queue(queue: str, activity: str) -> str:
+    """The queue of an activity's kept failures, which nothing polls."""
+    return f"{queue}{MARK}failed-{activity}"
+
+
 def apps_queue(queue: str) -> str:
     return queue.partition(MARK)[0]
 

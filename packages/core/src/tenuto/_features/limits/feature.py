@@ -7,6 +7,7 @@ from tenuto._base.problems import Problem
 from tenuto._base.side_queues import lines_queue
 from tenuto._definitions.headers import CallRules
 from tenuto._features.limits.checking import check_fairness, check_local_calls
+from tenuto._features.limits.holding import hold_if_paused
 from tenuto._features.limits.line_activities import line_activities
 from tenuto._features.limits.line_queues import LineQueues
 from tenuto._features.limits.lines import Line
@@ -38,6 +39,8 @@ class Limits(Feature):
             return await proceed()
         if pacer := pacers.get((app, attempt.start.activity_type)):
             await pacer.wait_for_a_turn()
+        if not attempt.start.activity_type.startswith("tenuto."):
+            await hold_if_paused(app, attempt, attempt.start.activity_type)
         try:
             return await proceed()
         finally:

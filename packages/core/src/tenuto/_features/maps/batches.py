@@ -5,12 +5,11 @@ Its heartbeats hold the outcomes so far, so that a retry goes on from the first 
 
 import asyncio
 import base64
-from collections.abc import Callable
 from typing import NamedTuple
 
 from temporalio import activity, exceptions
-from temporalio.api.common.v1 import Payload, RetryPolicy
-from temporalio.client import AsyncActivityCancelledError, Client
+from temporalio.api.common.v1 import Payload
+from temporalio.client import AsyncActivityCancelledError
 from temporalio.common import RawValue
 from temporalio.service import RPCError
 
@@ -18,6 +17,7 @@ from tenuto._app.rpc_errors import is_gone
 from tenuto._base.clocks import monotonic
 from tenuto._base.generics import Function
 from tenuto._definitions.options import AUTO_HEARTBEAT_TIMEOUT
+from tenuto._features.limits.holding import hold_if_paused
 from tenuto._features.maps.headers import Items
 from tenuto._features.maps.item_calls import ItemCalls
 from tenuto._features.maps.items import BATCH, failed, is_failure
@@ -27,6 +27,7 @@ from tenuto._payloads.packing import Item, packed, unpack_items, unpacked
 from tenuto._sdk.bridge import Start
 from tenuto._worker.attempt import current_attempt
 from tenuto._worker.detached import Detached
+from tenuto._worker.feature import Host
 from tenuto._worker.lateness import CancelRequestedError, TimedOutError, handle_of_this_attempt
 
 _SAVE_EVERY = 0.25
@@ -51,28 +52,25 @@ class _Checkpoint(NamedTuple):
     """The attempt of the batch that wrote this as it ended, if it did."""
 
 
-def batch_activity(
-    detach: Callable[[str, int], Detached], client: Client, adjust: Callable[[RetryPolicy], None]
-) -> Function:
+def batch_activity(host: Host) -> Function:
     @activity.defn(name=BATCH)
     async def run_batch(part: RawValue) -> RawValue:
-        items = Items.read(current_attempt.get().headers)
-        batch = _Batch(items, detach(items.activity, _MOST_BYTES + _FRAMING_BYTES), client, adjust)
+        batch = _Batch(items := Items.read(current_attempt.get().headers), host)
         return RawValue(await batch.run(unpack_items(part.payload, items.many.arity)))
 
     return run_batch
 
 
 class _Batch:
-    def __init__(
-        self, items: Items, each: Detached, client: Client, adjust: Callable[[RetryPolicy], None]
-    ) -> None:
-        self._items, self._each, self._client = items, each, client
+    def __init__(self, items: Items, host: Host) -> None:
+        self._items, self._app = items, host.workers.app
+        self._each: Detached = host.detach(items.activity, _MOST_BYTES + _FRAMING_BYTES)
+        self._client = self._app.connection.client
         self._attempt, info = current_attempt.get(), activity.info()
         headers = {name: value for name, value in self._attempt.headers.items() if name != HEADER}
         noted = CallNote(fences=note_of(self._attempt).fences).add_to(headers)
         self._calls = ItemCalls(items, noted, info)
-        adjust(self._calls.policy)
+        host.adjust_retries(self._calls.policy)
 
         saved = _Checkpoint(*info.heartbeat_details)
         packed = Payload(data=base64.b64decode(saved.outcomes))
@@ -110,6 +108,7 @@ class _Batch:
         for item in batch[len(self._outcomes) :]:
             if self._stopped_by:
                 return
+            await hold_if_paused(self._app, self._attempt, self._items.activity)
             outcome = await self._outcome_of(item, self._items.first + len(self._outcomes))
             self._outcomes.append(outcome)
             self._calls.tries, size = 0, size + outcome.ByteSize()

@@ -13,5 +13,4 @@ class Maps(Feature):
         return [MapPart]
 
     def activities(self, host: Host) -> list[Function]:
-        sdk = host.workers.app.connection.client
-        return [batch_activity(host.detach, sdk, host.adjust_retries)] if host.runs_the_app else []
+        return [batch_activity(host)] if host.runs_the_app else []
