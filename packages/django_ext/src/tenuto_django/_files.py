@@ -34,3 +34,6 @@ class StorageFiles:
     def read(self, name: str) -> bytes:
         with storages[self._alias].open(name) as file:
             return bytes(file.read())
+
+    def delete(self, name: str) -> None:
+        storages[self._alias].delete(name)

@@ -5,13 +5,14 @@ import hashlib
 import os
 import re
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Protocol
 
+from google.protobuf.message import Message
 from temporalio import converter
 from temporalio.api.common.v1 import Payload
 
@@ -35,6 +36,9 @@ class Files(Protocol):
 
     def read(self, name: str) -> bytes:
         """Return what was stored. Raise if there is nothing."""
+
+    def delete(self, name: str) -> None:
+        """Erase what was stored, if it is still there."""
 
 
 class StoredPayloadError(ConfigurationError):
@@ -67,6 +71,10 @@ class Directory:
         """Return what was stored."""
         return (self._root / name).read_bytes()
 
+    def delete(self, name: str) -> None:
+        """Erase what was stored, if it is still there."""
+        (self._root / name).unlink(missing_ok=True)
+
 
 class Driver(converter.StorageDriver):
     def __init__(self, files: Files) -> None:
@@ -87,6 +95,17 @@ class Driver(converter.StorageDriver):
         self, context: object, claims: Sequence[converter.StorageDriverClaim]
     ) -> list[Payload]:
         return [await asyncio.to_thread(self._read, each) for each in claims]
+
+    def erase(self, reference: Payload) -> bool:
+        """Delete the payload that a reference stands for. False if another driver has stored it."""
+        name = _NAME.search(reference.data.decode(errors="replace"))
+        if not (name and self.name().encode() in reference.data):
+            return False
+        try:
+            self._files.delete(name[0])
+        except Exception as error:
+            raise StoredPayloadError(f"payload_storage can't delete {name[0]}: {error}") from error
+        return True
 
     def _write(self, payload: Payload) -> converter.StorageDriverClaim:
         data = payload.SerializeToString()
@@ -130,6 +149,19 @@ def external_storage(
         return None if _is_an_answer.get() and payload.ByteSize() < _MOST_ANSWER_BYTES else driver
 
     return converter.ExternalStorage([driver], choose, payload_size_threshold=THRESHOLD)
+
+
+def references_in(message: Message) -> Iterator[Payload]:
+    """Yield the payloads in a message that stand for stored ones."""
+    if isinstance(message, Payload):
+        if message.external_payloads:
+            yield message
+        return
+    for field, value in message.ListFields():
+        if field.message_type:
+            parts = value.values() if isinstance(value, Mapping) else value
+            for part in [value] if isinstance(value, Message) else parts:
+                yield from references_in(part) if isinstance(part, Message) else ()
 
 
 def note_queries(activation: WorkflowActivation) -> None:
