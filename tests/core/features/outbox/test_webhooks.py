@@ -6,7 +6,7 @@ import pytest
 
 from scripts.processes import wait_until
 from tenuto._database.stores import dialect_for
-from tenuto._features.jobs.earlier_work import may_be_retried
+from tenuto._features.jobs.kept import may_be_retried
 from tenuto._features.transactions.pruning import prune_page
 from tenuto._features.transactions.table import ResultTable
 from tests.core.features.outbox.outboxes import drain, heard, on_each_database, rows, sweep

@@ -13,7 +13,7 @@ from temporalio.client import WorkflowFailureError
 import tenuto
 from scripts.processes import wait_until
 from tenuto._database.stores import dialect_for
-from tenuto._features.jobs.earlier_work import may_be_retried
+from tenuto._features.jobs.kept import may_be_retried
 from tenuto._features.transactions import pruning
 from tenuto._features.transactions.table import ResultTable
 from tenuto.sqlalchemy import current_session

@@ -28,8 +28,9 @@ from tenuto._base.generics import (
 from tenuto._base.options import for_the_sdk
 from tenuto._base.refusals import Refusal, WorkflowRefusedError
 from tenuto._client.calls import handler_call
-from tenuto._client.diagnosis import ACTIVITIES, Diagnosis
+from tenuto._client.diagnosis import Diagnosis
 from tenuto._client.options import QueryOptions, RpcOptions, UpdateOptions
+from tenuto._client.pollers import ACTIVITIES
 from tenuto._client.waiting import (
     DEFAULT_WAIT,
     take_timeout,
@@ -293,9 +294,7 @@ class AsyncWorkflowHandle(Generic[W, R]):
                 if not (sent := await self._unsent.handle_if_sent()):
                     return JobState.UNSENT
                 self._handle, self._unsent = sent, None
-            return await state_of(
-                connection.client, await (await self._of_its_own_job()).describe()
-            )
+            return await state_of(self._app, await (await self._of_its_own_job()).describe())
 
     async def progress(self, *, timeout: Duration | None = DEFAULT_WAIT) -> Progress | None:
         """The latest of `set_progress`, `map` and `enqueue_many`, or None. A worker answers."""

@@ -4,7 +4,7 @@ from tenuto._features.events.appending import LOG
 from tenuto._features.events.feature import Events
 from tenuto._features.jobs.attempt_hooks import AttemptHooks
 from tenuto._features.jobs.feature import Jobs
-from tenuto._features.jobs.names import ENDING
+from tenuto._features.jobs.names import ENDING, KEPT
 from tenuto._features.limits.feature import Limits
 from tenuto._features.limits.gates import GATE
 from tenuto._features.limits.lines import LINE
@@ -28,5 +28,5 @@ FEATURES = (
     Schedules(),
     Relays(),
 )
-HELPERS = (ENDING, GATE, LINE, LOG)
+HELPERS = (ENDING, GATE, KEPT, LINE, LOG)
 """The types of the workflows that only serve others, and so are left out of lists."""

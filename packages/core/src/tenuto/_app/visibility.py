@@ -1,11 +1,16 @@
 """Visibility queries."""
 
 import re
+from collections.abc import Iterable
 
 
 def quoted(text: str) -> str:
     """A string literal. Users' text stays text in it."""
     return "'{}'".format(text.replace("\\", "\\\\").replace("'", "\\'"))
+
+
+def one_of(attribute: str, values: Iterable[str]) -> str:
+    return f"{attribute} IN ({', '.join(map(quoted, values))})"
 
 
 def by_id(workflow_id: str, *, prefix: bool = False) -> str:

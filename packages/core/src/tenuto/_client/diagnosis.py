@@ -3,14 +3,11 @@
 import asyncio
 import re
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
 
 from temporalio.api.enums.v1 import PendingActivityState, TaskQueueType, WorkflowTaskFailedCause
 from temporalio.api.failure.v1 import Failure
-from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflow.v1 import PendingActivityInfo
 from temporalio.api.workflowservice.v1 import (
-    DescribeTaskQueueRequest,
     DescribeTaskQueueResponse,
     GetWorkflowExecutionHistoryReverseRequest,
 )
@@ -19,12 +16,11 @@ from temporalio.client import Client, WorkflowExecutionDescription
 from tenuto._app.rpc_errors import unless_gone
 from tenuto._base import side_queues
 from tenuto._base.failure_chains import failure_chain
+from tenuto._base.holds import PAUSED, Hold
 from tenuto._base.server_limits import limit_passed
+from tenuto._client.pollers import ACTIVITIES, WORKFLOWS, describe_queue, live_pollers
+from tenuto._client.versions import Build, pinned_build, why_no_build_serves
 
-WORKFLOWS = TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW
-ACTIVITIES = TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY
-# A poll lasts a minute, but the server lists a poller for five.
-_POLLER_IS_GONE_AFTER = timedelta(seconds=70)
 _MOST_CHILDREN = 3
 _LONGEST_CAUSE = 300
 _FORGOTTEN_NAME = re.compile(
@@ -39,7 +35,7 @@ class Diagnosis:
 
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._polled: dict[tuple[str, int], asyncio.Future[bool]] = {}
+        self._queues: dict[tuple[str, int], asyncio.Future[DescribeTaskQueueResponse]] = {}
 
     async def of_run(self, id: str, run_id: str | None = None, depth: int = 2) -> str | None:
         handle = self._client.get_workflow_handle(id, run_id=run_id)
@@ -53,21 +49,27 @@ class Diagnosis:
             return None
         if raw.pending_workflow_task.attempt > 1:
             return await self._failing_task(run)
-        if raw.HasField("pending_workflow_task") and (why := await self.queue(run.task_queue)):
+        pinned, has_a_task = pinned_build(run), raw.HasField("pending_workflow_task")
+        if has_a_task and (why := await self.queue(run.task_queue, WORKFLOWS, pinned)):
             return why
         for pending in raw.pending_activities:
-            if why := await self._activity(pending):
+            # Another queue may be outside of the deployment.
+            is_on_its_queue = pending.activity_options.task_queue.name == run.task_queue
+            if why := await self._activity(pending, pinned if is_on_its_queue else None):
                 return why
         for child in raw.pending_children[: _MOST_CHILDREN if depth else 0]:
             if why := await self.of_run(child.workflow_id, child.run_id, depth - 1):
                 return f"Its child {child.workflow_id!r} is stuck. {why}"
         return None
 
-    async def queue(self, name: str, kind: TaskQueueType.ValueType = WORKFLOWS) -> str | None:
-        if (name, kind) not in self._polled:
-            self._polled[name, kind] = asyncio.ensure_future(self._is_polled(name, kind))
-        if await self._polled[name, kind]:
-            return None
+    async def queue(
+        self, name: str, kind: TaskQueueType.ValueType = WORKFLOWS, pinned: Build | None = None
+    ) -> str | None:
+        if (name, kind) not in self._queues:
+            self._queues[name, kind] = asyncio.create_task(describe_queue(self._client, name, kind))
+        found = await self._queues[name, kind]
+        if pinned or live_pollers(found):
+            return why_no_build_serves(found, pinned)
         # A worker polls a slow side queue only when it has a turn.
         own = side_queues.apps_queue(name)
         if name.startswith(side_queues.rate_queue(own, "")) and not await self.queue(own, kind):
@@ -101,20 +103,22 @@ class Diagnosis:
                 return f"Its code keeps failing, and the worker's log has the traceback. {cause}"
         return "Its code keeps failing, and the worker's log has the traceback."
 
-    async def _activity(self, pending: PendingActivityInfo) -> str | None:
+    async def _activity(self, pending: PendingActivityInfo, pinned: Build | None) -> str | None:
         name, queue = pending.activity_type.name, pending.activity_options.task_queue.name
+        if hold := Hold.of(pending):
+            return (
+                f"Its activity {hold.activity} is paused. `resume {hold.activity}` lets it go on."
+            )
         is_waiting = pending.state != PendingActivityState.PENDING_ACTIVITY_STATE_STARTED
-        if is_waiting and queue and (why := await self.queue(queue, ACTIVITIES)):
+        if is_waiting and queue and (why := await self.queue(queue, ACTIVITIES, pinned)):
             return f"Its activity {name} is waiting. {why}"
-        if pending.HasField("last_failure"):
+        was_held = pending.last_failure.application_failure_info.type == PAUSED
+        if pending.HasField("last_failure") and not was_held:
             cause = await self.cause(pending.last_failure)
             if advice := _about_a_rename(cause):
                 return advice
             return f"Its activity {name} has failed, and is on attempt {pending.attempt}. {cause}"
         return None
-
-    async def _is_polled(self, queue: str, kind: TaskQueueType.ValueType) -> bool:
-        return bool(workers_of(await describe_queue(self._client, queue, kind)))
 
 
 def _about_a_rename(cause: str) -> str | None:
@@ -126,22 +130,3 @@ def _about_a_rename(cause: str) -> str | None:
         f"It needs an activity named {name}, which its worker's code lacks or no longer calls. "
         f"If that has been renamed, declare it with aliases=({name!r},)."
     )
-
-
-async def describe_queue(
-    client: Client, name: str, kind: TaskQueueType.ValueType, *, with_stats: bool = False
-) -> DescribeTaskQueueResponse:
-    request = DescribeTaskQueueRequest(
-        namespace=client.namespace,
-        task_queue=TaskQueue(name=name),
-        task_queue_type=kind,
-        report_stats=with_stats,
-    )
-    return await client.workflow_service.describe_task_queue(request)
-
-
-def workers_of(queue: DescribeTaskQueueResponse) -> set[str]:
-    cutoff = datetime.now(UTC) - _POLLER_IS_GONE_AFTER
-    return {
-        each.identity for each in queue.pollers if each.last_access_time.ToDatetime(UTC) > cutoff
-    }

@@ -5,6 +5,7 @@ import logging
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from typing import Protocol
 
 from tenuto._payloads.writing import write_strict_json
@@ -57,6 +58,10 @@ class Console:
 
 def counted(number: int, one: str, many: str = "") -> str:
     return f"{number:,} {one if number == 1 else many or f'{one}s'}"
+
+
+def in_utc(time: datetime) -> str:
+    return f"{time:%Y-%m-%d %H:%M:%S} UTC"
 
 
 def printable(text: object) -> str:

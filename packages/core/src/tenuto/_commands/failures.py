@@ -1,73 +1,69 @@
-"""The `retry` command."""
+"""`retry`, `discard` and `list --failed`."""
 
-import asyncio
-import sys
+import functools
+import itertools
 from argparse import Namespace
+from collections.abc import Awaitable, Callable
 
-from temporalio.exceptions import WorkflowAlreadyStartedError
-from temporalio.service import RPCError
-from tqdm import tqdm
+from temporalio.client import Client
 
 from tenuto._app.application import Application
 from tenuto._app.rpc_errors import translated
-from tenuto._base.errors import TenutoError
-from tenuto._base.loops import run_blocking
-from tenuto._commands.console import Console, counted, printable
-from tenuto._inspection import listings, retrying
-from tenuto._inspection.manual_calls import explained
-
-_AT_ONCE = 10
+from tenuto._client.bridge import iterate
+from tenuto._commands import many
+from tenuto._commands.console import Console, counted, in_utc
+from tenuto._features.jobs.names import activity_of
+from tenuto._inspection import retrying
 
 
-def run(app: Application, arguments: Namespace, console: Console) -> int:
-    """Run a failed job again, or all that a query finds."""
-    if arguments.id is not None:
-        with explained(), translated(app.connection.endpoint):
-            run_blocking(
-                retrying.retry(app.connection.client, arguments.id, retrying.FAILED_OR_STOPPED)
-            )
-        console.tell(arguments, {"retried": [arguments.id]}, f"Enqueued {arguments.id} again.")
-        return 0
+def list_failed(app: Application, arguments: Namespace, console: Console) -> None:
     with translated(app.connection.endpoint):
-        ids = run_blocking(_failed_jobs(app, arguments.query))
-    if ids and not arguments.yes:
-        _confirm(console, counted(len(ids), "failed job"))
-    retried = run_blocking(_retry_all(app, ids, console))
-    console.tell(arguments, {"retried": retried}, f"Enqueued {counted(len(retried), 'job')} again.")
-    return int(len(retried) < len(ids))
+        jobs = iterate(many.selection(app, arguments).failures())
+        jobs = itertools.islice(jobs, arguments.limit)
+        if arguments.json:
+            console.json_array(jobs)
+        else:
+            rows = ((job.id, job.name, in_utc(job.failed), job.attempts, job.cause) for job in jobs)
+            console.table(("ID", "JOB", "FAILED", "ATTEMPTS", "CAUSE"), rows)
 
 
-async def _failed_jobs(app: Application, query: str) -> list[str]:
-    """Find the ids to retry. Each is looked up, since the list lags and has earlier runs too."""
-    sdk = app.connection.client
-    runs = listings.all_runs(sdk, query, diagnosing=False)
-    ids = {run.id: None async for run in runs if run.status in retrying.FAILED}
-    with tqdm(ids, desc="Looking", unit=" jobs", leave=False, disable=None) as bar:
-        return [id for id in bar if not await retrying.why_not(sdk, id, retrying.FAILED)]
+def retry(app: Application, arguments: Namespace, console: Console) -> int:
+    """Run a failed job again, or a workflow on from its failed step."""
+    if many.is_for_many(arguments):
+        what, (ids, status) = _change(app, arguments, console, "Retry", retrying.retry_one_of_many)
+        verb = "Enqueued" if what == "job" else "Started"
+        console.tell(arguments, {"retried": ids}, f"{verb} {counted(len(ids), what)} again.")
+        return status
+    id, sdk = arguments.id, app.connection.client
+    statuses, is_sure = retrying.FAILED_OR_STOPPED, arguments.yes
+    is_a_job = many.asking(app, retrying.retry(sdk, id, statuses, despite_later_steps=is_sure))
+    sentence = f"Enqueued {id} again." if is_a_job else f"{id} goes on from the step that failed."
+    console.tell(arguments, {"retried": [id]}, sentence)
+    return 0
 
 
-def _confirm(console: Console, jobs: str) -> None:
-    console.err.write(f"Retry {jobs}? [y/N]\n")
-    console.err.flush()
-    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-        raise TenutoError(
-            f"The query finds {jobs}, and none was retried. --yes skips the question."
-        )
+def discard(app: Application, arguments: Namespace, console: Console) -> int:
+    """Give up a failed job, so that it needs no more attention."""
+    if many.is_for_many(arguments):
+        _, (ids, status) = _change(app, arguments, console, "Discard", retrying.discard_one_of_many)
+    else:
+        count = many.asking(app, retrying.discard(app.connection.client, arguments.id))
+        ids, status = [arguments.id] * count, 0
+    console.tell(arguments, {"discarded": ids}, f"Discarded {counted(len(ids), 'failure')}.")
+    return status
 
 
-async def _retry_all(app: Application, ids: list[str], console: Console) -> list[str]:
-    waiting, retried = iter(ids), []
-
-    async def work() -> None:
-        for id in waiting:
-            try:
-                await retrying.retry(app.connection.client, id, retrying.FAILED)
-                retried.append(id)
-            except (TenutoError, RPCError, WorkflowAlreadyStartedError) as error:
-                with tqdm.external_write_mode():
-                    console.error(printable(f"{id}: {error}"))
-            bar.update()
-
-    with tqdm(total=len(ids), unit=" jobs", leave=False, disable=None) as bar:
-        await asyncio.gather(*(work() for _ in range(_AT_ONCE)))
-    return retried
+def _change(
+    app: Application,
+    arguments: Namespace,
+    console: Console,
+    verb: str,
+    change: Callable[[Client, retrying.Failure], Awaitable[bool]],
+) -> tuple[str, many.Outcome]:
+    chosen = many.selection(app, arguments)
+    failures = many.asking(app, retrying.failures_in(chosen))
+    are_jobs = all(activity_of(each) or each in app.registry.declared for each in chosen.types)
+    what = "job" if are_jobs else "run"
+    many.confirm(arguments, console, verb, len(failures), f"failed {what}")
+    change_one = functools.partial(change, app.connection.client)
+    return what, many.change_all(app, console, failures, change_one)

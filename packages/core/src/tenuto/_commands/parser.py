@@ -10,7 +10,20 @@ from typing import Any
 
 from tenuto._app.application import Application
 from tenuto._base.errors import TenutoError
-from tenuto._commands import check, outbox, replay, retry, schedules, worker, workflows
+from tenuto._commands import (
+    check,
+    deleting,
+    failures,
+    many,
+    outbox,
+    pausing,
+    replay,
+    schedules,
+    status,
+    stopping,
+    worker,
+    workflows,
+)
 from tenuto._commands.console import Console
 from tenuto._commands.members import duration, positive, size
 from tenuto._commands.probes import listen_address
@@ -75,8 +88,9 @@ def _add_workflow_commands(add: Callable[[str, Callable[..., int | None]], Argum
         return parser
 
     listing = command("list", workflows.list_)
-    listing.add_argument("--query", help="a visibility query, such as \"WorkflowType='Checkout'\"")
-    listing.add_argument("--limit", type=int, metavar="N")
+    many.add_choosers(listing, by_cause=True)
+    listing.add_argument("--failed", action="store_true", help="the failed jobs that are kept")
+    listing.add_argument("--limit", type=_at_least_zero, metavar="N")
     command("describe", workflows.describe, "id").add_argument("--run-id", help="default: latest")
     start = command("start", workflows.start, "name")
     start.add_argument("--id", help="the workflow id (default: a new one)")
@@ -86,15 +100,27 @@ def _add_workflow_commands(add: Callable[[str, Callable[..., int | None]], Argum
     )
     command("signal", workflows.signal, "id", "name")
     command("query", workflows.query, "id", "name")
-    command("cancel", workflows.cancel, "id")
-    command("terminate", workflows.terminate, "id").add_argument("--reason", help="for the history")
-    again = command("retry", retry.run)
-    which = again.add_mutually_exclusive_group(required=True)
-    which.add_argument("id", metavar="ID", nargs="?")
-    which.add_argument(
-        "--query", help="a visibility query, such as \"WorkflowType='job:send_mail'\""
-    )
-    again.add_argument("--yes", action="store_true", help="don't ask before retrying many")
+
+    def for_one_or_many(name: str, run: Callable[..., int], *, by_cause: bool) -> ArgumentParser:
+        parser = command(name, run)
+        parser.add_argument("id", metavar="ID", nargs="?")
+        many.add_choosers(parser, by_cause=by_cause)
+        parser.add_argument("--yes", action="store_true", help="don't ask before changing many")
+        return parser
+
+    for_one_or_many("cancel", stopping.cancel, by_cause=False)
+    ending = for_one_or_many("terminate", stopping.terminate, by_cause=False)
+    ending.add_argument("--reason", help="for the history")
+    for_one_or_many("retry", failures.retry, by_cause=True)
+    for_one_or_many("discard", failures.discard, by_cause=True)
+    for_one_or_many("delete", deleting.run, by_cause=False)
+    command("status", status.run)
+    command("pause", pausing.pause, "activity")
+    command("resume", pausing.resume, "activity")
+
+
+def _at_least_zero(text: str) -> int:
+    return max(int(text), 0)
 
 
 def add_worker_arguments(parser: ArgumentParser) -> None:

@@ -1,26 +1,28 @@
-"""`list`, `describe`, `start`, `signal`, `query`, `cancel` and `terminate`."""
+"""`list`, `describe`, `start`, `signal` and `query`."""
 
 import itertools
 import uuid
 from argparse import Namespace
 from collections.abc import Iterator
-from datetime import datetime
 
 from tenuto._app.application import Application
 from tenuto._app.rpc_errors import translated
 from tenuto._base.errors import WorkflowNotFoundError
 from tenuto._base.loops import run_blocking
 from tenuto._client.bridge import iterate
-from tenuto._commands.console import Console, printable
+from tenuto._commands import many
+from tenuto._commands.console import Console, in_utc, printable
+from tenuto._commands.failures import list_failed
+from tenuto._features.jobs import kept
 from tenuto._inspection import listings, standalone
 from tenuto._inspection.manual_calls import (
     explained,
-    open_handle,
     parse_arguments,
     start_by_name,
     typed_handle,
 )
-from tenuto._inspection.reports import Report, Step, Summary, report
+from tenuto._inspection.reports import Report, Step, Summary, report, report_of_kept
+from tenuto._inspection.selection import Selection
 from tenuto._payloads.writing import write_json
 
 _BAR_WIDTH = 24
@@ -29,18 +31,20 @@ _MOST_CHARACTERS = 10_000
 
 def list_(app: Application, arguments: Namespace, console: Console) -> None:
     """List workflows and jobs, the newest first."""
-    runs = _summaries(app, arguments.query, arguments.limit)
+    if arguments.failed or arguments.cause:
+        list_failed(app, arguments, console)
+        return
+    runs = _summaries(many.selection(app, arguments), arguments.limit)
     if arguments.json:
         console.json_array(runs)
     else:
-        rows = ((r.id, r.workflow, r.status, _time(r.started), r.stuck or "") for r in runs)
+        rows = ((r.id, r.workflow, r.status, in_utc(r.started), r.stuck or "") for r in runs)
         console.table(("ID", "WORKFLOW", "STATUS", "STARTED", "STUCK"), rows)
 
 
-def _summaries(app: Application, query: str | None, limit: int | None) -> Iterator[Summary]:
-    with translated(app.connection.endpoint):
-        runs = iterate(listings.all_runs(app.connection.client, query))
-        yield from itertools.islice(runs, None if limit is None else max(limit, 0))
+def _summaries(chosen: Selection, limit: int | None) -> Iterator[Summary]:
+    with translated(chosen.app.connection.endpoint):
+        yield from itertools.islice(iterate(listings.chosen_runs(chosen)), limit)
 
 
 def describe(app: Application, arguments: Namespace, console: Console) -> None:
@@ -59,7 +63,7 @@ def describe(app: Application, arguments: Namespace, console: Console) -> None:
             for key, ids in found.waits_for.items()
         ),
         "progress": found.progress and str(found.progress),
-        "started": f"{_time(run.started)} on the queue {run.task_queue}",
+        "started": f"{in_utc(run.started)} on the queue {run.task_queue}",
         "run": run.run_id,
         "input": found.input and _brief(found.input),
         "result": None if found.result is None else _brief(found.result),
@@ -84,6 +88,9 @@ async def _report(app: Application, id: str, run_id: str | None) -> Report:
     except WorkflowNotFoundError:
         if found := await standalone.find(app.connection.client, id, run_id):
             return await standalone.report(app, found)
+        async for job in kept.all_of(app.connection.client, id):
+            if run_id in (None, job.run_id):
+                return await report_of_kept(app, job)
         raise
 
 
@@ -122,24 +129,6 @@ def query(app: Application, arguments: Namespace, console: Console) -> None:
     args = parse_arguments(arguments.values)
     with explained():
         console.json(typed_handle(app, arguments.id).query(arguments.name, *args))
-
-
-def cancel(app: Application, arguments: Namespace, console: Console) -> None:
-    """Ask a workflow or a job to stop."""
-    with explained(), translated(app.connection.endpoint, arguments.id):
-        run_blocking(open_handle(app, arguments.id).cancel())
-    console.tell(arguments, {"id": arguments.id}, f"Asked {arguments.id} to stop.")
-
-
-def terminate(app: Application, arguments: Namespace, console: Console) -> None:
-    """End a workflow or a job at once, without letting it clean up."""
-    with explained(), translated(app.connection.endpoint, arguments.id):
-        run_blocking(open_handle(app, arguments.id).terminate(reason=arguments.reason))
-    console.tell(arguments, {"id": arguments.id}, f"Terminated {arguments.id}.")
-
-
-def _time(time: datetime) -> str:
-    return f"{time:%Y-%m-%d %H:%M:%S} UTC"
 
 
 def _row(step: Step, whole: Report) -> tuple[object, ...]:

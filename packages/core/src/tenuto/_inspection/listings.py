@@ -19,8 +19,11 @@ from tenuto._app.visibility import by_id, quoted
 from tenuto._base.errors import TenutoError
 from tenuto._client.diagnosis import Diagnosis
 from tenuto._features.jobs.names import job_type
+from tenuto._features.maps.items import MAP_PART
 from tenuto._inspection import standalone
 from tenuto._inspection.reports import Summary
+from tenuto._inspection.selection import Selection, on_the_queues_of
+from tenuto._payloads.context.searchable import ATTRIBUTE
 
 PAGE_SIZE = 50
 STUCK = "Stuck"
@@ -98,11 +101,29 @@ async def summaries(sdk: Client, runs: Sequence[WorkflowExecution]) -> list[Summ
     return await asyncio.gather(*map(summary, runs))
 
 
-async def all_runs(
-    sdk: Client, query: str | None, *, diagnosing: bool = True
+async def chosen_runs(
+    chosen: Selection, *more: str, diagnosing: bool = True
 ) -> AsyncIterator[Summary]:
-    """Yield workflows and standalone activities in order. The query may be valid for one only."""
-    workflows, activities = _workflow_runs(sdk, query, diagnosing), standalone.summaries(sdk, query)
+    """Yield runs in order. A bare query reaches the whole namespace, and standalone activities."""
+    sdk = chosen.app.connection.client
+    if chosen.types or chosen.context:
+        query = chosen.of_runs(on_the_queues_of(chosen.app), *more)
+        async for run in _workflow_runs(sdk, query, diagnosing):
+            if chosen.has_the_context(run.attributes.get(ATTRIBUTE.name)):
+                yield run
+        return
+    bare = " AND ".join([*more, *[f"({chosen.query})"] * bool(chosen.query)])
+    asks_for_helpers = any(each in bare for each in (*HELPERS, MAP_PART))
+    query = bare if asks_for_helpers else chosen.of_runs(*more)
+    sources = _workflow_runs(sdk, query, diagnosing), standalone.summaries(sdk, bare)
+    async for run in _merged(*sources):
+        yield run
+
+
+async def _merged(
+    workflows: AsyncIterator[Summary], activities: AsyncIterator[Summary]
+) -> AsyncIterator[Summary]:
+    """Their query may be valid for only one of the two."""
     heads, refusals = {}, {}
     for source in (workflows, activities):
         try:

@@ -112,6 +112,16 @@ def open_tables(app: Application) -> Iterator[dict[str, OutboxTable]]:
         yield tables
 
 
+@contextmanager
+def tables_if_any(app: Application) -> Iterator[dict[str, OutboxTable]]:
+    """`open_tables` for an app that may have no database, or none of Tenuto's tables."""
+    with ExitStack() as stack:
+        tables = {}
+        with suppress(MissingTablesError):
+            tables = stack.enter_context(open_tables(app)) if app.databases else {}
+        yield tables
+
+
 def unsent_input(app: Application, workflow_id: str) -> list[Payload] | None:
     """Read an unsent start's input on the caller's connections, which see its open transaction."""
     for store in app.require_databases().stores():

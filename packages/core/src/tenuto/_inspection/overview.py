@@ -2,35 +2,33 @@
 
 import asyncio
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
-from temporalio.client import Client, ScheduleDescription
+from temporalio.api.enums.v1 import ApplicationErrorCategory
+from temporalio.api.workflowservice.v1 import ListScheduleMatchingTimesRequest
+from temporalio.client import (
+    Client,
+    ScheduleDescription,
+    WorkflowExecution,
+    WorkflowHistoryEventFilterType,
+)
 
 from tenuto._app.application import Application
 from tenuto._app.rpc_errors import unless_gone
 from tenuto._app.visibility import quoted
-from tenuto._base.side_queues import features_queue
-from tenuto._client.diagnosis import ACTIVITIES, WORKFLOWS, describe_queue, workers_of
-from tenuto._features.limits.rate_routing import route
+from tenuto._features.jobs.kept import is_settled
+from tenuto._features.limits.pauses import paused_activities
 from tenuto._inspection import listings
+from tenuto._inspection.queues import Queue, queues_of
 from tenuto._inspection.reports import Summary
+from tenuto._inspection.selection import FAILED, OPEN, Selection, on_the_queues_of
 
 _FAILURES_SINCE = timedelta(days=7)
 _MOST_FAILED = 50
 _MOST_LOOKED_AT = 200
-
-
-@dataclass(frozen=True)
-class Queue:
-    """One of the app's task queues."""
-
-    name: str
-    workers: int
-    """The number of processes that have polled the queue in the last minute."""
-    backlog: int
-    """About how many tasks wait for a worker."""
-    oldest_seconds: float
+_TIME_TO_START = timedelta(seconds=2)
+_BENIGN = ApplicationErrorCategory.APPLICATION_ERROR_CATEGORY_BENIGN
 
 
 @dataclass(frozen=True)
@@ -38,20 +36,23 @@ class Overview:
     """An app's health, as far as the server knows."""
 
     failed: list[Summary]
-    """The latest runs that failed or timed out in the last week, and were not started again."""
+    """The latest runs that failed in the last week, and that nobody has dealt with."""
     stuck: list[Summary]
     open: int
     looked_at: int
     """How many of the open runs were examined."""
     queues: list[Queue]
     schedules: list[ScheduleDescription]
-    """The schedules, among the first fifty, that have missed a run or were paused by a failure."""
+    """The schedules, among the first fifty, that are missing runs or were paused by a failure."""
+    failed_jobs: int = 0
+    """The number of kept failures, of any age."""
+    paused: list[str] = field(default_factory=list)
+    """The names of the paused activities."""
 
 
 async def overview(app: Application) -> Overview:
-    sdk, names = app.connection.client, app.queues or [app.settings.task_queue]
-    ours = f"TaskQueue IN ({', '.join(map(quoted, [*names, *map(features_queue, names)]))})"
-    running = f"{ours} AND ExecutionStatus = 'Running' AND {listings.Filters().query}"
+    sdk, everything = app.connection.client, Selection(app)
+    running = f"{on_the_queues_of(app)} AND {OPEN} AND {listings.Filters().query}"
     count = (await sdk.count_workflows(running, rpc_timeout=listings.PATIENCE)).count
     # New runs must not crowd out one that has been failing since yesterday.
     edges = [_ago(timedelta(hours=hours)) for hours in (1, 48)]
@@ -64,12 +65,14 @@ async def overview(app: Application) -> Overview:
     runs = {run.run_id: run for run in itertools.chain(*looked_at)}
     schedules, _ = await listings.schedules(sdk, "")
     return Overview(
-        failed=await _failed(sdk, ours),
+        failed=await _failed(sdk, everything.of_runs(on_the_queues_of(app), FAILED)),
         stuck=[run for run in runs.values() if run.stuck],
         open=max(count, len(runs)),
         looked_at=len(runs),
-        queues=await asyncio.gather(*(_queue(app, name) for name in names)),
-        schedules=[each for each in schedules if _has_missed(each)],
+        queues=await queues_of(app),
+        schedules=[each for each in schedules if await _is_missing_runs(sdk, each)],
+        failed_jobs=await everything.count_failures(),
+        paused=await paused_activities(app),
     )
 
 
@@ -82,36 +85,37 @@ async def _examined(sdk: Client, query: str) -> list[Summary]:
     return await listings.summaries(sdk, runs)
 
 
-async def _failed(sdk: Client, ours: str) -> list[Summary]:
-    failed = f"ExecutionStatus IN ('Failed', 'TimedOut') AND CloseTime > {_ago(_FAILURES_SINCE)}"
-    runs = [run async for run in sdk.list_workflows(f"{ours} AND {failed}", limit=_MOST_FAILED)]
-    latest = await asyncio.gather(
-        *(unless_gone(sdk.get_workflow_handle(run.id).describe()) for run in runs)
-    )
-    pairs = zip(runs, latest, strict=True)
-    return [Summary.of(run) for run, now in pairs if now and now.run_id == run.run_id]
+async def _failed(sdk: Client, query: str) -> list[Summary]:
+    recent = f"{query} AND CloseTime > {_ago(_FAILURES_SINCE)}"
+    runs = [run async for run in sdk.list_workflows(recent, limit=_MOST_FAILED)]
+    are_open = await asyncio.gather(*(unless_gone(_needs_someone(sdk, run)) for run in runs))
+    return [Summary.of(run) for run, is_open in zip(runs, are_open, strict=True) if is_open]
 
 
-async def _queue(app: Application, name: str) -> Queue:
-    """A queue's figures, with those of the queues that a worker serves beside it."""
-    registry = app.registry
-    activities = (route(registry, str(each.name), name) for each in registry.activities_on(name))
-    parts = {(name, WORKFLOWS), (features_queue(name), WORKFLOWS), (name, ACTIVITIES)}
-    parts |= {(str(queue), ACTIVITIES) for queue in activities}
-    described = await asyncio.gather(
-        *(describe_queue(app.connection.client, *part, with_stats=True) for part in parts)
-    )
-    return Queue(
-        name,
-        workers=len({worker for each in described for worker in workers_of(each)}),
-        backlog=sum(each.stats.approximate_backlog_count for each in described),
-        oldest_seconds=max(each.stats.approximate_backlog_age.ToSeconds() for each in described),
-    )
+async def _needs_someone(sdk: Client, run: WorkflowExecution) -> bool:
+    """False for a refusal or an expiry, and for what has been run again or discarded."""
+    handle = sdk.get_workflow_handle(run.id)
+    if (await handle.describe()).run_id != run.run_id or await is_settled(sdk, run.id, run.run_id):
+        return False
+    closing = WorkflowHistoryEventFilterType.CLOSE_EVENT
+    event = await anext(handle.fetch_history_events(event_filter_type=closing), None)
+    failure = event and event.workflow_execution_failed_event_attributes.failure
+    while (
+        failure and failure.HasField("cause") and not failure.HasField("application_failure_info")
+    ):
+        failure = failure.cause
+    return not failure or failure.application_failure_info.category != _BENIGN
 
 
-def _has_missed(found: ScheduleDescription) -> bool:
+async def _is_missing_runs(sdk: Client, found: ScheduleDescription) -> bool:
+    """The server's counts of skipped runs only grow, so this looks for one since the last run."""
     info, state = found.info, found.schedule.state
-    has_failed = state.paused and (state.note or "").startswith("paused due to")
-    return bool(
-        info.num_actions_missed_catchup_window or info.num_actions_skipped_overlap or has_failed
-    )
+    if state.paused:
+        return (state.note or "").startswith("paused due to")
+    if not (info.num_actions_missed_catchup_window or info.num_actions_skipped_overlap):
+        return False
+    request = ListScheduleMatchingTimesRequest(namespace=sdk.namespace, schedule_id=found.id)
+    last = max((each.scheduled_at for each in info.recent_actions), default=info.created_at)
+    request.start_time.FromDatetime(last + timedelta(milliseconds=1))
+    request.end_time.FromDatetime(datetime.now(UTC) - _TIME_TO_START)
+    return bool((await sdk.workflow_service.list_schedule_matching_times(request)).start_time)

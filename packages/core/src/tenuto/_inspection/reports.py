@@ -21,7 +21,8 @@ from tenuto._base.side_queues import apps_queue
 from tenuto._client.diagnosis import Diagnosis
 from tenuto._features.events.live_state import live_state
 from tenuto._features.events.messages import Progress
-from tenuto._features.jobs.names import activity_of
+from tenuto._features.jobs.kept import FailedJob
+from tenuto._features.jobs.names import activity_of, job_type, kept_id
 from tenuto._features.jobs.sent import SentJob
 from tenuto._features.limits.holders import holders_of
 from tenuto._features.patterns.saga import MEMO_KEY
@@ -46,6 +47,8 @@ class Summary:
     """What keeps an open run from going on, in a sentence."""
     attributes: Mapping[str, object] = field(default_factory=dict)
     """The run's search attributes, without the server's own."""
+    is_standalone: bool = False
+    """Whether it is a standalone activity, and no workflow."""
 
     @property
     def job(self) -> str | None:
@@ -189,6 +192,23 @@ async def report(app: Application, workflow_id: str, run_id: str | None = None) 
         if described.parent_id
         else None,
         waits_for=await holders_of(client.sdk, live.semaphores),
+    )
+
+
+async def report_of_kept(app: Application, job: FailedJob) -> Report:
+    """What is left of a failed job once the server has forgotten its run."""
+    kind, reader = job_type(job.name), Reader(app)
+    handle = app.connection.client.get_workflow_handle(kept_id(job.id, job.run_id))
+    queue, events = apps_queue(job.task_queue), (await handle.fetch_history()).events
+    return Report(
+        summary=Summary(job.id, job.run_id, kind, "failed", queue, job.failed, job.failed),
+        seconds=0,
+        input=await reader.attempt(_input(app, kind, events)),
+        result=None,
+        failure=[job.cause],
+        timeline=[Step("activity", job.name, "failed", 0, 0, job.attempts, job.cause)],
+        unreadable=reader.problem or job.obstacle,
+        ui_url=None,
     )
 
 

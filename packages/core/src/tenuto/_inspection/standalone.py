@@ -12,7 +12,8 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from tenuto._app.application import Application
 from tenuto._app.rpc_errors import is_gone
-from tenuto._client.diagnosis import ACTIVITIES, Diagnosis
+from tenuto._client.diagnosis import Diagnosis
+from tenuto._client.pollers import ACTIVITIES
 from tenuto._inspection.reports import Reader, Report, Step, Summary, status_in_words
 
 _NOT_FOR_IT = (RPCStatusCode.UNIMPLEMENTED, RPCStatusCode.PERMISSION_DENIED)
@@ -54,6 +55,7 @@ async def summaries(sdk: Client, query: str | None) -> AsyncIterator[Summary]:
                 each.schedule_time,
                 each.close_time,
                 found and await _stuck(diagnosis, found),
+                is_standalone=True,
             )
     except RPCError as error:
         if error.status not in _NOT_FOR_IT:
@@ -72,7 +74,15 @@ async def report(app: Application, found: DescribeActivityExecutionResponse) -> 
     error = last[-1].strip() if last else None
     return Report(
         summary=Summary(
-            info.activity_id, found.run_id, name, status, info.task_queue, began, closed, stuck
+            info.activity_id,
+            found.run_id,
+            name,
+            status,
+            info.task_queue,
+            began,
+            closed,
+            stuck,
+            is_standalone=True,
         ),
         seconds=seconds,
         input=await reader.values(found.input.payloads),

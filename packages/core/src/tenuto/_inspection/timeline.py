@@ -42,6 +42,9 @@ class Span:
     failure: Failure | None = None
     due: datetime | None = None
     child: str | None = None
+    first_event: int = 0
+    last_event: int = 0
+    """The number of the event that ended it, or 0 while it is open."""
 
 
 def spans_of(
@@ -56,13 +59,15 @@ def spans_of(
         if body is None:
             continue
         if opened := _opened_by(kind, body, time):
-            spans[event.event_id] = opened
+            spans[event.event_id], opened.first_event = opened, event.event_id
+            opened.last_event = event.event_id if opened.end else 0
             if kind == "activity_task_scheduled":
                 by_activity_id[body.activity_id] = opened
         elif kind == "activity_task_started" and (span := spans.get(body.scheduled_event_id)):
             span.attempts, span.failure = body.attempt, _failure(body, "last_failure")
         elif kind in _ENDINGS and (span := spans.get(getattr(body, _ENDINGS[kind][0]))):
             span.end, span.status = time, _ENDINGS[kind][1].replace("_", " ")
+            span.last_event = event.event_id
             if failure := _failure(getattr(body, "outcome", body), "failure"):
                 span.failure, span.status = failure, span.status.replace("completed", "failed")
     for pending in described.pending_activities:  # Their attempts aren't in the history yet.

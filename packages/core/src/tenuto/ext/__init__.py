@@ -19,7 +19,8 @@ from tenuto._http.replies import Reply
 from tenuto._http.starting import ReplyOptions
 from tenuto._injection.providers import Need, Provider
 from tenuto._inspection.outbox import OutboxOverview, OutboxRequest
-from tenuto._inspection.overview import Overview, Queue
+from tenuto._inspection.overview import Overview
+from tenuto._inspection.queues import Queue
 from tenuto._inspection.reports import Report, Step, Summary
 from tenuto._payloads.context.requests import RequestValues
 from tenuto._payloads.context.values import request_context

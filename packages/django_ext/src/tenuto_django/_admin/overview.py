@@ -37,6 +37,9 @@ class OverviewAdmin(Page):
         trouble: Context = {
             "stuck": [Run(run, self.admin_site.name) for run in found.stuck],
             "failed": [Run(run, self.admin_site.name) for run in found.failed],
+            "failed_jobs": found.failed_jobs,
+            "paused": found.paused,
+            "builds": [queue.trouble for queue in found.queues if queue.trouble],
             "unserved": [queue for queue in found.queues if not queue.workers],
             "schedules": found.schedules if may_view(request, "schedule") else [],
         }

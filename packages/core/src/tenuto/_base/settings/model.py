@@ -77,6 +77,7 @@ class SettingsArguments(TypedDict, total=False):
     database: object
     activity_defaults: Mapping[str, object]
     hooks: object
+    keep_failed_jobs: Duration
     fairness_key: str | None
     searchable_context: Sequence[str] | str
     in_tests: Literal["record", "inline", "connect"] | None
@@ -119,6 +120,7 @@ class Settings(QueueSettings):
     database: Any = Field(default=None, repr=False)
     activity_defaults: Annotated[dict[str, Any], BeforeValidator(from_json)] = {}
     hooks: Annotated[tuple[Any, ...], BeforeValidator(one_or_more)] = ()
+    keep_failed_jobs: Seconds = timedelta(days=30)
     fairness_key: Name | None = None
     searchable_context: Annotated[tuple[Name, ...], BeforeValidator(listed)] = ()
     in_tests: Annotated[Literal["record", "inline", "connect"], BeforeValidator(as_a_word)] = (
@@ -177,6 +179,13 @@ class Settings(QueueSettings):
     def _not_zero(cls, value: timedelta) -> timedelta:
         if not value:
             raise ValueError("must be more than zero")
+        return value
+
+    @field_validator("keep_failed_jobs")
+    @classmethod
+    def _within_a_century(cls, value: timedelta) -> timedelta:
+        if value > timedelta(days=36_525):
+            raise ValueError("must be at most 100 years")
         return value
 
     @field_validator("ui_url")

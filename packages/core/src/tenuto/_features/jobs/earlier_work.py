@@ -2,11 +2,10 @@
 
 import base64
 from collections.abc import Sequence
-from datetime import UTC
 
 from temporalio.api.common.v1 import Payload
 from temporalio.api.history.v1 import HistoryEvent
-from temporalio.client import Client, WorkflowExecution, WorkflowExecutionStatus
+from temporalio.client import Client
 from temporalio.common import RawValue
 
 from tenuto._app.rpc_errors import unless_gone
@@ -23,7 +22,8 @@ from tenuto._features.maps.items import (
     is_finished,
     name_in_a_batch,
 )
-from tenuto._features.transactions.keys import key_of
+from tenuto._features.transactions.key_recipe import key_of
+from tenuto._features.transactions.resets import key_of_call
 from tenuto._payloads.decoding import decoded, read_headers
 from tenuto._payloads.packing import Item, unpack_items, unpacked
 
@@ -36,7 +36,7 @@ def key_of_its_call(
         if event.workflow_execution_signaled_event_attributes.signal_name == names.AGAIN:
             break
         if _activity_of(event) == activity:
-            return _key(sdk, run_id, event)
+            return key_of_call(sdk, run_id, event)
     return None
 
 
@@ -80,7 +80,7 @@ class EarlierItems:
             if _activity_of(event) == self._activity:
                 index = next(waiting)
                 calls[event.event_id] = range(index, index + 1)
-                self._keep_key(index, _key(self._sdk, run_id, event))
+                self._keep_key(index, key_of_call(self._sdk, run_id, event))
             elif _activity_of(event) == BATCH:
                 activity_id = event.activity_task_scheduled_event_attributes.activity_id
                 calls[event.event_id] = batches[activity_id] = await self._read_batch(run_id, event)
@@ -115,17 +115,3 @@ class EarlierItems:
 
 def _activity_of(event: HistoryEvent) -> str:
     return event.activity_task_scheduled_event_attributes.activity_type.name
-
-
-def _key(sdk: Client, run_id: str, event: HistoryEvent) -> str:
-    id, time = event.activity_task_scheduled_event_attributes.activity_id, event.event_time
-    return key_of(sdk.namespace, run_id, _activity_of(event), id, time.ToDatetime(UTC).isoformat())
-
-
-async def may_be_retried(sdk: Client, run: WorkflowExecution) -> bool:
-    """Whether a retry may yet ask for what this run's attempts have committed under their keys."""
-    if run.workflow_type == MAP_PART and run.parent_id:
-        parent = sdk.get_workflow_handle(run.parent_id, run_id=run.parent_run_id)
-        run = await unless_gone(parent.describe()) or run
-    ends_well = (WorkflowExecutionStatus.COMPLETED, WorkflowExecutionStatus.CONTINUED_AS_NEW)
-    return bool(names.activity_of(run.workflow_type)) and run.status not in ends_well

@@ -1,4 +1,4 @@
-"""What follows a job: its line in the log, `Hooks.ended` and `on_failure`.
+"""What follows a job: its line in the log, `Hooks.ended`, `on_failure` and keeping its failure.
 
 They run in a child workflow that the job abandons. So they can't hold up its result or its id, and
 the job's history is the same whichever of them a deploy has.
@@ -65,10 +65,11 @@ class Ending(Header):
     parameters: Parameters = field(default=Parameters())
     hooks: Sequence[str] = ()
     on_failure: FailureCall | None = None
+    kept_for: timedelta | None = None
 
     @property
     def needs_a_workflow(self) -> bool:
-        return bool(self.hooks or self.on_failure or not self.took)
+        return bool(self.hooks or self.on_failure or self.kept_for or not self.took)
 
     def log(self) -> None:
         took = self.took or Took()
@@ -141,6 +142,7 @@ class JobEnding:
         values = [ending.as_value(), arguments]
         calls = [_tell_hooks(name, values) for name in ending.hooks]
         calls += [_run(ending.on_failure, values)] if ending.on_failure else []
+        calls += [_keep(ending)] if ending.kept_for else []
         for outcome in await asyncio.gather(*calls, return_exceptions=True):
             # The worker has logged a failure, and nobody waits for this workflow.
             if isinstance(outcome, BaseException) and not isinstance(outcome, FailureError):
@@ -154,6 +156,15 @@ async def _tell_hooks(name: str, values: Sequence[RawValue]) -> None:
         start_to_close_timeout=_TIME_FOR_A_HOOK,
         heartbeat_timeout=AUTO_HEARTBEAT_TIMEOUT,
         summary=name[:200],
+    )
+
+
+async def _keep(ending: Ending) -> None:
+    await workflow.execute_activity(
+        names.KEEP,
+        ending.as_value(),
+        start_to_close_timeout=_TIME_FOR_A_HOOK,
+        heartbeat_timeout=AUTO_HEARTBEAT_TIMEOUT,
     )
 
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any, Self
 
 from tenuto._app.application import Application
 from tenuto._base.problems import Problem
+from tenuto._base.refusals import Refusal
 from tenuto._definitions.activities import spec_of
 from tenuto._definitions.options import has_timeout, sdk_options
 from tenuto._definitions.records import ActivityRecord
@@ -19,10 +21,15 @@ from tenuto._features.maps.headers import StoredOptions
 class Listeners:
     hooks: Sequence[str]
     registry: Registry
+    keep_failed_jobs: timedelta
 
     @classmethod
     def of(cls, app: Application) -> Self:
-        return cls(tuple(hooks_with("ended", app)), app.registry)
+        return cls(tuple(hooks_with("ended", app)), app.registry, app.settings.keep_failed_jobs)
+
+    def kept_for(self, error: BaseException | None) -> timedelta | None:
+        """How long to keep a job that has failed with that error. A refusal is an answer."""
+        return (self.keep_failed_jobs or None) if Refusal.reason_of(error) is None else None
 
     def on_failure(self, record: ActivityRecord, plan: JobPlan) -> FailureCall | None:
         declared = None if "on_failure" in plan.cleared else record.options.get("on_failure")

@@ -12,6 +12,10 @@ ENDING = "tenuto.job.ending.v1"
 LAST_ATTEMPT = "tenuto.job.last_attempt.v1"
 ENDED = "tenuto.job.ended.v1"
 TERMS = "tenuto.job.terms.v1"
+KEEP = "tenuto.job.keep.v1"
+KEPT = "tenuto.job.failed.v1"
+"""The type of the run that keeps a failed job. No worker ever runs it."""
+KEPT_MEMO = "tenuto-failed-v1"
 EXPIRED = "tenuto.Expired"
 """The type of an expired job's failure."""
 TOOK = "tenuto-took-v1"
@@ -38,6 +42,10 @@ def activity_of(workflow_type: str) -> str | None:
 
 def ending_id(id: str, run_id: str) -> str:
     return f"{id[:200]}/ending-{run_id}"
+
+
+def kept_id(id: str, run_id: str) -> str:
+    return f"{id[:200]}/failed-{run_id}"
 
 
 def same_types(workflow_type: str, memo: Iterable[str]) -> set[str]:

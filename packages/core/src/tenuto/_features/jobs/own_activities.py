@@ -20,7 +20,7 @@ from tenuto._app.application import Application
 from tenuto._app.rpc_errors import unless_gone
 from tenuto._base.generics import Function, Hint
 from tenuto._definitions.binding import Binding
-from tenuto._features.jobs import names
+from tenuto._features.jobs import kept, names
 from tenuto._features.jobs.endings import Ending, Took
 from tenuto._features.jobs.hooks import hooks_with, job_of
 from tenuto._features.jobs.job import Hooks, Job
@@ -53,13 +53,19 @@ def own_activities(app: Application, threads: Executor) -> list[Function]:
                 loop = asyncio.get_running_loop()
                 await loop.run_in_executor(threads, copy_context().run, tell, hooks)
 
+    @activity.defn(name=names.KEEP)
+    async def keep(told: RawValue) -> None:
+        info = activity.info()
+        with beating(current_attempt.get()):
+            await kept.keep(app, Ending.of_value(told), info.task_queue, info.scheduled_time)
+
     @activity.defn(name=names.TERMS)
     async def terms(name: str) -> RawValue:
         """What a caller that knew the activity would have put in the plan."""
         options = app.registry.declared[name].options
         return JobPlan().with_terms(options, None).as_value()
 
-    return [last_attempt, ended, terms]
+    return [last_attempt, ended, keep, terms]
 
 
 def ended_job(

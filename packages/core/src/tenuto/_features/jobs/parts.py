@@ -8,7 +8,7 @@ from temporalio import client
 from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
 
-from tenuto._app.rpc_errors import unless_gone
+from tenuto._app.rpc_errors import reaches
 from tenuto._base.clocks import monotonic
 from tenuto._features.jobs.names import MANY, MORE_ITEMS
 
@@ -28,12 +28,11 @@ class Parts(NamedTuple):
         """Returns False if that run has closed meanwhile."""
         handle = sdk.get_workflow_handle(id, run_id=run_id)
 
-        async def send_all() -> bool:
+        async def send_all() -> None:
             for part in self.payloads:
                 await handle.signal(MORE_ITEMS, args=[self.token, RawValue(part)])
-            return True
 
-        return bool(await unless_gone(send_all()))
+        return await reaches(send_all())
 
 
 async def is_unwanted(

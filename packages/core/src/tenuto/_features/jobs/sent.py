@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from temporalio.api.common.v1 import Header, Payload, Payloads
 from temporalio.api.history.v1 import HistoryEvent
-from temporalio.client import Client
+from temporalio.client import Client, WorkflowExecution
 from temporalio.common import RawValue
 
 from tenuto._definitions.records import ActivityRecord
@@ -42,6 +42,11 @@ class SentJob:
             if each.signal_name == names.MORE_ITEMS:
                 await job.add_part(each.input)
         return job
+
+    @classmethod
+    async def of_run(cls, sdk: Client, run: WorkflowExecution) -> Self:
+        history = await sdk.get_workflow_handle(run.id, run_id=run.run_id).fetch_history()
+        return await cls.of_history(sdk, history.events)
 
     @property
     def plan(self) -> JobPlan:

@@ -8,8 +8,10 @@ from temporalio.client import (
     WorkflowHistoryEventFilterType,
 )
 
+from tenuto._app.application import Application
 from tenuto._features.jobs import names
 from tenuto._features.jobs.job import JobState
+from tenuto._features.limits.pauses import is_paused
 from tenuto._features.maps.items import BATCH
 
 _CLOSED = {
@@ -26,8 +28,9 @@ _BEGUN = (
 )
 
 
-async def state_of(sdk: Client, run: WorkflowExecutionDescription) -> JobState:
+async def state_of(app: Application, run: WorkflowExecutionDescription) -> JobState:
     """An open workflow that is no job is always running."""
+    sdk = app.connection.client
     if run.status in _CLOSED:
         return _CLOSED[run.status]
     if run.status is WorkflowExecutionStatus.FAILED:
@@ -40,7 +43,7 @@ async def state_of(sdk: Client, run: WorkflowExecutionDescription) -> JobState:
     ]
     if raw.pending_children or any(each.state in _BEGUN for each in calls):
         return JobState.RUNNING
-    if any(each.paused for each in calls):
+    if any(each.paused for each in calls) or (calls and await is_paused(app, activity)):
         return JobState.PAUSED
     if any(each.attempt > 1 for each in calls):
         return JobState.RETRYING

@@ -189,6 +189,7 @@ class JobWorkflow:
             plan.rules.parameters,
             self.listeners.hooks,
             self.listeners.on_failure(self.record, plan) if state is JobState.FAILED else None,
+            self.listeners.kept_for(error) if state is JobState.FAILED else None,
         )
         with fixed_context(from_headers(headers)):
             await follow(ending, [] if plan.many else args)

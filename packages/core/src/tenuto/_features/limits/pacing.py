@@ -19,7 +19,7 @@ from tenuto._app.application import Application
 from tenuto._app.rpc_errors import is_gone
 from tenuto._base.clocks import monotonic
 from tenuto._base.side_queues import lines_queue
-from tenuto._client.diagnosis import ACTIVITIES, describe_queue
+from tenuto._client.pollers import ACTIVITIES, describe_queue
 from tenuto._features.limits.gates import GATE, TAKE, Turn
 from tenuto._payloads.context.values import fixed_context
 

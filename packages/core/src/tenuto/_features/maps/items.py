@@ -1,6 +1,7 @@
 """What `map` and `enqueue_many` share: their options, their items, and the items' outcomes."""
 
 import itertools
+import re
 from collections.abc import Awaitable, Iterable, Sequence
 from typing import Any, Protocol, TypedDict, TypeVar
 
@@ -101,6 +102,15 @@ def value_of(outcome: Payload, hint: Hint, converter: PayloadConverter) -> objec
     if is_failure(outcome):
         return _failures.from_failure(Failure.FromString(outcome.data), converter)
     return converter.from_payloads([outcome], [hint] if hint else None)[0]
+
+
+def part_id(owner: str, suffix: str) -> str:
+    return f"{owner[:200]}/map-{suffix}"
+
+
+def owner_of_part(id: str) -> str:
+    """The id of the workflow whose map that child runs. Any other id is returned as it is."""
+    return re.sub("/map-[0-9a-f]{32}$", "", id)
 
 
 def name_in_a_batch(label: str, index: int) -> str:

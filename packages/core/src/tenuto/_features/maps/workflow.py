@@ -24,7 +24,7 @@ from tenuto._definitions.headers import sending
 from tenuto._features.events.live import Live
 from tenuto._features.events.messages import Progress
 from tenuto._features.maps.headers import Items, StoredOptions
-from tenuto._features.maps.items import MAP_PART, OUTCOMES, is_failure, rows_of, value_of
+from tenuto._features.maps.items import MAP_PART, OUTCOMES, is_failure, part_id, rows_of, value_of
 from tenuto._features.maps.tasks import Take, run_tasks
 from tenuto._features.patterns.pinning import is_pinned
 from tenuto._payloads.fit import why_unreadable
@@ -121,7 +121,7 @@ async def _run_in_a_child(items: Items, part: Sequence[Item], take: Take) -> Non
             await workflow.execute_child_workflow(
                 MAP_PART,
                 RawValue(pack_items(part)),
-                id=f"{info.workflow_id[:200]}/map-{workflow.uuid4().hex}",
+                id=part_id(info.workflow_id, workflow.uuid4().hex),
                 task_queue=features_queue(info.task_queue),
                 static_summary=f"{items.activity}, from item {items.first:,}",
             )

@@ -14,7 +14,7 @@ from tenuto._base.clocks import monotonic
 from tenuto._database.deadlines import DatabaseStalledError, connect_with_deadline
 from tenuto._database.dialects import Execute
 from tenuto._database.stores import MissingTablesError, Store, dialect_for
-from tenuto._features.jobs.earlier_work import may_be_retried
+from tenuto._features.jobs.kept import may_be_retried
 from tenuto._features.outbox.agenda import BATCH
 from tenuto._features.outbox.relay import OutageError, Relay
 from tenuto._features.outbox.starts import Starts

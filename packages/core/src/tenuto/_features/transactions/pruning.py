@@ -8,7 +8,7 @@ from temporalio.client import Client, WorkflowExecution
 from temporalio.service import RPCError
 
 from tenuto._app.connection import Connection
-from tenuto._app.rpc_errors import is_gone
+from tenuto._app.rpc_errors import unless_gone
 from tenuto._base.loops import run_blocking
 from tenuto._features.transactions.table import ResultTable, Run
 
@@ -17,7 +17,8 @@ KEPT_AFTER_CLOSE_SECONDS = 3600
 KEYS_KEPT_SECONDS = 8 * 86400
 
 
-MayRunAgain: TypeAlias = Callable[[Client, WorkflowExecution], Awaitable[bool]]
+MayRunAgain: TypeAlias = Callable[[Client, str, WorkflowExecution | None], Awaitable[bool]]
+"""Is given a workflow's id, and its run unless the server has forgotten that."""
 
 
 def prune_page(
@@ -49,9 +50,9 @@ async def _closed_before(
     if run.workflow_id:
         handle = sdk.get_workflow_handle(run.workflow_id, run_id=run.run_id)
     try:
-        found = await handle.describe()
-        if run.workflow_id and await may_run_again(sdk, found):
+        found = await unless_gone(handle.describe())
+        if run.workflow_id and await may_run_again(sdk, run.workflow_id, found):
             return False
-    except RPCError as error:
-        return is_gone(error)
-    return bool(found.close_time and found.close_time.timestamp() <= cutoff)
+    except RPCError:
+        return False
+    return not found or bool(found.close_time and found.close_time.timestamp() <= cutoff)

@@ -106,3 +106,10 @@ class ResultTable:
                   WHERE run_id = :run AND namespace = :namespace LIMIT {_PAGE}"""
         while rows := self._execute(sql, {"run": run_id, "namespace": namespace}):
             self._dialect.delete(self._execute, "tenuto_result", [key for (key,) in rows])
+
+    def delete_keys_of(self, namespace: str, workflow_id: str) -> None:
+        """Delete the rows that `remember` has stored for that id."""
+        sql = f"""SELECT id FROM tenuto_result WHERE run_id = '' AND workflow_id = :id
+                  AND namespace = :namespace LIMIT {_PAGE}"""
+        while rows := self._execute(sql, {"id": workflow_id, "namespace": namespace}):
+            self._dialect.delete(self._execute, "tenuto_result", [key for (key,) in rows])

@@ -1,4 +1,4 @@
-"""The setting `searchable_context`. One attribute holds all keys, since a server has few to give."""
+"""The setting `searchable_context`. One attribute holds all keys, since a server has few."""
 
 import hashlib
 from collections.abc import Collection, Mapping
