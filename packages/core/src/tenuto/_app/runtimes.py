@@ -6,6 +6,7 @@ them, and the next call on either side starts new ones.
 """
 
 import atexit
+import logging
 import os
 import sys
 import threading
@@ -15,11 +16,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
-from temporalio.runtime import Runtime, TelemetryConfig
+from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 
 from tenuto._base.clocks import monotonic
 from tenuto._sdk.service import release_native_part
 
+CORE_LOGS = LoggingConfig(
+    LoggingConfig.default.filter,
+    LogForwardingConfig(logging.getLogger("temporalio.core"), append_target_to_name=False),
+)
+"""By default the SDK's core writes past `logging`, in colours."""
 _SETTLE_SECONDS = 0.05
 _MOST_SECONDS_AT_EXIT = 2
 
@@ -52,7 +58,7 @@ def process_runtime(user: User | None = None) -> Runtime:
     if user:
         process.users.add(user)
     if process.runtime is None:
-        made = Runtime(telemetry=TelemetryConfig())
+        made = Runtime(telemetry=TelemetryConfig(logging=CORE_LOGS))
         process.runtime = process.runtime or made
     return process.runtime
 

@@ -1,7 +1,6 @@
 """`--health` and `--metrics`."""
 
 import logging
-import math
 import re
 import socket
 from argparse import ArgumentTypeError
@@ -10,18 +9,17 @@ from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from http import HTTPStatus
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from threading import Event, Thread
+from threading import Thread
 
 from temporalio.runtime import PrometheusConfig, Runtime, TelemetryConfig
 
 from tenuto._app.application import Application, Health
+from tenuto._app.runtimes import CORE_LOGS
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.settings.fields import Address, parse_address
-from tenuto._inspection.outbox import open_tables, total
+from tenuto._worker.metrics import BUCKETS
 
 logger = logging.getLogger("tenuto.worker")
-
-_GAUGE_SECONDS = 5
 
 
 def listen_address(text: str) -> Address:
@@ -113,34 +111,7 @@ def metrics_runtime(app: Application, address: Address) -> Runtime:
             address.host if ":" in address.host else socket.gethostbyname(address.host),
             address.port,
         )
-        return Runtime(telemetry=TelemetryConfig(metrics=PrometheusConfig(str(bound))))
+        metrics = PrometheusConfig(str(bound), histogram_bucket_overrides=BUCKETS)
+        return Runtime(telemetry=TelemetryConfig(logging=CORE_LOGS, metrics=metrics))
     except (OSError, ValueError, RuntimeError) as error:
         raise ConfigurationError(f"--metrics can't listen on {address}: {error}") from None
-
-
-@contextmanager
-def gauging_the_outbox(app: Application, runtime: Runtime) -> Iterator[None]:
-    meter, stop = runtime.metric_meter, Event()
-    gauges = [
-        meter.create_gauge_float("tenuto_outbox_depth", "Requests that wait to be sent"),
-        meter.create_gauge_float("tenuto_outbox_failed", "Requests that need an operator"),
-        meter.create_gauge_float("tenuto_outbox_oldest_age_seconds", "The longest wait"),
-        meter.create_gauge_float("tenuto_outbox_other_namespaces", "Requests for other namespaces"),
-    ]
-    is_readable = meter.create_gauge("tenuto_outbox_readable", "1 if the database answers")
-
-    def measure() -> None:
-        while app.databases and not stop.is_set():
-            counts = None
-            with suppress(Exception), open_tables(app) as tables:  # The relay says what is wrong.
-                counts = total(tables)
-            is_readable.set(int(counts is not None))
-            for gauge, value in zip(gauges, counts or [math.nan] * len(gauges), strict=True):
-                gauge.set(float(value))
-            stop.wait(_GAUGE_SECONDS)
-
-    Thread(target=measure, name="tenuto-gauges", daemon=True).start()
-    try:
-        yield
-    finally:
-        stop.set()

@@ -21,6 +21,7 @@ from tenuto._base.settings.fields import Address
 from tenuto._base.settings.model import QueueSettings
 from tenuto._commands import probes
 from tenuto._commands.console import Console, show_logs
+from tenuto._commands.gauges import gauging
 from tenuto._commands.members import Member, is_a_pool
 from tenuto._commands.signals import hearing_signals
 from tenuto._commands.supervisor import Supervisor
@@ -73,7 +74,7 @@ def _work(app: Application, arguments: Namespace, console: Console, member: Memb
         prompts.tell = group.hold_attempts
         stack.enter_context(fork_server_for(app))  # Before the framework's scope, and any thread.
         if arguments.metrics:
-            stack.enter_context(probes.gauging_the_outbox(app, runtime))
+            stack.enter_context(gauging(app, runtime.metric_meter))
         if arguments.health and not is_a_pool(arguments):
             stack.enter_context(probes.serving_health(arguments.health, lambda: group.health))
         # An empty context, so that no attempt inherits the command's, such as Flask's app context.

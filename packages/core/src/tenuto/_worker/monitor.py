@@ -25,6 +25,7 @@ from tenuto._worker.debugging import report_directly
 from tenuto._worker.failures import RETRY_LIMIT, sendable, stand_in, would_harm_the_worker
 from tenuto._worker.feature import Feature, features_of
 from tenuto._worker.lateness import CancelRequestedError, TimedOutError
+from tenuto._worker.metrics import note_attempt, series_of_attempts
 from tenuto._worker.reporting import is_retried, report_stop
 from tenuto._worker.tracebacks import trim_traceback
 
@@ -45,6 +46,7 @@ class AttemptMonitor:
         self._app, self._report = app, report
         self._converter = app.connection.client.data_converter
         self._features = features_of(app, Feature.around_attempt)
+        self._series = series_of_attempts(app)
         self.size_limit = size_limit
         self._may_shrink = may_shrink
 
@@ -75,7 +77,9 @@ class AttemptMonitor:
                 run = functools.partial(feature.around_attempt, self._app, attempt, run)
             try:
                 outcome = await self._finished(attempt, await run())
+                self._count(attempt, None)
             except BaseException as error:
+                self._count(attempt, error)
                 outcome = failure = await self._as_failure(attempt, error)
             if attempt.is_held and not (attempt.is_detached or start.is_local):
                 await report_directly(self._app.connection.client, outcome, failure)
@@ -85,6 +89,10 @@ class AttemptMonitor:
 
     def is_held(self, token: bytes) -> bool:
         return token in self.running and self.running[token].is_held
+
+    def _count(self, attempt: Attempt, error: BaseException | None) -> None:
+        if self._series:
+            note_attempt(self._series, attempt, error)
 
     async def _finished(self, attempt: Attempt, result: object) -> object:
         payload = attempt.payload

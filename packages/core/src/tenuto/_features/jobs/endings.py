@@ -26,6 +26,7 @@ from tenuto._features.jobs.job import JobState
 from tenuto._features.jobs.plan import FailureCall
 from tenuto._features.limits.semaphores import Semaphore
 from tenuto._payloads.packing import packed
+from tenuto._worker.metrics import Series
 from tenuto._workflow.blocks import wait_despite_cancellation
 from tenuto._workflow.instance import PAYLOAD_LIMIT
 
@@ -71,6 +72,17 @@ class Ending(Header):
     def needs_a_workflow(self) -> bool:
         return bool(self.hooks or self.on_failure or self.kept_for or not self.took)
 
+    def report(self) -> None:
+        """In a workflow: count the job, and log its line."""
+        took = self.took or Took()
+        Series(workflow.metric_meter(), "job").note(
+            self.activity,
+            self.state,
+            self.age - took.seconds,
+            took.seconds if took.attempt else None,
+        )
+        self.log()
+
     def log(self) -> None:
         took = self.took or Took()
         logger.info(
@@ -102,7 +114,7 @@ async def follow(ending: Ending, args: Sequence[RawValue]) -> None:
     is_replaying = workflow.unsafe.is_replaying()
     if not ((is_replaying or ending.needs_a_workflow) and workflow.patched("tenuto-ending-v1")):
         if not is_replaying:
-            ending.log()
+            ending.report()
         return
     starting = asyncio.create_task(
         workflow.start_child_workflow(
@@ -138,7 +150,7 @@ class JobEnding:
         )
         ending = dataclasses.replace(Ending.of_value(told), took=Took.of_value(took))
         if not workflow.unsafe.is_replaying():
-            ending.log()
+            ending.report()
         values = [ending.as_value(), arguments]
         calls = [_tell_hooks(name, values) for name in ending.hooks]
         calls += [_run(ending.on_failure, values)] if ending.on_failure else []

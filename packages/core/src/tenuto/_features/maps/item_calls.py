@@ -25,6 +25,9 @@ class ItemCalls:
         self._template = Start(activity_type=items.activity, header_fields=headers, is_local=True)
         self._template.workflow_execution.workflow_id = within.workflow_id or ""
         self._template.workflow_execution.run_id = within.workflow_run_id or ""
+        self._template.current_attempt_scheduled_time.FromDatetime(
+            within.current_attempt_scheduled_time
+        )
         self.policy = self._template.retry_policy
         (items.options.retry_policy or RetryPolicy()).apply_to_proto(self.policy)
         self._info = dataclasses.replace(
@@ -62,6 +65,7 @@ class ItemCalls:
         rules = dataclasses.replace(rules, key=key) if (key := carried_key(item)) else rules
         start = Start(activity_id=id, input=item, attempt=self.tries)
         start.MergeFrom(self._template)
+        start.started_time.FromNanoseconds(time.time_ns())
         start.MergeFrom(Start(header_fields=rules.as_headers()))
         if for_it:
             start.start_to_close_timeout.FromTimedelta(for_it)
