@@ -19,9 +19,11 @@ class Patterns(Feature):
         workers, app = host.workers, host.workers.app
 
         async def open_private_queue(name: str) -> None:
-            await workers.serve_beside(
-                host.queue, name, app.settings.for_queue(host.queue).worker_options
-            )
+            # Only this process polls it. As part of a build, it would count towards the
+            # server's limit of queues for ever.
+            options = dict(app.settings.for_queue(host.queue).worker_options)
+            options.pop("deployment_config", None)
+            await workers.serve_beside(host.queue, name, options)
             holds = Holds()
             holder = Worker(
                 app.connection.client,
