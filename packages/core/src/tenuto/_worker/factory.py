@@ -38,7 +38,7 @@ from tenuto._worker.reporting import report_failure
 from tenuto._worker.runner import ActivityRunner, Runners
 from tenuto._worker.threads import thread_pool
 from tenuto._workflow.instance import PAYLOAD_LIMIT, Runner
-from tenuto._workflow.run_state import ERRANDS
+from tenuto._workflow.run_state import ERRANDS, IS_VERSIONED
 
 # Local activities have slots and threads of their own, so long activities can't starve them.
 _LOCAL_SLOTS = 4
@@ -118,13 +118,16 @@ class WorkerFactory:
         takes_everything, services = self.takes_everything(queue), registry.services_on(queue)
         # An operation starts its workflow on its own queue, unless it names another.
         has_workflows = takes_everything or registry.workflows_on(queue) or services
+        workflows = [record.cls for record in registry.workflows]
+        if _is_versioned(settings.worker_options):
+            workflows += [cls for f in features_of(self.app) for cls in f.versioned_workflows()]
         return await self._build(
             queue,
             settings,
             workers,
             stack,
             services=[each.cls() if each.instance is None else each.instance for each in services],
-            workflows=[record.cls for record in registry.workflows] if has_workflows else [],
+            workflows=workflows if has_workflows else [],
             no_remote_activities=not (takes_everything or registry.activities_on(queue)),
         )
 
@@ -194,7 +197,11 @@ class WorkerFactory:
         codec = sdk.data_converter.payload_codec
         may_shrink = bool(getattr(codec, "inner", codec) or sdk.data_converter.external_storage)
         errands = Errands(app)
-        given = {PAYLOAD_LIMIT: None if may_shrink else size_limit, ERRANDS: errands}
+        given = {
+            PAYLOAD_LIMIT: None if may_shrink else size_limit,
+            ERRANDS: errands,
+            IS_VERSIONED: _is_versioned(options),
+        }
         monitor, for_detached = (
             AttemptMonitor(app, size_limit, self.report_failure, may_shrink=may_shrink)
             for _ in range(2)
@@ -258,6 +265,10 @@ class WorkerFactory:
         sdk, wanted = self.app.connection.client, (CallRules.KEY,)
         headers = await read_headers(sdk, start.header_fields, wanted)
         return runners[start.activity_type].hints(len(start.input), headers)
+
+
+def _is_versioned(options: Options) -> bool:
+    return bool((config := options.get("deployment_config")) and config.use_worker_versioning)
 
 
 def only_for_workers(given: tuple[Any, ...], client_kind: type) -> list[Any]:

@@ -76,6 +76,10 @@ class Feature(CallStep):
     def workflows(self, app: Application) -> Sequence[type]:
         return ()
 
+    def versioned_workflows(self) -> Sequence[type]:
+        """Those that a versioned worker runs beside the app's, so that they keep to its build."""
+        return ()
+
     def activities(self, host: Host) -> Sequence[Function]:
         return ()
 

@@ -18,6 +18,8 @@ Errand: TypeAlias = Callable[[Any], Awaitable[None]]
 
 ERRANDS = "tenuto_errands"
 """The name under which the worker hands in a dict for errands, by run id."""
+IS_VERSIONED = "tenuto_is_versioned"
+"""The name under which the worker says whether it is part of a versioned build."""
 RUN_STATES = "tenuto_run_states"
 """The name under which the worker hands the features' classes into the sandbox."""
 STABLE_VALUES = "tenuto-stable-values-v1"

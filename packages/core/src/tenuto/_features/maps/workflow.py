@@ -12,7 +12,7 @@ from typing import Any
 
 from temporalio import workflow
 from temporalio.api.common.v1 import Payload
-from temporalio.common import RawValue
+from temporalio.common import RawValue, VersioningBehavior
 from temporalio.exceptions import ChildWorkflowError
 
 from tenuto._base.errors import TenutoError
@@ -39,6 +39,7 @@ from tenuto._payloads.packing import (
 )
 from tenuto._sdk.workflows import fail_task, is_being_evicted, notes_of_this_run
 from tenuto._workflow.blocks import open_blocks, wait_despite_cancellation
+from tenuto._workflow.run_state import IS_VERSIONED
 
 _MOST_OWN_TASKS = 500
 _MOST_OWN_BYTES = 4_000_000
@@ -109,6 +110,8 @@ async def _run_in_a_child(items: Items, part: Sequence[Item], take: Take) -> Non
             take(index, outcome)
 
     info = workflow.info()
+    # A child keeps to its parent's build only on a queue of that build.
+    is_versioned = workflow.extern_functions().get(IS_VERSIONED, bool)()
     if open_blocks.get() and items.options.cancellation_type in (None, _Cancellation.TRY_CANCEL):
         # A semaphore or a saga waits for the child, which must then wait for its items.
         patient = dataclasses.replace(
@@ -122,7 +125,7 @@ async def _run_in_a_child(items: Items, part: Sequence[Item], take: Take) -> Non
                 MAP_PART,
                 RawValue(pack_items(part)),
                 id=part_id(info.workflow_id, workflow.uuid4().hex),
-                task_queue=features_queue(info.task_queue),
+                task_queue=info.task_queue if is_versioned else features_queue(info.task_queue),
                 static_summary=f"{items.activity}, from item {items.first:,}",
             )
     except ChildWorkflowError:
@@ -167,3 +170,10 @@ class MapPart:
                 del self._unreported[index]
             name = f"{OUTCOMES}:{self._items.label}"
             await caller.signal(name, args=[indexes, RawValue(pack_items(outcomes))])
+
+
+@workflow.defn(name=MAP_PART, sandboxed=False, versioning_behavior=VersioningBehavior.PINNED)
+class PinnedMapPart(MapPart):
+    @workflow.run
+    async def run(self, part: RawValue) -> None:
+        await super().run(part)
