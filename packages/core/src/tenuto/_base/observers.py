@@ -7,6 +7,10 @@ from typing import Protocol, TypeAlias
 Ids: TypeAlias = Mapping[str, object]
 
 
+def workflow_ids(workflow_type: str, workflow_id: str, run_id: str) -> Ids:
+    return {"workflow_type": workflow_type, "workflow_id": workflow_id, "run_id": run_id}
+
+
 class Observer(Protocol):
     def attempt(self, ids: Ids) -> AbstractContextManager[object]:
         """A context manager around an attempt and the report of its failure."""

@@ -50,7 +50,7 @@ PRIVATE_NAMES = {
     f"{_SANDBOX}._restrictions:RestrictionContext.unwrap_if_proxied": "_RestrictedProxy",
     "temporalio.worker._workflow:_WorkflowWorker.run": "_handle_activation",
     "temporalio.worker._workflow:_WorkflowWorker._handle_activation": (
-        "_bridge_worker complete_workflow_activation"
+        "_bridge_worker complete_workflow_activation exception"
     ),
     "temporalio.bridge.worker:Worker.request_workflow_eviction": "run_id",
     f"{_INSTANCE}._process_signal_job": "",

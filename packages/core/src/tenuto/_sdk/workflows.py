@@ -16,7 +16,9 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, _restric
 
 from tenuto._base.clocks import monotonic
 from tenuto._base.generics import Function
+from tenuto._base.observers import Ids, workflow_ids
 from tenuto._sdk.bridge import WorkflowActivation, WorkflowActivationCompletion
+from tenuto._sdk.logs import hears_of_failed_activation
 
 MAIN_IN_THE_SANDBOX = "__temporal_main__"
 _compile_once = functools.cache(functools.partial(compile, filename="<string>", mode="exec"))
@@ -94,8 +96,11 @@ class Activations:
         worker: Worker,
         before_handling: Callable[[WorkflowActivation], None],
         before_completing: Callable[[WorkflowActivationCompletion], Awaitable[None]],
+        report: Callable[[BaseException, Ids], None],
     ) -> None:
-        """Both are called in the activation's own task."""
+        """All are called in the activation's own task. `report` gets what no instance can see."""
+        self._report = report
+        self._ids: dict[str, Ids] = {}
         self._began: dict[object, float] = {}
         self._replayed_to: dict[str, int] = {}
         """The history's length at each run's latest task, if that was a replayed one."""
@@ -116,10 +121,21 @@ class Activations:
         self._began[key := object()] = monotonic()
         try:
             self._evict_if_ahead(activation)
+            self._listen_for_failures(activation)
             self._before_handling(activation)
             await self._handle(activation)
         finally:
             del self._began[key]
+
+    def _listen_for_failures(self, activation: WorkflowActivation) -> None:
+        run_id = activation.run_id
+        for job in activation.jobs:
+            if kind := (start := job.initialize_workflow).workflow_type:
+                self._ids[run_id] = workflow_ids(kind, start.workflow_id, run_id)
+            elif job.HasField("remove_from_cache"):
+                self._ids.pop(run_id, None)
+        if ids := self._ids.get(run_id):
+            hears_of_failed_activation.set(lambda error: self._report(error, ids))
 
     def _evict_if_ahead(self, activation: WorkflowActivation) -> None:
         """Drop a run that has "replayed" a task which no worker has finished, to answer a query.

@@ -37,7 +37,7 @@ from tenuto._worker.processes.pool import Children, ProcessRunner
 from tenuto._worker.reporting import report_failure
 from tenuto._worker.runner import ActivityRunner, Runners
 from tenuto._worker.threads import thread_pool
-from tenuto._workflow.instance import PAYLOAD_LIMIT, Runner
+from tenuto._workflow.instance import PAYLOAD_LIMIT, Runner, report_stuck
 from tenuto._workflow.run_state import ERRANDS, IS_VERSIONED
 
 # Local activities have slots and threads of their own, so long activities can't starve them.
@@ -252,7 +252,7 @@ class WorkerFactory:
                 for_detached,
                 slots,
                 local_slots,
-                Activations(built, note_queries, errands.run),
+                Activations(built, note_queries, errands.run, report_stuck),
                 for_workflows,
             )
         )

@@ -22,7 +22,7 @@ from temporalio.worker import (
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from tenuto._base.errors import ConfigurationError, PayloadTooLargeError, TenutoError
-from tenuto._base.observers import observers
+from tenuto._base.observers import Ids, observers, workflow_ids
 from tenuto._base.server_limits import USUAL_LIMIT, limit_passed
 from tenuto._payloads.context.values import fixed_context, from_headers
 from tenuto._payloads.converter import is_new_input, reading_run
@@ -48,6 +48,17 @@ logger = logging.getLogger("tenuto.workflow")
 
 PAYLOAD_LIMIT = "tenuto_payload_limit"
 """The name under which the worker hands the server's limit into the sandbox."""
+
+
+def report_stuck(error: BaseException, ids: Ids) -> None:
+    for observer in observers:
+        observer.workflow_stuck(error, ids)
+    logger.error(
+        "Workflow %s %r (run %s) is stuck: its task failed and will be retried",
+        *ids.values(),
+        exc_info=error,
+        extra={"temporal_workflow": ids},
+    )
 
 
 class Runner(UnsandboxedWorkflowRunner):
@@ -210,20 +221,8 @@ class Instance(SdkInstance):
 
     def report(self, error: BaseException) -> None:
         info = self.workflow_info()
-        ids: dict[str, object] = {
-            "workflow_type": info.workflow_type,
-            "workflow_id": info.workflow_id,
-            "run_id": info.run_id,
-        }
         with self._outside():
-            for observer in observers:
-                observer.workflow_stuck(error, ids)
-            logger.error(
-                "Workflow %s %r (run %s) is stuck: its task failed and will be retried",
-                *ids.values(),
-                exc_info=error,
-                extra={"temporal_workflow": ids},
-            )
+            report_stuck(error, workflow_ids(info.workflow_type, info.workflow_id, info.run_id))
 
     def _report_timeout(self, call: Scheduled, failure: Failure) -> None:
         """No attempt knows that it was the last when the time runs out."""
