@@ -11,13 +11,15 @@ from argparse import ArgumentTypeError, Namespace
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
-from threading import Thread
+from threading import Lock, Thread
 from typing import NamedTuple, Self
 
 import psutil
 from pydantic import ByteSize, TypeAdapter
 
 from tenuto._base.durations import as_timedelta
+from tenuto._base.observers import observers
+from tenuto._commands.losses import Witness
 from tenuto._worker.group import WorkerGroup
 
 logger = logging.getLogger("tenuto.worker")
@@ -65,7 +67,7 @@ def is_a_pool(arguments: Namespace) -> bool:
 
 class Member:
     def __init__(self, link: socket.socket, arguments: Namespace) -> None:
-        self._link = link
+        self._link, self._sending = link, Lock()
         self._is_in_a_pool = is_a_pool(arguments)
         self._most_attempts: int | None = arguments.max_activities
         self._most_bytes: int | None = arguments.max_memory
@@ -99,22 +101,23 @@ class Member:
             os.kill(os.getpid(), signal.SIGKILL) if self._is_in_a_pool else stop()
 
         def tell() -> None:
-            with suppress(OSError):
-                while True:
-                    if not self._is_retiring and (why := self._limit_passed(group)):
-                        logger.info(
-                            "Process %d %s. It finishes its work, and is replaced.",
-                            os.getpid(),
-                            why,
-                        )
-                        self._is_retiring = True
-                        retire()
-                    status = Status(*group.health, self._is_retiring, self.metrics_port)
-                    self._link.sendall(json.dumps(status).encode() + b"\n")
-                    time.sleep(_TELL_EVERY)
+            while True:
+                if not self._is_retiring and (why := self._limit_passed(group)):
+                    logger.info(
+                        "Process %d %s. It finishes its work, and is replaced.", os.getpid(), why
+                    )
+                    self._is_retiring = True
+                    retire()
+                self._send(Status(*group.health, self._is_retiring, self.metrics_port))
+                time.sleep(_TELL_EVERY)
 
+        observers.append(Witness(self._send))
         for work in (listen, tell):
             Thread(target=work, name="tenuto-member", daemon=True).start()
+
+    def _send(self, message: object) -> None:
+        with self._sending, suppress(OSError):
+            self._link.sendall(json.dumps(message).encode() + b"\n")
 
     def _limit_passed(self, group: WorkerGroup) -> str | None:
         begun = group.attempts_begun

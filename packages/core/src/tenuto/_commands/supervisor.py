@@ -13,9 +13,10 @@ from argparse import Namespace
 from contextlib import ExitStack, suppress
 from threading import Thread
 
-from tenuto._app.application import Health
+from tenuto._app.application import Application, Health
+from tenuto._base.observers import Ids
 from tenuto._base.timings import STALLED_SECONDS
-from tenuto._commands import probes
+from tenuto._commands import losses, probes
 from tenuto._commands.code_changes import changed_files
 from tenuto._commands.console import Console
 from tenuto._commands.members import CANCEL, LINK, STOP, Status, is_a_pool
@@ -25,10 +26,12 @@ logger = logging.getLogger("tenuto.worker")
 _SHORTEST_LIFE = 1
 """The least seconds from a worker's start to its replacement's, to slow down a crash loop."""
 _GRACE_ON_RELOAD_SECONDS = 2
+_TIME_TO_REPORT_SECONDS = 3
 
 
 class _Process:
-    def __init__(self, *, is_one_of_many: bool) -> None:
+    def __init__(self, app: Application, *, is_one_of_many: bool) -> None:
+        self._app = app
         self._link, theirs = socket.socketpair()
         environment = {**os.environ, LINK: str(theirs.fileno())}
         theirs.set_inheritable(True)  # Windows has no `pass_fds`.
@@ -42,7 +45,8 @@ class _Process:
             )
         self.began = self._heard_at = time.monotonic()
         self.status: Status | None = None
-        Thread(target=self._listen, name="tenuto-supervisor", daemon=True).start()
+        self.listening = Thread(target=self._listen, name="tenuto-supervisor", daemon=True)
+        self.listening.start()
 
     @property
     def is_retiring(self) -> bool:
@@ -70,16 +74,23 @@ class _Process:
             self.popen.terminate()
 
     def _listen(self) -> None:
-        with suppress(OSError), self._link, self._link.makefile() as lines:
-            for line in lines:
-                self.status, self._heard_at = Status(*json.loads(line)), time.monotonic()
+        running: dict[int, Ids] = {}
+        with suppress(OSError, ValueError), self._link, self._link.makefile() as lines:
+            for message in map(json.loads, lines):  # A kill may cut the last line short.
+                if isinstance(message, list):
+                    self.status, self._heard_at = Status(*message), time.monotonic()
+                elif "ids" in message:
+                    running[message["key"]] = message["ids"]
+                else:
+                    del running[message["key"]]
+        losses.report(self._app, self.popen.pid, [*running.values()])
 
 
 class Supervisor:
     """Runs workers as children. Only a pool replaces them, and serves their probes."""
 
-    def __init__(self, arguments: Namespace, console: Console) -> None:
-        self._arguments, self._console = arguments, console
+    def __init__(self, app: Application, arguments: Namespace, console: Console) -> None:
+        self._app, self._arguments, self._console = app, arguments, console
         self._is_a_pool = is_a_pool(arguments)
         self._processes: list[_Process] = []
         self._signals = 0
@@ -132,6 +143,7 @@ class Supervisor:
             if (code := each.popen.poll()) is None:
                 continue
             if not self._is_a_pool or (not self._has_worked and code > 0):
+                each.listening.join(_TIME_TO_REPORT_SECONDS)
                 return each.exit_status
             if time.monotonic() - each.began > _SHORTEST_LIFE:
                 self._processes.remove(each)
@@ -142,7 +154,9 @@ class Supervisor:
         missing = (self._arguments.processes or 1) - sum(
             not each.is_retiring for each in self._processes
         )
-        self._processes += [_Process(is_one_of_many=self._is_a_pool) for _ in range(missing)]
+        self._processes += [
+            _Process(self._app, is_one_of_many=self._is_a_pool) for _ in range(missing)
+        ]
         return None
 
     def _stop_them(self, grace: float = math.inf) -> int:

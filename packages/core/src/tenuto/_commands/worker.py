@@ -54,7 +54,7 @@ def run(app: Application, arguments: Namespace, console: Console) -> int:
     with dev_server(app.endpoint) if app.settings.dev_server else nullcontext():
         if is_a_pool(arguments) and not is_reloading:
             refuse_errors(check(app))
-        return Supervisor(arguments, console).run()
+        return Supervisor(app, arguments, console).run()
 
 
 def _work(app: Application, arguments: Namespace, console: Console, member: Member | None) -> int:

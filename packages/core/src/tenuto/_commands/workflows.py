@@ -11,7 +11,7 @@ from tenuto._base.errors import WorkflowNotFoundError
 from tenuto._base.loops import run_blocking
 from tenuto._client.bridge import iterate
 from tenuto._commands import many
-from tenuto._commands.console import Console, in_utc, printable
+from tenuto._commands.console import Console, counted, in_utc, printable
 from tenuto._commands.failures import list_failed
 from tenuto._features.jobs import kept
 from tenuto._inspection import listings, standalone
@@ -58,6 +58,7 @@ def describe(app: Application, arguments: Namespace, console: Console) -> None:
     facts = {
         "status": f"{run.status}, after {found.took}",
         "stuck": run.stuck,
+        "lost": found.lost_workers and f"its worker {counted(found.lost_workers, 'time')}",
         "waits for": "; ".join(
             f"the semaphore {key!r}, held by {', '.join(ids) or 'none that is known'}"
             for key, ids in found.waits_for.items()

@@ -22,7 +22,7 @@ from tenuto._client.diagnosis import Diagnosis
 from tenuto._features.events.live_state import live_state
 from tenuto._features.events.messages import Progress
 from tenuto._features.jobs.kept import FailedJob
-from tenuto._features.jobs.names import activity_of, job_type, kept_id
+from tenuto._features.jobs.names import LOST_WORKER, activity_of, job_type, kept_id
 from tenuto._features.jobs.sent import SentJob
 from tenuto._features.limits.holders import holders_of
 from tenuto._features.patterns.saga import MEMO_KEY
@@ -115,6 +115,8 @@ class Report:
     """The keys of the semaphores that the run waits for, each with the ids of its holders."""
     parent: tuple[str, str] | None = None
     """The parent's workflow id and run id."""
+    lost_workers: int = 0
+    """How often a supervised worker has died while it ran this job."""
 
     @property
     def took(self) -> str:
@@ -192,6 +194,10 @@ async def report(app: Application, workflow_id: str, run_id: str | None = None) 
         if described.parent_id
         else None,
         waits_for=await holders_of(client.sdk, live.semaphores),
+        lost_workers=sum(
+            each.workflow_execution_signaled_event_attributes.signal_name == LOST_WORKER
+            for each in events
+        ),
     )
 
 

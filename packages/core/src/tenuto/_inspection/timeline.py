@@ -12,6 +12,7 @@ from temporalio.api.history.v1 import HistoryEvent
 from temporalio.api.workflowservice.v1 import DescribeWorkflowExecutionResponse
 
 from tenuto._features.events.messages import NEWS
+from tenuto._features.jobs.names import LOST_WORKER
 
 # By the name of an event's attributes: the field that points to the opening event, and the end.
 _ENDINGS = {
@@ -94,7 +95,7 @@ def _opened_by(kind: str, body: Any, time: datetime) -> Span | None:
             return Span("operation", f"{body.service} {body.operation}", time)
         case "workflow_execution_update_accepted":
             return Span("update", body.accepted_request.input.name, time)
-        case "workflow_execution_signaled" if body.signal_name != NEWS:
+        case "workflow_execution_signaled" if body.signal_name not in (NEWS, LOST_WORKER):
             return Span("signal", body.signal_name, time, time, "received")
         case "workflow_execution_cancel_requested":
             return Span("cancel", body.cause, time, time, "received")

@@ -7,6 +7,7 @@ from temporalio.api.common.v1 import Payload
 
 AGAIN = "tenuto.job.again.v1"
 MORE_ITEMS = "tenuto.job.items.v1"
+LOST_WORKER = "tenuto.job.lost.v1"
 RESULTS = "tenuto.job.results.v1"
 ENDING = "tenuto.job.ending.v1"
 LAST_ATTEMPT = "tenuto.job.last_attempt.v1"

@@ -88,6 +88,10 @@ class JobWorkflow:
         if token == self._plan.parts_token:  # Any other is of a call that found this job running.
             self._many.parts.append(part)
 
+    @workflow.signal(name=names.LOST_WORKER)
+    def lost_worker(self) -> None:
+        """A supervisor's note, which only `describe` reads."""
+
     @workflow.query(name=names.RESULTS)
     def results(self, first: int) -> RawValue:
         return self._many.page(first)
