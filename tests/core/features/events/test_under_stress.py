@@ -125,6 +125,7 @@ def test_a_log_that_was_terminated_is_continued_by_another(temporal, id):
     assert values(itertools.islice(events, 101)) == answers(1)
     temporal.client.get_workflow_handle(f"tenuto-events:{handle.run_id}").terminate()
     handle.signal(Talk.tell, "go")
+    handle.result()  # The reader learns of both ends in one look.
     assert values(events) == ["the end, having heard ['go']"]
     assert values(handle.events()) == [*answers(1), "the end, having heard ['go']"]
 

@@ -81,6 +81,8 @@ class Follower:
         if log and not log.has_ended:
             events = await log.look(asks=self.asks_a_worker, is_last=is_last)
             self._own.after = max(self._own.after, log.after)
+            if log.has_ended:
+                return events  # If it was terminated, the next look finds the one that follows it.
         self.has_ended = is_last and not events and (log is None or log.is_complete)
         return events
 
