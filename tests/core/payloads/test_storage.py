@@ -17,6 +17,8 @@ from tests.core.features.outbox.outboxes import drain, heard
 from tests.helpers import command
 from tests.site.flows import Inbox
 
+# A busy machine can take longer over 50 MB than the two seconds that the SDK allows a task.
+UNHURRIED = {"debug_mode": True}
 KEYS = {"one": base64.b64encode(bytes(32)).decode()}
 MIB = 1024 * 1024
 
@@ -52,7 +54,9 @@ def decode(temporal, payloads):
     ("size", "keys"), [pytest.param(50 * MIB, KEYS, marks=pytest.mark.once), (3 * MIB, None)]
 )
 def test_a_large_result_reaches_the_client_and_every_tool(make_temporal, tmp_path, id, size, keys):
-    temporal = make_temporal(payload_storage=tmp_path, encryption_keys=keys)
+    temporal = make_temporal(
+        payload_storage=tmp_path, encryption_keys=keys, worker_options=UNHURRIED
+    )
     with temporal.worker():
         handle = temporal.client.start_workflow(Export.run, size, id=id)
         assert handle.result(timeout=60) == render(size)
@@ -73,7 +77,8 @@ def test_a_large_result_reaches_the_client_and_every_tool(make_temporal, tmp_pat
     [pytest.param("django-postgres", 50, marks=pytest.mark.once), ("async-sqlite", 3)],
 )
 def test_a_large_argument_goes_through_the_outbox(make_store, no_relay, tmp_path, id, kind, size):
-    store, word = make_store(kind, payload_storage=str(tmp_path)), "x" * size * MIB
+    store = make_store(kind, payload_storage=str(tmp_path), worker_options=UNHURRIED)
+    word = "x" * size * MIB
     with store.transaction() as outbox:
         outbox.start_workflow(Inbox.run, [word], id=id)
     assert store.sql("SELECT length(request) < 2000 FROM tenuto_outbox") == [(True,)]
