@@ -44,6 +44,8 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.quick)
         if item.nodeid.startswith(NEAR_THE_SDK) and not item.get_closest_marker("once"):
             item.add_marker(pytest.mark.near_the_sdk)
+    # These take minutes for a few tests. Begun last, each would keep one process busy alone.
+    items.sort(key=lambda item: not item.nodeid.startswith("tests/project/"))
 
 
 def pytest_collection_finish():
@@ -61,7 +63,13 @@ def _leave_no_garbage():
 
 @pytest.fixture(scope="session")
 def server():
-    with TemporalServer("--search-attribute=Customer=Keyword") as started:
+    attributes = ("Customer=Keyword", "TenutoContext=KeywordList")
+    deletes_at_once = (
+        "--dynamic-config-value=history.transferProcessorEnsureCloseBeforeDelete=false"
+    )
+    with TemporalServer(
+        *(f"--search-attribute={a}" for a in attributes), deletes_at_once
+    ) as started:
         yield started
 
 

@@ -10,7 +10,10 @@ from argparse import ArgumentParser
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
+
 from scripts.processes import wait_until
+from tenuto._app.rpc_errors import unless_gone
 from tenuto._commands.console import Console
 from tenuto._commands.parser import add_commands, run_command
 from tenuto._features.jobs.starts import many_start
@@ -83,6 +86,32 @@ def command(temporal, *words, status=0):
     returned = run_command(temporal._application, parser.parse_args(words), Console(said, said))
     assert returned == status, said.getvalue()
     return said.getvalue()
+
+
+def answer(temporal, *words, status=0):
+    return json.loads(command(temporal, *words, "--json", status=status))
+
+
+def failed_jobs(temporal, count, *words):
+    """Wait until `list --failed` shows that many, and return them."""
+
+    def listed():
+        return answer(temporal, "list", "--failed", *words)
+
+    return wait_until(lambda: len(jobs := listed()) == count and [jobs], lambda: str(listed()))[0]
+
+
+def forget(temporal, id):
+    """Do to the latest run of that id what the namespace's retention does."""
+    sdk = temporal.client.sdk
+    run_id = temporal.client.get_workflow_handle(id).describe().run_id
+    request = DeleteWorkflowExecutionRequest(
+        namespace=sdk.namespace, workflow_execution={"workflow_id": id, "run_id": run_id}
+    )
+    temporal.client.run(sdk.workflow_service.delete_workflow_execution(request))
+    wait_until(lambda: not temporal.client.count_workflows(f"RunId = '{run_id}'").count)
+    handle = sdk.get_workflow_handle(id, run_id=run_id)
+    wait_until(lambda: not temporal.client.run(unless_gone(handle.describe())))
 
 
 def enqueue_many(temporal, activity, columns, options):

@@ -2,6 +2,7 @@ from datetime import timedelta
 
 import pytest
 from temporalio import activity, workflow
+from temporalio.client import WorkflowFailureError
 
 import tenuto
 from tenuto.testing import Started
@@ -144,3 +145,11 @@ def test_a_job_that_enqueues_itself_under_its_id_runs_again(temporal_env):
     assert polls == [1]
     temporal_env.advance(200)
     assert polls == [1, 2, 3]
+
+
+def test_a_kept_failure_is_nothing_that_the_test_has_started(temporal_env):
+    temporal_env.mock(scarce, side_effect=OSError)
+    with pytest.raises(WorkflowFailureError):
+        scarce.with_options(id="failing", max_attempts=1).enqueue().result()
+    temporal_env.advance(timedelta(days=31))
+    assert [each.id for each in temporal_env.started] == ["failing"]

@@ -15,13 +15,13 @@ from temporalio.common import WorkflowIDReusePolicy
 
 from tenuto._app.rpc_errors import unless_gone
 from tenuto._base.errors import TenutoError
-from tenuto._base.generics import Options
 from tenuto._features.jobs import kept, names
 from tenuto._features.jobs.kept import FailedJob
 from tenuto._features.jobs.retrying import Rerun
 from tenuto._features.jobs.sent import SentJob
 from tenuto._features.jobs.states import has_expired
 from tenuto._inspection import listings, selection, standalone
+from tenuto._inspection.manual_calls import only_once
 from tenuto._inspection.reports import Summary, status_in_words
 from tenuto._inspection.resetting import reset_to_the_failed_step
 from tenuto._inspection.selection import Selection
@@ -150,8 +150,11 @@ async def _retry_the_latest(sdk: Client, run: _Run, despite_later_steps: bool) -
     if not names.activity_of(run.workflow_type):
         await reset_to_the_failed_step(sdk, run, despite_later_steps=despite_later_steps)
         return False
-    rerun, only_once = await Rerun.of_closed(sdk, run), _Reuse.ALLOW_DUPLICATE_FAILED_ONLY
-    await _start(sdk, rerun, run.workflow_type, run.id, run.task_queue, id_reuse_policy=only_once)
+    rerun, reuse = await Rerun.of_closed(sdk, run), _Reuse.ALLOW_DUPLICATE_FAILED_ONLY
+    run_id = await rerun.start(
+        sdk, run.workflow_type, id=run.id, task_queue=run.task_queue, id_reuse_policy=reuse
+    )
+    await rerun.parts.send(sdk, run.id, run_id)
     await kept.settle(sdk, run.id, run.run_id, "retried")
     return True
 
@@ -161,7 +164,7 @@ async def _retry_a_kept_job(sdk: Client, job: FailedJob) -> bool:
     if not (rerun := await kept.rerun_of(sdk, job)):
         return False
     latest = await unless_gone(sdk.get_workflow_handle(job.id).describe())
-    options: Options = {"id_reuse_policy": _Reuse.ALLOW_DUPLICATE_FAILED_ONLY}
+    reuse, token = _Reuse.ALLOW_DUPLICATE_FAILED_ONLY, None
     if latest and latest.run_id != job.run_id:
         is_a_job = names.activity_of(latest.workflow_type)
         if is_a_job and rerun.repeats(await SentJob.of_run(sdk, latest)):
@@ -169,18 +172,16 @@ async def _retry_a_kept_job(sdk: Client, job: FailedJob) -> bool:
             return False
         if not latest.close_time:
             raise TenutoError(f"Other work has the id {job.id!r} now. Retry when that has ended.")
-        # The id is open to any start then, so the request's id tells a second retry.
-        options = {"request_id": str(uuid.uuid5(uuid.NAMESPACE_OID, job.run_id))}
-    await _start(sdk, rerun, names.job_type(job.name), job.id, job.task_queue, **options)
+        # The id is open to any start then, so only the request's id tells a second retry.
+        reuse, token = _Reuse.ALLOW_DUPLICATE, job.run_id
+    kind = names.job_type(job.name)
+    with only_once(token):
+        run_id = await rerun.start(
+            sdk, kind, id=job.id, task_queue=job.task_queue, id_reuse_policy=reuse
+        )
+    await rerun.parts.send(sdk, job.id, run_id)
     await kept.settle(sdk, job.id, job.run_id, "retried")
     return True
-
-
-async def _start(
-    sdk: Client, rerun: Rerun, workflow_type: str, id: str, queue: str, **options: object
-) -> None:
-    run_id = await rerun.start(sdk, workflow_type, id=id, task_queue=queue, **options)
-    await rerun.parts.send(sdk, id, run_id)
 
 
 async def _retry_an_activity(sdk: Client, found: DescribeActivityExecutionResponse) -> None:

@@ -1,7 +1,7 @@
 """Keeping a failed job past the namespace's retention. docs/formats.md states the format.
 
-Retention begins when a run closes. So each failure is an open run whose start is delayed for as
-long as it is kept: the server counts it, and gives no worker a task for it.
+Retention begins when a run closes. So each failure is an open run whose start is delayed for longer
+than it is kept: the server counts it, and gives no worker a task for it.
 """
 
 import dataclasses
@@ -35,10 +35,6 @@ from tenuto._features.maps.items import MAP_PART, owner_of_part
 from tenuto._payloads.context.values import fixed_context, passed_on_context
 
 ARE_KEPT = f"WorkflowType = {quoted(names.KEPT)} AND ExecutionStatus = 'Running'"
-_ONCE: Options = {
-    "id_reuse_policy": WorkflowIDReusePolicy.REJECT_DUPLICATE,
-    "execution_timeout": timedelta(seconds=1),  # It counts from the end of the delay.
-}
 
 
 @dataclass(frozen=True)
@@ -87,8 +83,7 @@ async def keep(app: Application, ending: Ending, queue: str, failed: datetime) -
             id=id,
             task_queue=failures_queue(app.settings.task_queue, job.name),
             memo={job.KEY: dataclasses.replace(job, obstacle=obstacle).as_value()},
-            start_delay=ending.kept_for,
-            **_ONCE,
+            **_resting(ending.kept_for or timedelta(0)),
         )
     except WorkflowAlreadyStartedError:
         if not (kept := await find(sdk, job.id, job.run_id)):
@@ -125,8 +120,7 @@ async def settle(sdk: Client, id: str, run_id: str, reason: str) -> None:
                 names.KEPT,
                 id=handle.id,
                 task_queue=failures_queue("", ""),
-                start_delay=timedelta(minutes=1),
-                **_ONCE,
+                **_resting(timedelta(minutes=1)),
             )
         await reaches(handle.terminate(reason=reason))
 
@@ -143,6 +137,15 @@ async def rerun_of(sdk: Client, job: FailedJob) -> Rerun | None:
     if job.obstacle:
         raise TenutoError(job.obstacle)
     return await Rerun.of_kept(sdk, job.id, kept)
+
+
+def _resting(time: timedelta) -> Options:
+    """The options of a run that times out after that long, before it has begun."""
+    return {
+        "id_reuse_policy": WorkflowIDReusePolicy.REJECT_DUPLICATE,
+        "execution_timeout": time,
+        "start_delay": time + timedelta(days=1),
+    }
 
 
 def _is_a_failure(run: WorkflowExecution) -> bool:
