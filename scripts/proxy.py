@@ -26,6 +26,7 @@ class Call:
         self._channel, self._path = channel, path
         self._metadata = tuple(context.invocation_metadata())
         self._seconds = context.time_remaining()
+        self.abort = context.abort
 
     async def forward(self):
         send = self._channel.unary_unary(self._path)

@@ -17,8 +17,10 @@ from tenuto._base.holds import Hold
 from tenuto._base.side_queues import apps_queue
 from tenuto._features.jobs.names import ENDING, activity_of, job_type
 from tenuto._features.limits import holding, pauses
+from tenuto._features.maps.headers import Items
 from tenuto._features.maps.items import BATCH, MAP_PART
 from tenuto._inspection.selection import OPEN, Selection, on_the_queues_of
+from tenuto._payloads.decoding import read_headers
 
 _MOST_LOOKED_AT = 20
 _STARTED = PendingActivityState.PENDING_ACTIVITY_STATE_STARTED
@@ -67,8 +69,22 @@ class Pause(NamedTuple):
 
     async def is_running_in(self, listed: WorkflowExecution) -> bool:
         run = await self._describe(listed)
-        pending = run.raw_description.pending_activities if run else ()
-        return any(e.state == _STARTED and e.activity_type.name in self._names for e in pending)
+        for each in run.raw_description.pending_activities if run else ():
+            name = each.activity_type.name
+            if each.state == _STARTED and name == BATCH:
+                name = await self._activity_of_batch(listed, each.activity_id)
+            if each.state == _STARTED and name in self._names:
+                return True
+        return False
+
+    async def _activity_of_batch(self, run: WorkflowExecution, activity_id: str) -> str:
+        sdk = self.app.connection.client
+        async for event in sdk.get_workflow_handle(
+            run.id, run_id=run.run_id
+        ).fetch_history_events():
+            if (call := event.activity_task_scheduled_event_attributes).activity_id == activity_id:
+                return Items.read(await read_headers(sdk, call.header.fields, [Items.KEY])).activity
+        return BATCH
 
     async def may_be_held(self) -> list[WorkflowExecution]:
         """The runs, of other apps too, in which the server has paused a call of it or a batch."""
