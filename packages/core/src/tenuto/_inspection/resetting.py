@@ -41,16 +41,17 @@ async def reset_to_the_failed_step(
     steps = [each for each in spans if each.kind in _STEPS and each is not failed]
     undone = [each for each in steps if each.first_event > point or not 0 < each.last_event < point]
     later = [each for each in undone if each.first_event > failed.last_event]
-    if any(each.name.startswith(_OF_A_BLOCK) for each in undone):
+    signals = {e.event_id: name for e in events[point:] if (name := _signal_sent(e))}
+    if any(name.startswith(_OF_A_BLOCK) for name in [*signals.values(), *(s.name for s in undone)]):
         raise TenutoError(f"{cannot}: that ran inside a semaphore or same_worker, which has ended.")
     beside = [each for each in undone if each.first_event < failed.last_event]
     if repeated := [each for each in beside if _would_be_repeated(each, point, events)]:
         raise TenutoError(f"{cannot}: that would repeat {_names(repeated)}, which ran beside it.")
-    if any(_signals_another(each) for each in events[point : failed.last_event]):
+    if any(number < failed.last_event for number in signals):
         raise TenutoError(f"{cannot}: that would repeat a signal to another workflow.")
-    if later and not despite_later_steps:
+    if (later or signals) and not despite_later_steps:
         raise TenutoError(
-            f"{run.id!r} ran {_names(later)} after its failure, which may have undone earlier "
+            f"{run.id!r} went on to {_names(later) or 'a signal'}, which may have undone earlier "
             "steps. If it has not, retry it by its id with --yes."
         )
     calls = [events[each.first_event - 1] for each in (failed, *beside)]
@@ -77,8 +78,8 @@ def _would_be_repeated(step: Span, point: int, events: Sequence[HistoryEvent]) -
     return step.status == "completed" or call.workflow_task_completed_event_id != point
 
 
-def _signals_another(event: HistoryEvent) -> bool:
-    return event.HasField("signal_external_workflow_execution_initiated_event_attributes")
+def _signal_sent(event: HistoryEvent) -> str:
+    return event.signal_external_workflow_execution_initiated_event_attributes.signal_name
 
 
 def _names(steps: Sequence[Span]) -> str:
