@@ -104,7 +104,8 @@ class Eraser:
             if run.workflow_type not in (names.KEPT, LOG):
                 _refuse_if_open(run, "Its child")
             history = await sdk.get_workflow_handle(of.id, run_id=of.run_id).fetch_history()
-            runs[of] = [*self._own_references(run, history.events)]
+            runs[of] += self._own_references(run, history.events)
+            runs[of] += references_in(run.raw_description)  # Heartbeats are only here.
             for each in _relatives(run, history.events):
                 await self._gather(each, runs)
             belongings.append(await self._describe(Owner.of(run).log_id))
@@ -129,6 +130,8 @@ class Eraser:
                 if id:
                     self._erase_requests(table, id)
                 for run in runs:
+                    results = table.results.results_of(table.namespace, run.run_id)
+                    self._erase_stored(each for each in results if each.external_payloads)
                     table.results.delete_run(table.namespace, run.run_id)
         self._erase_stored(each for references in runs.values() for each in references)
 

@@ -100,6 +100,12 @@ class ResultTable:
             for run_id, *ids in self._execute(sql, values)
         ]
 
+    def results_of(self, namespace: str, run_id: str) -> list[Payload]:
+        sql = """SELECT payload FROM tenuto_result
+                 WHERE run_id = :run AND namespace = :namespace AND payload IS NOT NULL"""
+        rows = self._execute(sql, {"run": run_id, "namespace": namespace})
+        return [Payload.FromString(bytes(payload)) for (payload,) in rows]
+
     def delete_run(self, namespace: str, run_id: str) -> None:
         # Delete by key, since MySQL's range locks would wait for the attempts that are running.
         sql = f"""SELECT id FROM tenuto_result
