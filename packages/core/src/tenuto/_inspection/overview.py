@@ -17,6 +17,7 @@ from temporalio.client import (
 from tenuto._app.application import Application
 from tenuto._app.rpc_errors import unless_gone
 from tenuto._app.visibility import quoted
+from tenuto._base.side_queues import apps_queue
 from tenuto._features.jobs.kept import is_settled
 from tenuto._features.limits.pauses import paused_activities
 from tenuto._inspection import listings
@@ -43,7 +44,7 @@ class Overview:
     """How many of the open runs were examined."""
     queues: list[Queue]
     schedules: list[ScheduleDescription]
-    """The schedules, among the first fifty, that are missing runs or were paused by a failure."""
+    """The app's schedules, among the first fifty, that are missing runs or were paused by a failure."""
     failed_jobs: int = 0
     """The number of kept failures, of any age."""
     paused: list[str] = field(default_factory=list)
@@ -64,16 +65,25 @@ async def overview(app: Application) -> Overview:
     looked_at = await asyncio.gather(*(_examined(sdk, f"{running} AND {age}") for age in ages))
     runs = {run.run_id: run for run in itertools.chain(*looked_at)}
     schedules, _ = await listings.schedules(sdk, "")
+    own = [
+        s
+        for s in schedules
+        if apps_queue(getattr(s.schedule.action, "task_queue", "")) in app.queues
+    ]
     return Overview(
         failed=await _failed(sdk, everything.of_runs(on_the_queues_of(app), FAILED)),
         stuck=[run for run in runs.values() if run.stuck],
         open=max(count, len(runs)),
         looked_at=len(runs),
         queues=await queues_of(app),
-        schedules=[each for each in schedules if await _is_missing_runs(sdk, each)],
+        schedules=[each for each in own if await _is_missing_runs(sdk, each)],
         failed_jobs=await everything.count_failures(),
         paused=await paused_activities(app),
     )
+
+
+def _queue_of(found: ScheduleDescription) -> str:
+    return apps_queue(getattr(found.schedule.action, "task_queue", ""))
 
 
 def _ago(duration: timedelta) -> str:
