@@ -78,6 +78,8 @@ class _Instance(instance.Instance):
         for job in act.jobs:
             self.receive(job)
         completion = super().activate(act)
+        if completion.HasField("successful"):
+            completion.successful.ClearField("versioning_behavior")  # The worker has no version.
         for command in completion.successful.commands:
             self.send(command, act.timestamp.ToNanoseconds())
         if not act.is_replaying:

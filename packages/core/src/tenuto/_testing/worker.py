@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import timedelta
+from typing import ClassVar
 
 from temporalio.api.common.v1 import RetryPolicy
 from temporalio.exceptions import FailureError
@@ -71,6 +72,7 @@ class _Runner(ActivityRunner):
 class KitWorkerFactory(WorkerFactory):
     workflow_runner_class = Runner
     uses_processes = False  # A child would see neither the test's mocks nor its transaction.
+    fixed_options: ClassVar[Options] = {"deployment_config": None}  # No build is current in a test.
 
     def __init__(self, app: Application, state: KitState) -> None:
         self._state = state

@@ -5,7 +5,7 @@ import math
 import sys
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
-from typing import Any
+from typing import Any, ClassVar
 
 from temporalio import client, worker
 from temporalio.api.common.v1 import RetryPolicy
@@ -65,6 +65,8 @@ class WorkerFactory:
 
     workflow_runner_class = Runner
     uses_processes = True
+    fixed_options: ClassVar[Options] = {}
+    """The worker options that stand over the app's."""
 
     def __init__(self, app: Application) -> None:
         self.app = app
@@ -167,6 +169,7 @@ class WorkerFactory:
     ) -> worker.Worker:
         app = self.app
         options: Options = self.defaults(settings) | defaults | settings.worker_options
+        options |= self.fixed_options
         if app.settings.fairness_key:  # An eager task would pass all that wait in the queue.
             options.setdefault("disable_eager_activity_execution", True)
         options |= self.workflow_runner_class.for_worker(
