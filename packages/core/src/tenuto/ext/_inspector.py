@@ -20,6 +20,7 @@ from tenuto._inspection import listings, manual_calls, outbox, retrying
 from tenuto._inspection.listings import PATIENCE, Filters
 from tenuto._inspection.outbox import OutboxOverview, OutboxRequest
 from tenuto._inspection.overview import Overview, overview
+from tenuto._inspection.queues import Queue, queues_of
 from tenuto._inspection.reports import Report, Summary, report
 from tenuto._payloads.writing import write_json
 from tenuto._worker.checks.offline import check
@@ -77,6 +78,11 @@ class Inspector:
         """What needs attention, and each queue's backlog and workers."""
         with self._explained():
             return self._temporal.client.run(overview(self._app))
+
+    def queues(self) -> list[Queue]:
+        """Each queue's backlog and workers alone, for an autoscaler. It needs no worker."""
+        with self._explained():
+            return self._temporal.client.run(queues_of(self._app))
 
     def workflows(
         self,
