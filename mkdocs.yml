@@ -59,6 +59,10 @@ nav:
       - Operate:
           - production.md
           - deployment.md
+          - monitoring.md
+          - operating.md
+          - runbook.md
+          - versioning.md
           - replay.md
           - admin.md
           - context.md
