@@ -1,6 +1,7 @@
 """While an activity is paused, none of its attempts begins, and waiting costs it nothing."""
 
 import collections
+import re
 import threading
 from datetime import timedelta
 
@@ -140,3 +141,16 @@ def test_it_says_what_a_server_lacks(make_temporal, proxy, id, lacking):
 
 def test_a_slip_in_the_name_is_refused(temporal):
     assert "Did you mean 'call'" in command(temporal, "pause", "cal", status=1)
+
+
+def test_a_pause_outlasts_a_rename(make_temporal, id):
+    app = make_temporal()
+    app.client.run(pauses.set_paused(app._application, "ring", is_paused=True))
+    with app.worker():
+        handle = app.client.enqueue(call, id)
+        wait_until(lambda: is_held(handle) or attempts[id])
+        assert not attempts[id]
+        assert re.search("call +paused +[^ ]+ m?s\n", command(app, "describe", handle.id))
+        command(app, "resume", "call")
+        assert handle.result() == id
+        assert "call was not paused" in command(app, "resume", "call")

@@ -28,7 +28,7 @@ def pause(app: Application, arguments: Namespace, console: Console) -> int:
 def resume(app: Application, arguments: Namespace, console: Console) -> int:
     """Let a paused activity go on."""
     own, released, status = Pause.of(app, arguments.activity), list[str](), 0
-    many.asking(app, own.end())
+    was_paused = many.asking(app, own.end())
     while not status:  # The server's list lags, so look until nothing more is found.
         ids, status = many.change_all(
             app, console, many.asking(app, own.may_be_held()), own.release
@@ -37,5 +37,7 @@ def resume(app: Application, arguments: Namespace, console: Console) -> int:
         if not ids:
             break
     sentence = f"Resumed {own.activity}, which {counted(len(released), 'run')} had waited for."
+    if not (was_paused or released):
+        sentence = f"{own.activity} was not paused. `status` says what is."
     console.tell(arguments, {"resumed": own.activity, "released": released}, sentence)
     return status

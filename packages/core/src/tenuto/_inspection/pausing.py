@@ -19,7 +19,7 @@ from tenuto._features.jobs.names import ENDING, activity_of, job_type
 from tenuto._features.limits import holding, pauses
 from tenuto._features.maps.headers import Items
 from tenuto._features.maps.items import BATCH, MAP_PART
-from tenuto._inspection.selection import OPEN, Selection, on_the_queues_of
+from tenuto._inspection.selection import OPEN, on_the_queues_of
 from tenuto._payloads.decoding import read_headers
 
 _MOST_LOOKED_AT = 20
@@ -38,7 +38,7 @@ class Pause(NamedTuple):
         name = activity_of(name) or name
         if name not in own:
             raise UnknownNameError(f"This app runs no activity {name!r}. {suggest(name, own)}")
-        return cls(app, pauses.present_name(app, name))
+        return cls(app, pauses.names_of(app, name)[0])
 
     async def begin(self) -> None:
         """Returns once no worker begins another attempt."""
@@ -54,10 +54,13 @@ class Pause(NamedTuple):
             ) from None
         await asyncio.sleep(pauses.TRUSTED_SECONDS)
 
-    async def end(self) -> None:
-        """Returns once no worker holds another call. Those that are held need `release`."""
-        await pauses.set_paused(self.app, self.activity, is_paused=False)
+    async def end(self) -> bool:
+        """Returns whether it was paused, once no worker holds any more calls for `release`."""
+        was_paused = await pauses.is_paused(self.app, self.activity)
+        if was_paused:
+            await pauses.set_paused(self.app, self.activity, is_paused=False)
         await asyncio.sleep(pauses.TRUSTED_SECONDS + 1)
+        return was_paused
 
     async def may_be_running(self) -> list[WorkflowExecution]:
         """The open runs that could have an attempt of it."""
@@ -105,7 +108,7 @@ class Pause(NamedTuple):
 
     @property
     def _names(self) -> list[str]:
-        return Selection(self.app, types=[job_type(self.activity)]).activities
+        return pauses.names_of(self.app, self.activity)
 
     def _listed(self, query: str) -> AsyncIterator[WorkflowExecution]:
         return self.app.connection.client.list_workflows(query, page_size=1000)
@@ -124,7 +127,7 @@ async def forgotten_holds(app: Application, paused: Collection[str]) -> list[str
         handle = sdk.get_workflow_handle(listed.id, run_id=listed.run_id)
         if run := await unless_gone(handle.describe()):
             holds = filter(None, map(Hold.of, run.raw_description.pending_activities))
-            found |= {hold.activity for hold in holds}
+            found |= {pauses.names_of(app, hold.activity)[0] for hold in holds}
     return sorted(found - set(paused))
 
 

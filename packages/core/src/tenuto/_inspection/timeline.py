@@ -11,6 +11,7 @@ from temporalio.api.failure.v1 import Failure
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.api.workflowservice.v1 import DescribeWorkflowExecutionResponse
 
+from tenuto._base.holds import PAUSED, Hold
 from tenuto._features.events.messages import NEWS
 from tenuto._features.jobs.names import LOST_WORKER
 
@@ -74,7 +75,9 @@ def spans_of(
     for pending in described.pending_activities:  # Their attempts aren't in the history yet.
         if span := by_activity_id.get(pending.activity_id):
             span.attempts, span.failure = pending.attempt, _failure(pending, "last_failure")
-            if pending.state == PendingActivityState.PENDING_ACTIVITY_STATE_STARTED:
+            if hold := Hold.of(pending):
+                span.status, span.attempts = "paused", hold.attempt - 1
+            elif pending.state == PendingActivityState.PENDING_ACTIVITY_STATE_STARTED:
                 span.status = "running"
             elif span.failure:
                 span.status = "retrying"
@@ -99,6 +102,8 @@ def _opened_by(kind: str, body: Any, time: datetime) -> Span | None:
             return Span("signal", body.signal_name, time, time, "received")
         case "workflow_execution_cancel_requested":
             return Span("cancel", body.cause, time, time, "received")
+        case "workflow_task_failed" if body.new_run_id:
+            return Span("reset", "", time, time, "received")
         case "workflow_task_failed" if body.HasField("failure"):
             return Span("workflow task", "", time, time, "failed", failure=body.failure)
         case "marker_recorded" if body.marker_name == "core_local_activity":
@@ -110,4 +115,5 @@ def _opened_by(kind: str, body: Any, time: datetime) -> Span | None:
 
 
 def _failure(body: Any, field: str) -> Failure | None:
-    return getattr(body, field) if hasattr(body, field) and body.HasField(field) else None
+    found = getattr(body, field) if hasattr(body, field) and body.HasField(field) else None
+    return None if found and found.application_failure_info.type == PAUSED else found

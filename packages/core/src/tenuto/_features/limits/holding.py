@@ -20,7 +20,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from tenuto._app.application import Application
 from tenuto._app.rpc_errors import reaches
 from tenuto._base.holds import PAUSED, Hold
-from tenuto._features.limits.pauses import present_name, was_paused_lately
+from tenuto._features.limits.pauses import names_of, was_paused_lately
 from tenuto._worker.attempt import Attempt
 
 
@@ -31,7 +31,7 @@ async def hold_if_paused(app: Application, attempt: Attempt, activity: str) -> N
         return  # The server can pause neither a local nor a standalone activity.
     if not await was_paused_lately(app, activity):
         return
-    hold = Hold(present_name(app, activity), start.attempt, start.retry_policy.maximum_attempts)
+    hold = Hold(names_of(app, activity)[0], start.attempt, start.retry_policy.maximum_attempts)
     call = _naming(sdk, start.workflow_execution, start.activity_id)
     while not await _pause(sdk, call, hold) and attempt.seconds_left > 0:
         await asyncio.sleep(0.5)

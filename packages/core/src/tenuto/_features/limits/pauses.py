@@ -1,6 +1,8 @@
 """Which activities are paused. The server keeps that as a mark on a queue for each."""
 
 import asyncio
+import itertools
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from weakref import WeakKeyDictionary
 
@@ -22,32 +24,40 @@ _known: WeakKeyDictionary[Connection, dict[str, tuple[float, bool]]] = WeakKeyDi
 
 
 async def set_paused(app: Application, activity: str, *, is_paused: bool) -> None:
-    for name in (_ANY, activity) if is_paused else (activity,):
+    for name in [_ANY] * is_paused + names_of(app, activity):
         queue = pause_queue(app.settings.task_queue, name)
         await leave_mark(app.connection, queue, _PAUSED if is_paused else _RESUMED)
 
 
 async def is_paused(app: Application, activity: str) -> bool:
-    """Ask the server. An alias is paused with its activity."""
-    return await _read(app, _ANY) and await _read(app, present_name(app, activity))
+    return await _is_marked(app, activity, _read)
+
+
+async def was_paused_lately(app: Application, activity: str) -> bool:
+    """`is_paused` for a worker, which can't ask before every attempt."""
+    return await _is_marked(app, activity, _recall)
 
 
 async def paused_activities(app: Application) -> list[str]:
     if not await _read(app, _ANY):
         return []
-    names = sorted({present_name(app, each) for each in app.registry.activities_by_name if each})
+    names = [*filter(None, app.registry.activities_by_name)]
     marks = await asyncio.gather(*(_read(app, each) for each in names))
-    return [name for name, mark in zip(names, marks, strict=True) if mark]
+    return sorted({names_of(app, name)[0] for name in itertools.compress(names, marks)})
 
 
-async def was_paused_lately(app: Application, activity: str) -> bool:
-    """`is_paused` for a worker, which can't ask before every attempt."""
-    return await _recall(app, _ANY) and await _recall(app, present_name(app, activity))
-
-
-def present_name(app: Application, activity: str) -> str:
+def names_of(app: Application, activity: str) -> list[str]:
+    """An activity's present name, and then its aliases. A pause under any of them counts."""
     record = app.registry.activities_by_name.get(activity)
-    return str(record.present_name) if record else activity
+    return [str(record.present_name), *record.behaviour.aliases] if record else [activity]
+
+
+async def _is_marked(
+    app: Application, activity: str, read: Callable[[Application, str], Awaitable[bool]]
+) -> bool:
+    if not await read(app, _ANY):
+        return False
+    return any(await asyncio.gather(*(read(app, each) for each in names_of(app, activity))))
 
 
 async def _recall(app: Application, name: str) -> bool:
