@@ -31,6 +31,10 @@ def bill(name: str, amount: Decimal = Decimal(1), padding: str = "") -> str:
     return name
 
 
+@tenuto.activity(start_to_close_timeout=10)
+def notify(name: str) -> None: ...
+
+
 @pytest.fixture
 def app(make_temporal):
     made = make_temporal(encryption_keys=KEYS, searchable_context="tenant")
@@ -186,3 +190,54 @@ def test_it_goes_when_it_is_that_old(make_temporal):
         fail(app, uuid.uuid4().hex)
         failed_jobs(app, 1)
     failed_jobs(app, 0)
+
+
+@pytest.mark.parametrize("later", ["another activity", "another tenant", "cancelled"])
+def test_other_work_under_its_id_does_not_settle_it(app, id, later):
+    with tenuto.bind_context(tenant="acme"):
+        fail(app, id)
+    job = (notify if later == "another activity" else bill).with_options(id=id)
+    with tenuto.bind_context(tenant="beta" if later == "another tenant" else "acme"):
+        handle = app.client.enqueue(job.with_options(start_delay=60 * (later == "cancelled")), id)
+    if later == "cancelled":
+        handle.cancel()
+    wait_until(lambda: handle.describe().close_time)
+    failed_jobs(app, 1)
+    assert "Enqueued 1 job" in command(app, "retry", "--type", "bill", "--yes")
+    app.client.get_workflow_handle(id).result()
+    assert calls[id][0] == calls[id][-1]
+    assert len(calls[id]) == 2 + (later == "another tenant")
+
+
+def test_stale_debounced_arguments_never_follow_newer_ones(app, id):
+    fail(app, id, Decimal(1), debounce=0.01)
+    app.client.enqueue(bill.with_options(id=id, debounce=0.01), id, Decimal(2)).result()
+    failed_jobs(app, 1)
+    assert "A later job has done its work" in command(app, "retry", id)
+    failed_jobs(app, 0)
+    assert [amount for amount, *_ in calls[id]] == [1, 2]
+
+
+@pytest.mark.parametrize("is_terminated", [False, True])
+def test_a_retry_that_was_cut_off_between_its_parts_loses_none(app, id, monkeypatch, is_terminated):
+    names = [f"{id}-{number}" for number in range(6)]
+    large, broken[names[0]] = [os.urandom(300_000).hex() for _ in names], LookupError()
+    job = bill.with_options(id=id)
+    app.client.run(enqueue_many(app, job, [names, [Decimal(1)] * 6, large], {"concurrency": 1}))
+    [failure] = failed_jobs(app, 1)
+    app.client.get_workflow_handle(f"{id}/ending-{failure['run_id']}").result(timeout=60)
+    del broken[names[0]]
+    with monkeypatch.context() as patch:
+        patch.setattr("tenuto._features.jobs.parts.Parts.send", None)
+        command(app, "retry", id, status=1)
+    if is_terminated:
+        app.client.get_workflow_handle(id).terminate()
+    command(app, "retry", id)
+    assert app.client.get_workflow_handle(id).result(timeout=60) == names
+    failed_jobs(app, 0)
+
+
+def test_a_retry_of_many_leaves_a_refusal_alone(app, id):
+    fail(app, id, error=tenuto.Refusal("The card was declined."))
+    wait_until(lambda: "failed" in command(app, "list", "--type", "bill"))
+    assert "Enqueued 0 jobs" in command(app, "retry", "--type", "bill", "--yes")

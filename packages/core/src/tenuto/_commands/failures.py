@@ -14,6 +14,7 @@ from tenuto._commands import many
 from tenuto._commands.console import Console, counted, in_utc
 from tenuto._features.jobs.names import activity_of
 from tenuto._inspection import retrying
+from tenuto._inspection.retrying import Outcome
 
 
 def list_failed(app: Application, arguments: Namespace, console: Console) -> None:
@@ -29,17 +30,36 @@ def list_failed(app: Application, arguments: Namespace, console: Console) -> Non
 
 def retry(app: Application, arguments: Namespace, console: Console) -> int:
     """Run a failed job again, or a workflow on from its failed step."""
+    sdk = app.connection.client
     if many.is_for_many(arguments):
-        what, (ids, status) = _change(app, arguments, console, "Retry", retrying.retry_one_of_many)
-        verb = "Enqueued" if what == "job" else "Started"
-        console.tell(arguments, {"retried": ids}, f"{verb} {counted(len(ids), what)} again.")
-        return status
-    id, sdk = arguments.id, app.connection.client
-    statuses, is_sure = retrying.FAILED_OR_STOPPED, arguments.yes
-    is_a_job = many.asking(app, retrying.retry(sdk, id, statuses, despite_later_steps=is_sure))
-    sentence = f"Enqueued {id} again." if is_a_job else f"{id} goes on from the step that failed."
-    console.tell(arguments, {"retried": [id]}, sentence)
+        return _retry_many(app, arguments, console)
+    id, statuses = arguments.id, retrying.FAILED_OR_STOPPED
+    outcome = many.asking(app, retrying.retry(sdk, id, statuses, despite_later_steps=arguments.yes))
+    sentence = {
+        Outcome.JOB: f"Enqueued {id} again.",
+        Outcome.WORKFLOW: f"{id} goes on from the step that failed.",
+        Outcome.REPLACED: f"A later job has done its work, so the failure of {id} is only removed.",
+    }[outcome]
+    is_replaced = outcome is Outcome.REPLACED
+    ids = {"retried": [id] * (not is_replaced), "replaced": [id] * is_replaced}
+    console.tell(arguments, ids, sentence)
     return 0
+
+
+def _retry_many(app: Application, arguments: Namespace, console: Console) -> int:
+    replaced = []
+
+    async def retry_one(sdk: Client, failure: retrying.Failure) -> bool:
+        if (outcome := await retrying.retry_one_of_many(sdk, failure)) is Outcome.REPLACED:
+            replaced.append(failure.id)
+        return outcome in (Outcome.JOB, Outcome.WORKFLOW)
+
+    what, (ids, status) = _change(app, arguments, console, "Retry", retry_one)
+    sentence = f"{'Enqueued' if what == 'job' else 'Started'} {counted(len(ids), what)} again."
+    if replaced:
+        sentence += f" Removed {counted(len(replaced), 'failure')} whose work a later job has done."
+    console.tell(arguments, {"retried": ids, "replaced": replaced}, sentence)
+    return status
 
 
 def discard(app: Application, arguments: Namespace, console: Console) -> int:

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Collection
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import TypeAlias
 
 from temporalio.api.enums.v1 import ActivityIdReusePolicy
@@ -16,10 +17,11 @@ from temporalio.common import WorkflowIDReusePolicy
 from tenuto._app.rpc_errors import unless_gone
 from tenuto._base.errors import TenutoError
 from tenuto._features.jobs import kept, names
+from tenuto._features.jobs.ids import is_cancelled
 from tenuto._features.jobs.kept import FailedJob
-from tenuto._features.jobs.retrying import Rerun
+from tenuto._features.jobs.retrying import IncompleteJobError, Rerun
 from tenuto._features.jobs.sent import SentJob
-from tenuto._features.jobs.states import has_expired
+from tenuto._features.jobs.states import has_expired, was_meant_to_fail
 from tenuto._inspection import listings, selection, standalone
 from tenuto._inspection.manual_calls import only_once
 from tenuto._inspection.reports import Summary, status_in_words
@@ -27,7 +29,8 @@ from tenuto._inspection.resetting import reset_to_the_failed_step
 from tenuto._inspection.selection import Selection
 
 FAILED = ("failed", "timed out")
-FAILED_OR_STOPPED = (*FAILED, "terminated", "canceled", "expired")
+_STOPPED = ("terminated", "canceled", "expired")
+FAILED_OR_STOPPED = (*FAILED, *_STOPPED)
 """The statuses that a retry by id accepts. A stopped job is never retried in bulk."""
 _Reuse = WorkflowIDReusePolicy
 _Run: TypeAlias = WorkflowExecutionDescription | DescribeActivityExecutionResponse
@@ -44,6 +47,15 @@ _KEPT = (
     "user_metadata",
     "priority",
 )
+
+
+class Outcome(Enum):
+    JOB = auto()
+    WORKFLOW = auto()
+    REPLACED = auto()
+    """A later job has done its work, so the failure has only been removed."""
+    NOTHING = auto()
+    """Someone else has dealt with it meanwhile."""
 
 
 @dataclass(frozen=True)
@@ -75,37 +87,43 @@ async def _is_open_to_a_retry(sdk: Client, run: Summary) -> bool:
     if await kept.is_settled(sdk, run.id, run.run_id):
         return False
     latest = await _latest(sdk, run.id)
-    return bool(latest and latest.run_id == run.run_id and await _status(sdk, latest) in FAILED)
+    if not latest or latest.run_id != run.run_id:
+        return False
+    return isinstance(latest, DescribeActivityExecutionResponse) or not await was_meant_to_fail(
+        sdk, latest
+    )
 
 
 async def retry(
     sdk: Client, id: str, statuses: Collection[str], *, despite_later_steps: bool = False
-) -> bool:
-    """Run the latest failure of that id again. Returns whether that is a job's.
+) -> Outcome:
+    """Run the latest failure of that id again.
 
     It keeps its id, so that the server refuses a second retry at the same time.
     """
     latest = await _latest(sdk, id)
     status = await _status(sdk, latest) if latest else None
-    if latest and status in statuses:
-        return await _retry_the_latest(sdk, latest, despite_later_steps)
+    refusal = TenutoError(f"{id!r} has not failed: it is {status}.")
+    try:
+        if latest and status in statuses:
+            return await _retry_the_latest(sdk, latest, despite_later_steps)
+    except IncompleteJobError as error:  # It may be a retry that was cut off.
+        refusal = error
     async for job in kept.all_of(sdk, id):
-        if await _retry_a_kept_job(sdk, job):
-            return True
+        if (outcome := await _retry_a_kept_job(sdk, job)) is not Outcome.NOTHING:
+            return outcome
     if not latest:
         raise TenutoError(f"No job has the id {id!r}, and no workflow.")
-    raise TenutoError(f"{id!r} has not failed: it is {status}.")
+    raise refusal
 
 
-async def retry_one_of_many(sdk: Client, failure: Failure) -> bool:
-    """Returns False if it has been dealt with meanwhile."""
+async def retry_one_of_many(sdk: Client, failure: Failure) -> Outcome:
     if failure.kept:
         return await _retry_a_kept_job(sdk, failure.kept)
     latest = await _latest(sdk, failure.id)
     if not latest or latest.run_id != failure.run_id:
-        return False
-    await _retry_the_latest(sdk, latest, despite_later_steps=False)
-    return True
+        return Outcome.NOTHING
+    return await _retry_the_latest(sdk, latest, despite_later_steps=False)
 
 
 async def discard(sdk: Client, id: str) -> int:
@@ -143,37 +161,35 @@ async def _status(sdk: Client, run: _Run) -> str:
     return "expired" if is_a_failed_job and await has_expired(sdk, run) else status
 
 
-async def _retry_the_latest(sdk: Client, run: _Run, despite_later_steps: bool) -> bool:
+async def _retry_the_latest(sdk: Client, run: _Run, despite_later_steps: bool) -> Outcome:
     if isinstance(run, DescribeActivityExecutionResponse):
         await _retry_an_activity(sdk, run)
-        return True
+        return Outcome.JOB
     if not names.activity_of(run.workflow_type):
         await reset_to_the_failed_step(sdk, run, despite_later_steps=despite_later_steps)
-        return False
+        return Outcome.WORKFLOW
     rerun, reuse = await Rerun.of_closed(sdk, run), _Reuse.ALLOW_DUPLICATE_FAILED_ONLY
     run_id = await rerun.start(
         sdk, run.workflow_type, id=run.id, task_queue=run.task_queue, id_reuse_policy=reuse
     )
     await rerun.parts.send(sdk, run.id, run_id)
     await kept.settle(sdk, run.id, run.run_id, "retried")
-    return True
+    return Outcome.JOB
 
 
-async def _retry_a_kept_job(sdk: Client, job: FailedJob) -> bool:
-    """Returns False if it has been dealt with, as by a later job with its id and arguments."""
+async def _retry_a_kept_job(sdk: Client, job: FailedJob) -> Outcome:
     if not (rerun := await kept.rerun_of(sdk, job)):
-        return False
+        return Outcome.NOTHING
     latest = await unless_gone(sdk.get_workflow_handle(job.id).describe())
     reuse, token = _Reuse.ALLOW_DUPLICATE_FAILED_ONLY, None
     if latest and latest.run_id != job.run_id:
-        is_a_job = names.activity_of(latest.workflow_type)
-        if is_a_job and rerun.repeats(await SentJob.of_run(sdk, latest)):
+        if outcome := await _left_to(sdk, latest, job, rerun):
             await kept.settle(sdk, job.id, job.run_id, "run again since")
-            return False
+            return outcome
         if not latest.close_time:
             raise TenutoError(f"Other work has the id {job.id!r} now. Retry when that has ended.")
         # The id is open to any start then, so only the request's id tells a second retry.
-        reuse, token = _Reuse.ALLOW_DUPLICATE, job.run_id
+        reuse, token = _Reuse.ALLOW_DUPLICATE, f"{job.run_id} {latest.run_id}"
     kind = names.job_type(job.name)
     with only_once(token):
         run_id = await rerun.start(
@@ -181,7 +197,24 @@ async def _retry_a_kept_job(sdk: Client, job: FailedJob) -> bool:
         )
     await rerun.parts.send(sdk, job.id, run_id)
     await kept.settle(sdk, job.id, job.run_id, "retried")
-    return True
+    return Outcome.JOB
+
+
+async def _left_to(
+    sdk: Client, later: WorkflowExecutionDescription, job: FailedJob, rerun: Rerun
+) -> Outcome | None:
+    """What a retry comes to if the later run under the job's id takes its place."""
+    own = names.same_types(names.job_type(job.name), rerun.options["memo"])
+    if not own & names.same_types(later.workflow_type, later.raw_info.memo.fields):
+        return None
+    sent = await SentJob.of_run(sdk, later)
+    if rerun.has_started(sent) and sent.is_whole:
+        return Outcome.NOTHING
+    if rerun.has_started(sent) and not later.close_time:
+        await rerun.send_missing_parts(sdk, later, sent)
+        return Outcome.JOB
+    is_stopped = await _status(sdk, later) in _STOPPED or is_cancelled(later)
+    return Outcome.REPLACED if rerun.is_replaced_by(sent) and not is_stopped else None
 
 
 async def _retry_an_activity(sdk: Client, found: DescribeActivityExecutionResponse) -> None:

@@ -75,7 +75,7 @@ async def keep(app: Application, ending: Ending, queue: str, failed: datetime) -
             rerun, obstacle = await Rerun.of_closed(sdk, run), None
     except (IncompleteJobError, PayloadTooLargeError) as error:
         obstacle = str(error)
-    id, parts = names.kept_id(job.id, job.run_id), rerun.parts
+    id = names.kept_id(job.id, job.run_id)
     try:
         await rerun.start(
             sdk,
@@ -86,11 +86,10 @@ async def keep(app: Application, ending: Ending, queue: str, failed: datetime) -
             **_resting(ending.kept_for or timedelta(0)),
         )
     except WorkflowAlreadyStartedError:
-        if not (kept := await find(sdk, job.id, job.run_id)):
-            return
-        arrived = len((await SentJob.of_run(sdk, kept)).args) - 1
-        parts = parts._replace(payloads=parts.payloads[arrived:])
-    await parts.send(sdk, id, None)
+        if kept := await find(sdk, job.id, job.run_id):
+            await rerun.send_missing_parts(sdk, kept, await SentJob.of_run(sdk, kept))
+    else:
+        await rerun.parts.send(sdk, id, None)
 
 
 async def find(sdk: Client, id: str, run_id: str) -> WorkflowExecutionDescription | None:

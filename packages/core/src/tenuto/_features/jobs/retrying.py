@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any, Self
 
 from temporalio.api.common.v1 import Payload
-from temporalio.client import Client, WorkflowExecutionDescription
+from temporalio.client import Client, WorkflowExecution, WorkflowExecutionDescription
 from temporalio.common import Priority, RawValue
 
 from tenuto._base.errors import TenutoError
@@ -78,15 +78,33 @@ class Rerun:
             )
         return handle.result_run_id
 
-    def repeats(self, job: SentJob) -> bool:
-        """Whether that job was given the same work."""
-        if self.plan.many or job.plan.many:
+    def has_started(self, job: SentJob) -> bool:
+        """Whether that job is this very retry."""
+        if self.plan.many:
             return self.plan.parts_token == job.plan.parts_token
-        return [each.data for each in self.args] == [each.data for each in job.args]
+        return self.plan.rules.key is not None and self.plan.rules.key == job.plan.rules.key
+
+    def is_replaced_by(self, job: SentJob) -> bool:
+        """Whether a later job of its activity and id leaves nothing for this one to do."""
+        if self.plan.many or job.plan.many:
+            return False
+        if self.plan.call_id and job.plan.call_id:  # Of debounced calls, the last one counts.
+            return True
+        own, other = (
+            each | {"request_id": None} for each in (self.context, from_headers(job.headers))
+        )
+        return own == other and [each.data for each in self.args] == [
+            each.data for each in job.args
+        ]
+
+    async def send_missing_parts(self, sdk: Client, run: WorkflowExecution, job: SentJob) -> None:
+        """Finish a start that was cut off, given what has arrived."""
+        missing = self.parts._replace(payloads=self.parts.payloads[len(job.args) - 1 :])
+        await missing.send(sdk, run.id, run.run_id)
 
 
 def _whole(id: str, job: SentJob) -> SentJob:
-    if job.plan.many and len(job.items) != job.plan.many.count:
+    if not job.is_whole:
         raise IncompleteJobError(
             f"The job {id!r} never got all of its items, so enqueue them again."
         )

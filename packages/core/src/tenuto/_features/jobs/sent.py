@@ -58,6 +58,10 @@ class SentJob:
             return [self.args]
         return [item for part in self.args for item in unpack_items(part, many.arity)]
 
+    @property
+    def is_whole(self) -> bool:
+        return not self.plan.many or len(self.items) == self.plan.many.count
+
     async def add_part(self, signal_input: Payloads) -> None:
         token, part = await self.sdk.data_converter.decode(signal_input.payloads, [str, RawValue])
         if token == self.plan.parts_token:

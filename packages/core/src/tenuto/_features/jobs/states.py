@@ -1,8 +1,11 @@
 """Where a job is in its life, from what the server has."""
 
-from temporalio.api.enums.v1 import PendingActivityState
+from temporalio.api.enums.v1 import ApplicationErrorCategory, PendingActivityState
+from temporalio.api.failure.v1 import ApplicationFailureInfo
+from temporalio.api.history.v1 import HistoryEvent
 from temporalio.client import (
     Client,
+    WorkflowExecution,
     WorkflowExecutionDescription,
     WorkflowExecutionStatus,
     WorkflowHistoryEventFilterType,
@@ -51,17 +54,26 @@ async def state_of(app: Application, run: WorkflowExecutionDescription) -> JobSt
     return JobState.RUNNING if not is_one_call and await _has_begun(sdk, run) else JobState.WAITING
 
 
-async def has_expired(sdk: Client, run: WorkflowExecutionDescription) -> bool:
-    handle, last = (
-        sdk.get_workflow_handle(run.id, run_id=run.run_id),
-        WorkflowHistoryEventFilterType.CLOSE_EVENT,
-    )
-    async for event in handle.fetch_history_events(event_filter_type=last):
-        failure = event.workflow_execution_failed_event_attributes.failure
-        return names.EXPIRED in (
-            each.application_failure_info.type for each in (failure, failure.cause)
-        )
-    return False
+async def has_expired(sdk: Client, run: WorkflowExecution) -> bool:
+    return (await _verdict_of(sdk, run)).type == names.EXPIRED
+
+
+async def was_meant_to_fail(sdk: Client, run: WorkflowExecution) -> bool:
+    """True of a refusal and of an expiry, which need nobody's attention."""
+    benign = ApplicationErrorCategory.APPLICATION_ERROR_CATEGORY_BENIGN
+    verdict = await _verdict_of(sdk, run)
+    return verdict.category == benign and verdict.type.startswith("tenuto.")
+
+
+async def _verdict_of(sdk: Client, run: WorkflowExecution) -> ApplicationFailureInfo:
+    """The first error of the app's or Tenuto's own in the chain that has failed a closed run."""
+    handle = sdk.get_workflow_handle(run.id, run_id=run.run_id)
+    closing = WorkflowHistoryEventFilterType.CLOSE_EVENT
+    event = await anext(handle.fetch_history_events(event_filter_type=closing), HistoryEvent())
+    failure = event.workflow_execution_failed_event_attributes.failure
+    while failure.HasField("cause") and not failure.HasField("application_failure_info"):
+        failure = failure.cause
+    return failure.application_failure_info
 
 
 async def _has_begun(sdk: Client, run: WorkflowExecutionDescription) -> bool:
