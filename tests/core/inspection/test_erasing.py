@@ -1,6 +1,7 @@
 """`delete` leaves nothing of closed work, and touches nothing else."""
 
 import os
+from datetime import timedelta
 
 import pytest
 import sqlalchemy
@@ -10,13 +11,16 @@ from temporalio.client import WorkflowFailureError
 import tenuto
 import tenuto.sqlalchemy
 from scripts.processes import wait_until
+from tenuto._app.rpc_errors import unless_gone
 from tests.helpers import answer, command, failed_jobs
+
+broken = []
 
 
 @tenuto.activity(start_to_close_timeout=10, max_attempts=1, transactional=True)
 def store(text: str, fails: bool = False) -> str:
     tenuto.publish("stored")
-    if fails:
+    if fails or (broken and broken.pop()):
         raise OSError
     return text
 
@@ -97,3 +101,28 @@ def test_a_customer_is_erased_and_one_who_shares_an_id_is_not(app, id):
     assert bobs.result() == text
     command(app, "delete", id)
     wait_until(lambda: traces(app) == (0, 0, 0, 0), lambda: str(traces(app)))
+
+
+def test_what_a_schedule_hands_to_its_next_run_is_not_erased(app, id):
+    schedule = app.client.set_schedule(id, store, large(), every=timedelta(days=900))
+    app.client.run(app.client.sdk.get_schedule_handle(id).trigger())
+    wait_until(lambda: "completed" in command(app, "list", "--type", "store"))
+    said = command(app, "delete", "--type", "store", "--yes", status=1)
+    assert f"Delete the schedule {id!r} first" in said
+    schedule.delete()
+    wait_until(
+        lambda: not app.client.run(unless_gone(app.client.sdk.get_schedule_handle(id).describe()))
+    )
+    command(app, "delete", "--type", "store", "--yes")
+    wait_until(lambda: traces(app) == (0, 0, 0, 0), lambda: str(traces(app)))
+
+
+def test_a_retried_workflow_keeps_what_it_shares_with_its_failed_run(app, id):
+    broken.append(True)
+    with pytest.raises(WorkflowFailureError):
+        app.client.execute_workflow(Import.run, large(), False, id=id)
+    command(app, "retry", id)
+    app.client.get_workflow_handle(id).result()
+    wait_until(lambda: len(answer(app, "list", "--type", "Import")) == 2)
+    command(app, "delete", "--query", "ExecutionStatus = 'Failed'", "--yes")
+    assert answer(app, "describe", id)["unreadable"] is None

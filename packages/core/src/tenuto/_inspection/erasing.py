@@ -1,7 +1,7 @@
 """Erasing closed work. Its histories go last, so that a repeat finds whatever is left."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -10,7 +10,8 @@ from temporalio.api.common.v1 import Payload
 from temporalio.api.common.v1 import WorkflowExecution as Execution
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
-from temporalio.client import WorkflowExecutionDescription
+from temporalio.client import WorkflowExecution, WorkflowExecutionDescription
+from temporalio.common import SearchAttributeKey
 
 from tenuto._app.application import Application
 from tenuto._app.rpc_errors import reaches, unless_gone
@@ -27,6 +28,7 @@ from tenuto._inspection.selection import Selection
 from tenuto._payloads.storage import Driver, references_in
 
 _PAGE = 100
+_SCHEDULE = SearchAttributeKey.for_keyword("TemporalScheduledById")
 
 
 class Run(NamedTuple):
@@ -76,7 +78,7 @@ class Eraser:
         await self._erase(run.id, [run.run_id], with_requests=is_the_latest)
         return True
 
-    async def _erase(self, id: str, run_ids: Iterable[str], *, with_requests: bool) -> None:
+    async def _erase(self, id: str, run_ids: Collection[str], *, with_requests: bool) -> None:
         if latest := await self._describe(id):
             _refuse_if_open(latest, "The work")
         runs: dict[Run, list[Payload]] = {}
@@ -85,6 +87,13 @@ class Eraser:
             if run and run.parent_id and (up := await self._describe(run.parent_id)):
                 _refuse_if_open(up, "Its parent")
             await self._gather(Run(id, run_id), runs)
+            if (
+                run
+                and latest
+                and latest.run_id not in run_ids
+                and Owner.of(run) == Owner.of(latest)
+            ):
+                await self._leave_to(latest, runs)
         await asyncio.to_thread(self._erase_the_apps_part, runs, id if with_requests else None)
         sdk = self.app.connection.client
         for each in reversed(runs):
@@ -93,6 +102,18 @@ class Eraser:
                 namespace=sdk.namespace, workflow_execution=execution
             )
             await reaches(sdk.workflow_service.delete_workflow_execution(request, retry=True))
+
+    async def _leave_to(
+        self, later: WorkflowExecutionDescription, runs: dict[Run, list[Payload]]
+    ) -> None:
+        """Spare what a run still needs that continues the erased one, or was reset from it."""
+        needed: dict[Run, list[Payload]] = {}
+        await self._gather(Run(later.id, later.run_id), needed)
+        shared = [each for references in needed.values() for each in references]
+        for run in [*runs]:
+            runs[run] = [each for each in runs[run] if each not in shared]
+            if run in needed:
+                del runs[run]
 
     async def _gather(self, of: Run, runs: dict[Run, list[Payload]]) -> None:
         """Note a run and all that belongs to it, each with its stored payloads."""
@@ -104,7 +125,8 @@ class Eraser:
             if run.workflow_type not in (names.KEPT, LOG):
                 _refuse_if_open(run, "Its child")
             history = await sdk.get_workflow_handle(of.id, run_id=of.run_id).fetch_history()
-            runs[of] += self._own_references(run, history.events)
+            await self._mind_its_schedule(run, history.events)
+            runs[of] += self._own_references(history.events)
             runs[of] += references_in(run.raw_description)  # Heartbeats are only here.
             for each in _relatives(run, history.events):
                 await self._gather(each, runs)
@@ -112,13 +134,20 @@ class Eraser:
         for helper in filter(None, belongings):
             await self._gather(Run(helper.id, helper.run_id), runs)
 
-    def _own_references(
-        self, run: WorkflowExecutionDescription, events: Sequence[HistoryEvent]
-    ) -> Iterator[Payload]:
-        is_scheduled = "TemporalScheduledById" in run.raw_info.search_attributes.indexed_fields
-        if is_scheduled:
-            self._leave("A schedule keeps its arguments and its context until it is deleted.")
-        for event in events[is_scheduled:]:
+    async def _mind_its_schedule(
+        self, run: WorkflowExecution, events: Sequence[HistoryEvent]
+    ) -> None:
+        """A schedule gives its own input, and the last run's outcome, to its next run."""
+        id = run.typed_search_attributes.get(_SCHEDULE)
+        if id and await reaches(self.app.connection.client.get_schedule_handle(id).describe()):
+            if any(references_in(events[0])) or any(references_in(events[-1])):
+                raise TenutoError(
+                    f"Delete the schedule {id!r} first: it needs a payload of this run."
+                )
+            self._leave(f"The schedule {id!r} keeps its arguments, context and last result.")
+
+    def _own_references(self, events: Sequence[HistoryEvent]) -> Iterator[Payload]:
+        for event in events:
             if not event.HasField("signal_external_workflow_execution_initiated_event_attributes"):
                 yield from references_in(event)
             elif any(references_in(event)):
