@@ -56,6 +56,7 @@ def test_a_value_finds_its_own_work_whatever_is_in_it(app, id):
     for number, tenant in enumerate(TENANTS):
         words = ("--context", f"tenant={tenant}", "--context", "plan=gold")
         assert found(app, 1, *words) == [f"{id}-{number}"]
+    assert len(answer(app, "list", "--type", "remind", "--limit", "2")) == 2
     assert answer(app, "terminate", "--context=tenant=acme", "--yes") == {"terminated": [f"{id}-0"]}
 
 
@@ -123,3 +124,20 @@ def test_it_waits_for_a_server_that_limits_it_and_can_be_run_again(make_temporal
     assert "The same command goes on with the rest" in said
     command(direct, "terminate", "--type", "remind", "--yes")
     assert {each.state() for each in handles} == {"terminated"}
+
+
+def test_a_schedule_is_trouble_only_while_it_misses_runs(app, id):
+    with app.worker():
+        schedule = app.client.set_schedule(id, Family.run, 2, every=timedelta(seconds=1))
+        wait_until(
+            lambda: (
+                app.client.run(
+                    app.client.sdk.get_schedule_handle(id).describe()
+                ).info.num_actions_skipped_overlap
+                > 3
+            )
+        )
+        assert f"The schedule {id!r} is missing runs" in command(app, "status", status=1)
+        schedule.pause()
+        assert "Nothing needs attention" in command(app, "status")
+        schedule.delete()

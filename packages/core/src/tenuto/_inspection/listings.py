@@ -3,7 +3,8 @@
 import asyncio
 import json
 from base64 import urlsafe_b64decode, urlsafe_b64encode
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from typing import Any
@@ -103,26 +104,31 @@ async def summaries(sdk: Client, runs: Sequence[WorkflowExecution]) -> list[Summ
 
 async def chosen_runs(
     chosen: Selection, *more: str, diagnosing: bool = True
-) -> AsyncIterator[Summary]:
+) -> AsyncGenerator[Summary, None]:
     """Yield runs in order. A bare query reaches the whole namespace, and standalone activities."""
     sdk = chosen.app.connection.client
     if chosen.types or chosen.context:
         query = chosen.of_runs(on_the_queues_of(chosen.app), *more)
-        async for run in _workflow_runs(sdk, query, diagnosing):
-            if chosen.has_the_context(run.attributes.get(ATTRIBUTE.name)):
-                yield run
+        async with aclosing(_workflow_runs(sdk, query, diagnosing)) as runs:
+            async for run in runs:
+                if chosen.has_the_context(run.attributes.get(ATTRIBUTE.name)):
+                    yield run
         return
     bare = " AND ".join([*more, *[f"({chosen.query})"] * bool(chosen.query)])
     asks_for_helpers = any(each in bare for each in (*HELPERS, MAP_PART))
     query = bare if asks_for_helpers else chosen.of_runs(*more)
-    sources = _workflow_runs(sdk, query, diagnosing), standalone.summaries(sdk, bare)
-    async for run in _merged(*sources):
-        yield run
+    async with (
+        aclosing(_workflow_runs(sdk, query, diagnosing)) as workflows,
+        aclosing(standalone.summaries(sdk, bare)) as activities,
+        aclosing(_merged(workflows, activities)) as runs,
+    ):
+        async for run in runs:
+            yield run
 
 
 async def _merged(
     workflows: AsyncIterator[Summary], activities: AsyncIterator[Summary]
-) -> AsyncIterator[Summary]:
+) -> AsyncGenerator[Summary, None]:
     """Their query may be valid for only one of the two."""
     heads, refusals = {}, {}
     for source in (workflows, activities):
@@ -146,7 +152,7 @@ def _order(run: Summary) -> tuple[bool, datetime]:
 
 async def _workflow_runs(
     sdk: Client, query: str | None, diagnosing: bool
-) -> AsyncIterator[Summary]:
+) -> AsyncGenerator[Summary, None]:
     listed = sdk.list_workflows(query, page_size=PAGE_SIZE if diagnosing else 1000)
     while True:
         await listed.fetch_next_page()

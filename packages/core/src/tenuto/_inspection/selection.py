@@ -82,15 +82,19 @@ class Selection:
 
     async def runs(self, *more: str) -> AsyncIterator[WorkflowExecution]:
         """Yield the runs on the app's own queues."""
-        async for run in self._listed(self.of_runs(on_the_queues_of(self.app), *more)):
-            yield run
+        query = self.of_runs(on_the_queues_of(self.app), *more)
+        async for run in self.app.connection.client.list_workflows(query, page_size=_PAGE_SIZE):
+            if self.has_the_context(run.typed_search_attributes.get(ATTRIBUTE)):
+                yield run
 
     async def failures(self, *, settled_too: bool = False) -> AsyncGenerator[FailedJob, None]:
         """Yield the kept failures, the latest first."""
         # A query is about a job's own run, which has another type and status.
         matched = {run.run_id async for run in self.runs(FAILED)} if self.query else None
         query = dataclasses.replace(self, query=None).of_failures(settled_too=settled_too)
-        async for run in self._listed(query):
+        async for run in self.app.connection.client.list_workflows(query, page_size=_PAGE_SIZE):
+            if not self.has_the_context(run.typed_search_attributes.get(ATTRIBUTE)):
+                continue
             job = await FailedJob.of(run)
             is_of_that_cause = (self.cause or "").casefold() in job.cause.casefold()
             if is_of_that_cause and (matched is None or job.run_id in matched):
@@ -99,11 +103,6 @@ class Selection:
     def has_the_context(self, attributes: Any) -> bool:
         """Whether a run's tags match exactly. A server on SQLite ignores their case."""
         return {tag(*each) for each in self.context.items()} <= set(attributes or ())
-
-    async def _listed(self, query: str) -> AsyncIterator[WorkflowExecution]:
-        async for run in self.app.connection.client.list_workflows(query, page_size=_PAGE_SIZE):
-            if self.has_the_context(run.typed_search_attributes.get(ATTRIBUTE)):
-                yield run
 
     def _joined(self, clauses: list[str]) -> str:
         clauses += [f"{ATTRIBUTE.name} = {quoted(tag(*each))}" for each in self.context.items()]

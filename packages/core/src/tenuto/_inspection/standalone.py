@@ -1,6 +1,6 @@
 """Standalone activities, as the commands show them beside workflows."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from datetime import UTC, datetime
 
 from temporalio.api.workflowservice.v1 import (
@@ -38,7 +38,7 @@ async def find(
         raise
 
 
-async def summaries(sdk: Client, query: str | None) -> AsyncIterator[Summary]:
+async def summaries(sdk: Client, query: str | None) -> AsyncGenerator[Summary, None]:
     diagnosis = Diagnosis(sdk)
     try:
         async for each in sdk.list_activities(query or ""):
