@@ -223,7 +223,7 @@ def test_schedules_pause_and_run_now(temporal, id):
     assert "its last run is still open" in act(browser, SCHEDULES, id=id, action="run")
     assert client.run(handle.describe()).info.num_actions == 1
     client.run(handle.trigger())
-    wait_until(lambda: "It has skipped 1 run" in page(browser, OVERVIEW))
+    wait_until(lambda: "It has skipped 1 run" in page(browser, SCHEDULES))
     act(browser, SCHEDULES, id=id, action="resume")
     assert not client.run(handle.describe()).schedule.state.paused
     client.run(handle.delete())

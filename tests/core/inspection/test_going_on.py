@@ -10,7 +10,7 @@ from temporalio.exceptions import ActivityError, ApplicationError
 
 import tenuto
 from scripts.processes import wait_until
-from tests.helpers import command, replay
+from tests.helpers import answer, command, replay
 
 keys, broken = collections.defaultdict(list), set()
 
@@ -47,6 +47,8 @@ class Trip:
             except ActivityError as error:
                 await step.execute(id, "tell")
                 raise ApplicationError("No trip.") from error
+        elif how == "refuses":
+            raise tenuto.Refusal("No.")
         else:
             raise ApplicationError("No step has failed.")
         return [*done, await step.execute(id, "four")]
@@ -111,3 +113,16 @@ def test_many_are_taken_only_if_their_type_is_named(make_temporal, id):
         assert "Enqueued 0 jobs" in command(app, "retry", "--query", query, "--yes")
         assert "Started 1 run again" in command(app, "retry", "--type", "Trip", "--yes")
         assert len(app.client.get_workflow_handle(id).result()) == 4
+
+
+def test_refusals_do_not_hide_a_failure_from_status(make_temporal, id, monkeypatch):
+    monkeypatch.setattr("tenuto._inspection.overview._MOST_FAILED", 2)
+    app = make_temporal()
+    with app.worker():
+        fail(app, id, "in line")
+        for number in range(3):
+            fail(app, f"{id}-{number}", "refuses")
+        wait_until(lambda: command(app, "list", "--type", "Trip").count("failed") == 4)
+        assert [run["id"] for run in answer(app, "status", status=1)["failed_workflows"]] == [id]
+        command(app, "retry", id)
+        assert "tenuto-retry" not in command(app, "describe", id)

@@ -34,6 +34,8 @@ def _show(status: Status, console: Console) -> None:
     if status.looked_at < status.open:
         runs = counted(status.open, "open run")
         console.say(f"{status.looked_at:,} of {runs} were examined. `list` examines all.")
+    if status.has_more_failures:
+        console.say("Only the latest failed workflows were examined.")
     queues = [
         (q.name, q.workers, f"{q.backlog:,}", in_words(q.oldest_seconds) if q.backlog else "")
         for q in status.queues

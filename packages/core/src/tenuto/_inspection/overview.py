@@ -5,13 +5,11 @@ import itertools
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
-from temporalio.api.enums.v1 import ApplicationErrorCategory
 from temporalio.api.workflowservice.v1 import ListScheduleMatchingTimesRequest
 from temporalio.client import (
     Client,
     ScheduleDescription,
     WorkflowExecution,
-    WorkflowHistoryEventFilterType,
 )
 
 from tenuto._app.application import Application
@@ -19,6 +17,7 @@ from tenuto._app.rpc_errors import unless_gone
 from tenuto._app.visibility import quoted
 from tenuto._base.side_queues import apps_queue
 from tenuto._features.jobs.kept import is_settled
+from tenuto._features.jobs.states import was_meant_to_fail
 from tenuto._features.limits.pauses import paused_activities
 from tenuto._inspection import listings
 from tenuto._inspection.queues import Queue, queues_of
@@ -29,7 +28,7 @@ _FAILURES_SINCE = timedelta(days=7)
 _MOST_FAILED = 50
 _MOST_LOOKED_AT = 200
 _TIME_TO_START = timedelta(seconds=2)
-_BENIGN = ApplicationErrorCategory.APPLICATION_ERROR_CATEGORY_BENIGN
+_MOST_FAILED_EXAMINED = 500
 
 
 @dataclass(frozen=True)
@@ -44,9 +43,11 @@ class Overview:
     """How many of the open runs were examined."""
     queues: list[Queue]
     schedules: list[ScheduleDescription]
-    """The app's schedules, among the first fifty, that are missing runs or were paused by a failure."""
+    """The app's schedules, among the first fifty, that miss runs or were paused by a failure."""
     failed_jobs: int = 0
     """The number of kept failures, of any age."""
+    has_more_failures: bool = False
+    """Whether more workflows have failed in the last week than were examined."""
     paused: list[str] = field(default_factory=list)
     """The names of the paused activities."""
 
@@ -65,13 +66,18 @@ async def overview(app: Application) -> Overview:
     looked_at = await asyncio.gather(*(_examined(sdk, f"{running} AND {age}") for age in ages))
     runs = {run.run_id: run for run in itertools.chain(*looked_at)}
     schedules, _ = await listings.schedules(sdk, "")
-    own = [
-        s
-        for s in schedules
-        if apps_queue(getattr(s.schedule.action, "task_queue", "")) in app.queues
-    ]
+    own = [each for each in schedules if _queue_of(each) in app.queues]
+    failed = everything.of_runs(
+        on_the_queues_of(app), FAILED, f"CloseTime > {_ago(_FAILURES_SINCE)}"
+    )
+    are_jobs = f"STARTS_WITH {quoted(listings.ALL_JOBS)}"
+    jobs, _ = await _failed(sdk, f"{failed} AND WorkflowType {are_jobs}", _MOST_FAILED)
+    workflows, has_more = await _failed(
+        sdk, f"{failed} AND WorkflowType NOT {are_jobs}", _MOST_FAILED_EXAMINED
+    )
     return Overview(
-        failed=await _failed(sdk, everything.of_runs(on_the_queues_of(app), FAILED)),
+        failed=[*workflows, *jobs],
+        has_more_failures=has_more,
         stuck=[run for run in runs.values() if run.stuck],
         open=max(count, len(runs)),
         looked_at=len(runs),
@@ -95,26 +101,25 @@ async def _examined(sdk: Client, query: str) -> list[Summary]:
     return await listings.summaries(sdk, runs)
 
 
-async def _failed(sdk: Client, query: str) -> list[Summary]:
-    recent = f"{query} AND CloseTime > {_ago(_FAILURES_SINCE)}"
-    runs = [run async for run in sdk.list_workflows(recent, limit=_MOST_FAILED)]
-    are_open = await asyncio.gather(*(unless_gone(_needs_someone(sdk, run)) for run in runs))
-    return [Summary.of(run) for run, is_open in zip(runs, are_open, strict=True) if is_open]
+async def _failed(sdk: Client, query: str, most_examined: int) -> tuple[list[Summary], bool]:
+    """The latest failures that need someone, and whether older ones were left unexamined."""
+    listed, found = sdk.list_workflows(query, page_size=_MOST_FAILED), list[Summary]()
+    for _ in range(max(most_examined // _MOST_FAILED, 1)):
+        await listed.fetch_next_page()
+        runs = listed.current_page or ()
+        are_open = await asyncio.gather(*(unless_gone(_needs_someone(sdk, run)) for run in runs))
+        found += map(Summary.of, itertools.compress(runs, are_open))
+        if len(found) >= _MOST_FAILED or not listed.next_page_token:
+            break
+    return found[:_MOST_FAILED], bool(listed.next_page_token)
 
 
 async def _needs_someone(sdk: Client, run: WorkflowExecution) -> bool:
     """False for a refusal or an expiry, and for what has been run again or discarded."""
-    handle = sdk.get_workflow_handle(run.id)
-    if (await handle.describe()).run_id != run.run_id or await is_settled(sdk, run.id, run.run_id):
-        return False
-    closing = WorkflowHistoryEventFilterType.CLOSE_EVENT
-    event = await anext(handle.fetch_history_events(event_filter_type=closing), None)
-    failure = event and event.workflow_execution_failed_event_attributes.failure
-    while (
-        failure and failure.HasField("cause") and not failure.HasField("application_failure_info")
-    ):
-        failure = failure.cause
-    return not failure or failure.application_failure_info.category != _BENIGN
+    is_the_latest = (await sdk.get_workflow_handle(run.id).describe()).run_id == run.run_id
+    return is_the_latest and not (
+        await is_settled(sdk, run.id, run.run_id) or await was_meant_to_fail(sdk, run)
+    )
 
 
 async def _is_missing_runs(sdk: Client, found: ScheduleDescription) -> bool:

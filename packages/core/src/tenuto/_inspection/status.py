@@ -40,6 +40,8 @@ class Status:
     causes: list[Cause] = field(default_factory=list)
     """The latest failed jobs by cause, the most frequent first."""
     failed_workflows: list[Summary] = field(default_factory=list)
+    has_more_failures: bool = False
+    """Whether more workflows have failed in the last week than were examined."""
     paused: list[str] = field(default_factory=list)
     outbox: dict[str, float] | None = None
 
@@ -64,7 +66,7 @@ async def _ask_the_server(app: Application, status: Status) -> None:
     found, say = await overview(app), status.problems.append
     status.queues, status.open, status.looked_at = found.queues, found.open, found.looked_at
     status.stuck, status.failed_jobs, status.paused = found.stuck, found.failed_jobs, found.paused
-    status.causes = await _causes(app)
+    status.causes, status.has_more_failures = await _causes(app), found.has_more_failures
     are_kept = bool(app.settings.keep_failed_jobs)
     status.failed_workflows = [run for run in found.failed if not (run.job and are_kept)]
     for queue in found.queues:
