@@ -392,10 +392,10 @@ class TestCommands:
         assert [temporal.client.get_workflow_handle(each).result() for each in ids] == [-1] * 12
         assert "Enqueued 0 jobs" in command(temporal, "retry", "--query", query, "--yes")
 
-    def test_only_a_job_can_be_retried(self, temporal, id):
+    def test_an_unknown_id_and_a_terminated_workflow_are_refused(self, temporal, id):
         assert "No job has the id" in command(temporal, "retry", id, status=1)
         temporal.client.start_workflow(Waiting.run, id=id).terminate()
-        assert "only a job can be retried" in command(temporal, "retry", id, status=1)
+        assert "can't go on from its failed step" in command(temporal, "retry", id, status=1)
 
 
 def test_a_job_that_starts_eagerly_gets_its_first_task(temporal, id):
