@@ -18,6 +18,7 @@ from tenuto._http.events import EventStream
 from tenuto._http.replies import Reply
 from tenuto._http.starting import ReplyOptions
 from tenuto._injection.providers import Need, Provider
+from tenuto._inspection.inspector import Inspector
 from tenuto._inspection.outbox import OutboxOverview, OutboxRequest
 from tenuto._inspection.overview import Overview
 from tenuto._inspection.queues import Queue
@@ -29,7 +30,6 @@ from tenuto._payloads.writing import plain_form
 from tenuto.ext._commands import add_commands, run_command
 from tenuto.ext._extension import Chooser, Extension, reload_settings, worker_in_app
 from tenuto.ext._http import CodecEndpoint, Replies
-from tenuto.ext._inspector import Inspector
 
 __all__ = [
     "Chooser",
