@@ -96,8 +96,8 @@ def test_a_stopping_worker_runs_a_task_that_was_on_its_way(project, server):
         return reply
 
     with Proxy(server.address, stop_it_in_the_meantime) as proxy:
-        worker = project.write({"main.py": APP}).start(*WORKER, TEMPORAL_ADDRESS=proxy.address)
-        worker.wait_for("is ready")
+        project.write({"main.py": APP.replace(", graceful_shutdown_timeout=0.1", "")})
+        worker = project.start(*WORKER, TEMPORAL_ADDRESS=proxy.address).wait_for("is ready")
         project.client.enqueue("brief", task_queue=project.queue)
         assert worker.wait() == 0
     assert "brief has run" in worker.output
