@@ -2,8 +2,10 @@ import asyncio
 import collections
 import contextlib
 import threading
+import time
 
 import pytest
+import time_machine
 from temporalio import workflow
 from temporalio.client import WorkflowFailureError
 
@@ -243,7 +245,8 @@ def test_a_cancelled_job_keeps_its_place_when_the_next_takes_its_id(temporal, id
             for each in line.fetch_history().events[:-3]
         )
 
-    wait_until(has_looked_at_its_holders)
+    with time_machine.travel(time.time() + 120):  # The worker's clock is ahead of the server's.
+        wait_until(has_looked_at_its_holders)
     waits = "waits for" in command(temporal, "describe", id)
     gates[id].set()
     second.result()

@@ -6,8 +6,9 @@ of its end, and one that never does counts until its timeout.
 
 from collections.abc import Collection
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC
 
+from temporalio import activity
 from temporalio.client import Client, WorkflowHistoryEventFilterType
 from temporalio.client import WorkflowExecutionStatus as Status
 from temporalio.service import RPCError
@@ -43,9 +44,10 @@ async def has_let_go(sdk: Client, id: str, run_id: str, ended: Collection[str]) 
 async def _may_still_run(sdk: Client, id: str, run_id: str, ended: Collection[str]) -> bool:
     if (run := await unless_gone(sdk.get_workflow_handle(id, run_id=run_id).describe())) is None:
         return False
+    now = activity.info().started_time  # By the server's clock, like the attempts' own times.
     for each in run.raw_description.pending_activities:
         allowed = each.activity_options.start_to_close_timeout.ToTimedelta()
-        is_in_time = each.last_started_time.ToDatetime(UTC) + allowed > datetime.now(UTC)
+        is_in_time = each.last_started_time.ToDatetime(UTC) + allowed > now
         if is_in_time and f"{run_id} {each.activity_id}" not in ended:
             return True
     for child in run.raw_description.pending_children:
