@@ -27,9 +27,9 @@ def test_a_short_soak_finds_nothing():
 
 
 def test_the_checker_sees_a_safeguard_that_is_taken_out():
-    options = ("--setup=fastapi-postgres-encrypted", "--requests=400", "--faults=0", "--jobs=0")
-    # Only a few steps of a run end in the moment that matters, and their timing is real.
-    runs = (soak(*options, "--without=late-commit", seed=seed) for seed in range(2, 8))
+    options = ("--setup=fastapi-postgres-encrypted", "--requests=20", "--faults=0", "--jobs=10")
+    # On a busy machine, the first of two jobs may end before the second could get in.
+    runs = (soak(*options, "--without=lingering", seed=seed) for seed in range(2, 6))
     said = next(said for status, said in runs if status == 1)
     assert ", seed " in said
-    assert "followed its undoing" in said.partition("The story of")[2]
+    assert "OVER THE LIMIT" in said.partition("The story of")[2]
