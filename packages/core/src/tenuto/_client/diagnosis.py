@@ -110,15 +110,13 @@ class Diagnosis:
                 f"Its activity {hold.activity} is paused. `resume {hold.activity}` lets it go on."
             )
         is_waiting = pending.state != PendingActivityState.PENDING_ACTIVITY_STATE_STARTED
-        if is_waiting and queue and (why := await self.queue(queue, ACTIVITIES, pinned)):
-            return f"Its activity {name} is waiting. {why}"
+        unserved = await self.queue(queue, ACTIVITIES, pinned) if is_waiting and queue else None
         was_held = pending.last_failure.application_failure_info.type == PAUSED
         if pending.HasField("last_failure") and not was_held:
             cause = await self.cause(pending.last_failure)
-            if advice := _about_a_rename(cause):
-                return advice
-            return f"Its activity {name} has failed, and is on attempt {pending.attempt}. {cause}"
-        return None
+            failed = f"Its activity {name} has failed, and is on attempt {pending.attempt}."
+            return _about_a_rename(cause) or " ".join(filter(None, [failed, unserved, cause]))
+        return unserved and f"Its activity {name} is waiting. {unserved}"
 
 
 def _about_a_rename(cause: str) -> str | None:
