@@ -14,18 +14,27 @@ import time
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import Protocol
 
-from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
+from temporalio.runtime import (
+    LogForwardingConfig,
+    LoggingConfig,
+    PrometheusConfig,
+    Runtime,
+    TelemetryConfig,
+)
 
 from tenuto._base.clocks import monotonic
 from tenuto._sdk.service import release_native_part
 
-CORE_LOGS = LoggingConfig(
+_CORE_LOGS = LoggingConfig(
     LoggingConfig.default.filter,
     LogForwardingConfig(logging.getLogger("temporalio.core"), append_target_to_name=False),
 )
 """By default the SDK's core writes past `logging`, in colours."""
+HEARTBEAT = timedelta(seconds=10)
+"""How often workers tell the server that they live. The SDK's minute hides a death too long."""
 _SETTLE_SECONDS = 0.05
 _MOST_SECONDS_AT_EXIT = 2
 
@@ -52,13 +61,18 @@ def _process() -> _Process:
     return _processes.get(os.getpid()) or _processes.setdefault(os.getpid(), _Process())
 
 
+def new_runtime(metrics: PrometheusConfig | None = None) -> Runtime:
+    telemetry = TelemetryConfig(logging=_CORE_LOGS, metrics=metrics)
+    return Runtime(telemetry=telemetry, worker_heartbeat_interval=HEARTBEAT)
+
+
 def process_runtime(user: User | None = None) -> Runtime:
     """Call it inside `using_the_runtime`."""
     process = _process()
     if user:
         process.users.add(user)
     if process.runtime is None:
-        made = Runtime(telemetry=TelemetryConfig(logging=CORE_LOGS))
+        made = new_runtime()
         process.runtime = process.runtime or made
     return process.runtime
 

@@ -11,10 +11,10 @@ from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 
-from temporalio.runtime import PrometheusConfig, Runtime, TelemetryConfig
+from temporalio.runtime import PrometheusConfig, Runtime
 
 from tenuto._app.application import Application, Health
-from tenuto._app.runtimes import CORE_LOGS
+from tenuto._app.runtimes import new_runtime
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.settings.fields import Address, parse_address
 from tenuto._worker.metrics import BUCKETS
@@ -112,6 +112,6 @@ def metrics_runtime(app: Application, address: Address) -> Runtime:
             address.port,
         )
         metrics = PrometheusConfig(str(bound), histogram_bucket_overrides=BUCKETS)
-        return Runtime(telemetry=TelemetryConfig(logging=CORE_LOGS, metrics=metrics))
+        return new_runtime(metrics)
     except (OSError, ValueError, RuntimeError) as error:
         raise ConfigurationError(f"--metrics can't listen on {address}: {error}") from None

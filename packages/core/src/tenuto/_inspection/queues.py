@@ -1,6 +1,7 @@
 """The backlog and the workers of each of an app's queues, which the server knows by itself."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tenuto._app.application import Application
@@ -8,6 +9,7 @@ from tenuto._base.side_queues import features_queue
 from tenuto._client.pollers import ACTIVITIES, WORKFLOWS, describe_queue, live_pollers
 from tenuto._client.versions import why_no_build_serves
 from tenuto._features.limits.rate_routing import route
+from tenuto._inspection.workers import Poller, serving
 
 
 @dataclass(frozen=True)
@@ -16,12 +18,14 @@ class Queue:
 
     name: str
     workers: int
-    """The number of processes that have polled the queue in the last minute."""
+    """The number of processes that serve the queue."""
     backlog: int
     """About how many tasks wait for a worker."""
     oldest_seconds: float
     trouble: str | None = None
     """Why its versioned workers get no work, if they get none."""
+    pollers: Sequence[Poller] = ()
+    """Those processes."""
 
 
 async def queues_of(app: Application) -> list[Queue]:
@@ -38,9 +42,12 @@ async def _queue(app: Application, name: str) -> Queue:
     described = await asyncio.gather(
         *(describe_queue(app.connection.client, *part, with_stats=True) for part in parts)
     )
+    polls = (poll for each in described for poll in live_pollers(each))
+    pollers = await serving(app.connection.client, name, polls)
     return Queue(
         name,
-        workers=len({poller.identity for each in described for poller in live_pollers(each)}),
+        workers=len(pollers),
+        pollers=pollers,
         backlog=sum(each.stats.approximate_backlog_count for each in described),
         oldest_seconds=max(each.stats.approximate_backlog_age.ToSeconds() for each in described),
         trouble=next(filter(None, map(why_no_build_serves, described[:2])), None),
