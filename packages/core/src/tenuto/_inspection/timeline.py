@@ -1,7 +1,7 @@
 """A history as one span for each activity, timer, signal, update and child."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -14,7 +14,9 @@ from temporalio.api.workflowservice.v1 import DescribeWorkflowExecutionResponse
 from tenuto._base.holds import PAUSED, Hold
 from tenuto._features.events.messages import NEWS
 from tenuto._features.jobs.names import LOST_WORKER
+from tenuto._features.limits.lines import TELL
 
+TURN = "turn"
 # By the name of an event's attributes: the field that points to the opening event, and the end.
 _ENDINGS = {
     **{
@@ -81,7 +83,18 @@ def spans_of(
                 span.status = "running"
             elif span.failure:
                 span.status = "retrying"
+    _name_the_turns(spans.values())
     return list(spans.values())
+
+
+def _name_the_turns(spans: Iterable[Span]) -> None:
+    """The timer after each request to a semaphore only says when to ask again."""
+    asked = 0
+    for span in spans:
+        if span.kind == "timer" and asked:
+            span.kind, span.name, span.due, asked = TURN, "at a semaphore", None, asked - 1
+        else:
+            asked = asked + 1 if span.name == TELL else 0
 
 
 def _opened_by(kind: str, body: Any, time: datetime) -> Span | None:
