@@ -7,21 +7,20 @@ from collections.abc import Iterator
 
 from tenuto._app.application import Application
 from tenuto._app.rpc_errors import translated
-from tenuto._base.errors import WorkflowNotFoundError
 from tenuto._base.loops import run_blocking
 from tenuto._client.bridge import iterate
 from tenuto._commands import many
 from tenuto._commands.console import Console, counted, in_utc, printable
 from tenuto._commands.failures import list_failed
-from tenuto._features.jobs import kept
-from tenuto._inspection import listings, standalone
+from tenuto._inspection import listings
+from tenuto._inspection.finding import report_of_any
 from tenuto._inspection.manual_calls import (
     explained,
     parse_arguments,
     start_by_name,
     typed_handle,
 )
-from tenuto._inspection.reports import Report, Step, Summary, report, report_of_kept
+from tenuto._inspection.reports import Report, Step, Summary
 from tenuto._inspection.selection import Selection
 from tenuto._payloads.writing import write_json
 
@@ -50,7 +49,7 @@ def _summaries(chosen: Selection, limit: int | None) -> Iterator[Summary]:
 def describe(app: Application, arguments: Namespace, console: Console) -> None:
     """Show a workflow or a job, its timeline and what it is waiting for."""
     with explained():
-        found = run_blocking(_report(app, arguments.id, arguments.run_id))
+        found = run_blocking(report_of_any(app, arguments.id, arguments.run_id))
     if arguments.json:
         console.json(found)
         return
@@ -81,18 +80,6 @@ def describe(app: Application, arguments: Namespace, console: Console) -> None:
         console.say("")
         heads = ("TIMELINE", "KIND", "NAME", "STATUS", "TOOK", "ATTEMPTS", "LAST ERROR")
         console.table(heads, (_row(step, found) for step in found.timeline))
-
-
-async def _report(app: Application, id: str, run_id: str | None) -> Report:
-    try:
-        return await report(app, id, run_id)
-    except WorkflowNotFoundError:
-        if found := await standalone.find(app.connection.client, id, run_id):
-            return await standalone.report(app, found)
-        async for job in kept.all_of(app.connection.client, id):
-            if run_id in (None, job.run_id):
-                return await report_of_kept(app, job)
-        raise
 
 
 def _brief(value: object) -> str:

@@ -1,7 +1,7 @@
 """What a framework's admin pages and checks show and do."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from inspect import Signature
 from typing import Literal
 
@@ -11,17 +11,18 @@ from temporalio.client import ScheduleDescription
 from tenuto._api.handles import WorkflowHandle
 from tenuto._api.temporal import Temporal
 from tenuto._app.rpc_errors import translated
-from tenuto._base.errors import TenutoError
+from tenuto._base.errors import WorkflowNotFoundError
 from tenuto._base.problems import Problem
 from tenuto._client.diagnosis import Diagnosis
 from tenuto._features.jobs.names import activity_of, job_type
 from tenuto._features.schedules.triggering import run_now
 from tenuto._inspection import listings, manual_calls, outbox, retrying
+from tenuto._inspection.finding import report_of_any
 from tenuto._inspection.listings import PATIENCE, Filters
 from tenuto._inspection.outbox import OutboxOverview, OutboxRequest
 from tenuto._inspection.overview import Overview, overview
 from tenuto._inspection.queues import Queue, queues_of
-from tenuto._inspection.reports import Report, Summary, report
+from tenuto._inspection.reports import Report, Summary
 from tenuto._payloads.writing import write_json
 from tenuto._worker.checks.offline import check
 
@@ -124,9 +125,10 @@ class Inspector:
 
     def report(self, workflow_id: str, run_id: str | None = None) -> Report:
         """All that `describe` shows of one run, or of the latest."""
-        self.summary(workflow_id, run_id)  # Fail fast in an outage. The report may be slow.
+        with suppress(WorkflowNotFoundError):
+            self.summary(workflow_id, run_id)  # Fail fast in an outage. The report may be slow.
         with self._explained():
-            return self._temporal.client.run(report(self._app, workflow_id, run_id))
+            return self._temporal.client.run(report_of_any(self._app, workflow_id, run_id))
 
     def signal(
         self,
@@ -184,11 +186,13 @@ class Inspector:
         With `is_one_of_many`, as in a bulk action, a cancelled or terminated job is refused.
         """
         statuses = retrying.FAILED if is_one_of_many else retrying.FAILED_OR_STOPPED
-        if run_id not in (None, self.summary(workflow_id).run_id):
-            raise TenutoError(f"{workflow_id!r} has been run again since, so nothing was done.")
+        shown, client = run_id or self.summary(workflow_id).run_id, self._temporal.client
         with self._explained():
-            client = self._temporal.client
-            client.run(retrying.retry(client.sdk, workflow_id, statuses))
+            client.run(
+                retrying.retry_run(
+                    client.sdk, workflow_id, shown, statuses, despite_later_steps=False
+                )
+            )
 
     def schedules(self, page: str = "") -> tuple[list[ScheduleDescription], str]:
         """A page of the namespace's schedules, and the `page` that follows it, if any."""

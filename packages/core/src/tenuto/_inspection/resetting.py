@@ -17,9 +17,25 @@ _STEPS = ("activity", "local activity", "child", "operation")
 _OF_A_BLOCK = ("tenuto.semaphore.", "tenuto.same_worker.")
 
 
+class LaterStepsError(TenutoError):
+    """A person must judge whether the steps after a failure have undone anything."""
+
+    def __init__(self, id: str, steps: str) -> None:
+        self.doubt = f"{id!r} went on to {steps}, which may have undone earlier steps."
+        super().__init__(f"{self.doubt} If it has not, retry it by its id with --yes.")
+
+
 async def reset_to_the_failed_step(
     sdk: Client, run: WorkflowExecutionDescription, *, despite_later_steps: bool
 ) -> None:
+    request = await plan_reset(sdk, run, despite_later_steps=despite_later_steps)
+    await sdk.workflow_service.reset_workflow_execution(request, retry=True)
+
+
+async def plan_reset(
+    sdk: Client, run: WorkflowExecutionDescription, *, despite_later_steps: bool
+) -> ResetWorkflowExecutionRequest:
+    """Raises with the reason if the run can't go on."""
     history = await sdk.get_workflow_handle(run.id, run_id=run.run_id).fetch_history()
     events, cannot = history.events, f"{run.id!r} can't go on from its failed step"
     failure = events[-1].workflow_execution_failed_event_attributes.failure
@@ -50,19 +66,15 @@ async def reset_to_the_failed_step(
     if any(number < failed.last_event for number in signals):
         raise TenutoError(f"{cannot}: that would repeat a signal to another workflow.")
     if (later or signals) and not despite_later_steps:
-        raise TenutoError(
-            f"{run.id!r} went on to {_names(later) or 'a signal'}, which may have undone earlier "
-            "steps. If it has not, retry it by its id with --yes."
-        )
+        raise LaterStepsError(run.id, _names(later) or "a signal")
     calls = [events[each.first_event - 1] for each in (failed, *beside)]
-    request = ResetWorkflowExecutionRequest(
+    return ResetWorkflowExecutionRequest(
         namespace=sdk.namespace,
         workflow_execution=run.raw_info.execution,
         reason=await reason_with_keys(sdk, run.run_id, calls),
         workflow_task_finish_event_id=point,
         request_id=str(uuid.uuid5(uuid.NAMESPACE_OID, run.run_id)),  # A second retry is the same.
     )
-    await sdk.workflow_service.reset_workflow_execution(request, retry=True)
 
 
 def _scheduled_events(failure: Failure) -> Iterator[int]:

@@ -78,12 +78,12 @@ async def failures_in(chosen: Selection) -> list[Failure]:
         return [*found.values()]
     async for run in listings.chosen_runs(chosen, selection.FAILED, diagnosing=False):
         is_wanted = run.job or run.is_standalone or run.workflow in chosen.types
-        if is_wanted and run.run_id not in found and await _is_open_to_a_retry(sdk, run):
+        if is_wanted and run.run_id not in found and await is_open_to_a_retry(sdk, run):
             found[run.run_id] = Failure(run.id, run.run_id)
     return [*found.values()]
 
 
-async def _is_open_to_a_retry(sdk: Client, run: Summary) -> bool:
+async def is_open_to_a_retry(sdk: Client, run: Summary) -> bool:
     if await kept.is_settled(sdk, run.id, run.run_id):
         return False
     latest = await _latest(sdk, run.id)
@@ -117,6 +117,17 @@ async def retry(
     raise refusal
 
 
+async def retry_run(
+    sdk: Client, id: str, run_id: str, statuses: Collection[str], *, despite_later_steps: bool
+) -> Outcome:
+    """Retry the run that a page has shown, and no later one of its id."""
+    if failure := await kept.find(sdk, id, run_id):
+        return await _retry_a_kept_job(sdk, await FailedJob.of(failure))
+    if (latest := await _latest(sdk, id)) and latest.run_id != run_id:
+        raise TenutoError(f"{id!r} has been run again since, so nothing was done.")
+    return await retry(sdk, id, statuses, despite_later_steps=despite_later_steps)
+
+
 async def retry_one_of_many(sdk: Client, failure: Failure) -> Outcome:
     if failure.kept:
         return await _retry_a_kept_job(sdk, failure.kept)
@@ -126,13 +137,14 @@ async def retry_one_of_many(sdk: Client, failure: Failure) -> Outcome:
     return await _retry_the_latest(sdk, latest, despite_later_steps=False)
 
 
-async def discard(sdk: Client, id: str) -> int:
-    """Give up all failures of that id, and return their number."""
+async def discard(sdk: Client, id: str, only: str | None = None) -> int:
+    """Give up all failures of that id, or `only` that of one run, and return their number."""
     run_ids = {job.run_id async for job in kept.all_of(sdk, id)}
     latest = await _latest(sdk, id)
     has_failed = latest and await _status(sdk, latest) in FAILED
     if latest and has_failed and not await kept.is_settled(sdk, id, latest.run_id):
         run_ids.add(latest.run_id)
+    run_ids &= {only} if only else run_ids
     if not run_ids:
         raise TenutoError(f"{id!r} has no failure that is still to be dealt with.")
     for run_id in run_ids:

@@ -1,7 +1,9 @@
 """Where a job is in its life, from what the server has."""
 
+from typing import Literal
+
 from temporalio.api.enums.v1 import ApplicationErrorCategory, PendingActivityState
-from temporalio.api.failure.v1 import ApplicationFailureInfo
+from temporalio.api.failure.v1 import Failure
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.client import (
     Client,
@@ -55,25 +57,31 @@ async def state_of(app: Application, run: WorkflowExecutionDescription) -> JobSt
 
 
 async def has_expired(sdk: Client, run: WorkflowExecution) -> bool:
-    return (await _verdict_of(sdk, run)).type == names.EXPIRED
+    return verdict_of(await failure_of(sdk, run)) == "expired"
 
 
 async def was_meant_to_fail(sdk: Client, run: WorkflowExecution) -> bool:
     """True of a refusal and of an expiry, which need nobody's attention."""
-    benign = ApplicationErrorCategory.APPLICATION_ERROR_CATEGORY_BENIGN
-    verdict = await _verdict_of(sdk, run)
-    return verdict.category == benign and verdict.type.startswith("tenuto.")
+    return verdict_of(await failure_of(sdk, run)) != "failed"
 
 
-async def _verdict_of(sdk: Client, run: WorkflowExecution) -> ApplicationFailureInfo:
-    """The first error of the app's or Tenuto's own in the chain that has failed a closed run."""
+async def failure_of(sdk: Client, run: WorkflowExecution) -> Failure:
+    """What has failed a closed run."""
     handle = sdk.get_workflow_handle(run.id, run_id=run.run_id)
     closing = WorkflowHistoryEventFilterType.CLOSE_EVENT
     event = await anext(handle.fetch_history_events(event_filter_type=closing), HistoryEvent())
-    failure = event.workflow_execution_failed_event_attributes.failure
+    return event.workflow_execution_failed_event_attributes.failure
+
+
+def verdict_of(failure: Failure) -> Literal["failed", "refused", "expired"]:
+    """The first error of the app's or Tenuto's own in the chain decides."""
     while failure.HasField("cause") and not failure.HasField("application_failure_info"):
         failure = failure.cause
-    return failure.application_failure_info
+    error = failure.application_failure_info
+    if error.type == names.EXPIRED:
+        return "expired"
+    is_benign = error.category == ApplicationErrorCategory.APPLICATION_ERROR_CATEGORY_BENIGN
+    return "refused" if is_benign and error.type.startswith("tenuto.") else "failed"
 
 
 async def _has_begun(sdk: Client, run: WorkflowExecutionDescription) -> bool:
