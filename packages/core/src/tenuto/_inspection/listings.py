@@ -42,7 +42,7 @@ class Filters:
 
     @property
     def query(self) -> str:
-        clauses = [by_id(self.id_prefix, prefix=True)] if self.id_prefix else []
+        clauses = self.particulars
         if status := "Running" if self.status == STUCK else self.status:
             clauses.append(f"ExecutionStatus = {quoted(status)}")
         if self.workflow == ALL_JOBS:
@@ -51,7 +51,13 @@ class Filters:
             clauses.append(f"WorkflowType = {quoted(self.workflow)}")
         else:
             clauses += [f"WorkflowType != {quoted(each)}" for each in HELPERS]
-        return " AND ".join([*clauses, *(_equal(*pair) for pair in self.attributes.items())])
+        return " AND ".join(clauses)
+
+    @property
+    def particulars(self) -> list[str]:
+        """The clauses for the id and the attributes."""
+        clauses = [by_id(self.id_prefix, prefix=True)] if self.id_prefix else []
+        return clauses + [_equal(*pair) for pair in self.attributes.items()]
 
 
 def _equal(key: SearchAttributeKey[Any], text: str) -> str:
@@ -73,7 +79,7 @@ async def workflows(sdk: Client, filters: Filters, page: str) -> tuple[list[Summ
     listed = sdk.list_workflows(
         filters.query,
         page_size=PAGE_SIZE,
-        next_page_token=urlsafe_b64decode(page),
+        next_page_token=token_of(page),
         rpc_timeout=PATIENCE,
     )
     found: list[Summary] = []
@@ -83,7 +89,7 @@ async def workflows(sdk: Client, filters: Filters, page: str) -> tuple[list[Summ
         found += [run for run in await summaries(sdk, runs) if run.stuck or filters.status != STUCK]
         if len(found) >= PAGE_SIZE or not listed.next_page_token:
             break
-    return found, _as_page(listed.next_page_token)
+    return found, page_of(listed.next_page_token)
 
 
 async def runs_of(sdk: Client, id: str) -> list[Summary]:
@@ -165,15 +171,22 @@ async def _workflow_runs(
 
 async def schedules(sdk: Client, page: str) -> tuple[list[ScheduleDescription], str]:
     listed = await sdk.list_schedules(
-        page_size=PAGE_SIZE, next_page_token=urlsafe_b64decode(page), rpc_timeout=PATIENCE
+        page_size=PAGE_SIZE, next_page_token=token_of(page), rpc_timeout=PATIENCE
     )
     await listed.fetch_next_page()
     # The list lags, and would not show a pause that was made a moment ago.
     handles = (sdk.get_schedule_handle(each.id) for each in listed.current_page or ())
     described = await asyncio.gather(*(unless_gone(handle.describe()) for handle in handles))
     in_order = sorted(filter(None, described), key=lambda each: each.id)
-    return in_order, _as_page(listed.next_page_token)
+    return in_order, page_of(listed.next_page_token)
 
 
-def _as_page(token: bytes | None) -> str:
+def page_of(token: bytes | None) -> str:
     return urlsafe_b64encode(token or b"").decode()
+
+
+def token_of(page: str) -> bytes:
+    try:
+        return urlsafe_b64decode(page)
+    except ValueError:
+        raise TenutoError("The link to this page is damaged. Go to the first page.") from None

@@ -15,6 +15,8 @@ from tenuto._features.outbox.background import table_of
 from tenuto._features.outbox.requests import read_request
 from tenuto._features.outbox.table import Counts, Entry, OutboxTable
 
+USUAL_SECONDS = 10
+"""A request that has waited for longer is late."""
 _PAGE = 500
 _MOST_OF_ONE_ID = 20
 
@@ -78,6 +80,14 @@ def requests_of(app: Application, workflow_id: str) -> list[OutboxRequest]:
             for name, table in tables.items()
             for entry in table.entries_of(workflow_id, _MOST_OF_ONE_ID)
         ]
+
+
+def find(app: Application, text: str) -> OutboxRequest:
+    with open_tables(app) as tables:
+        table, row_id = locate(tables, text)
+        if not (entry := table.entry(row_id)):
+            raise no_such_request(text)
+        return _as_request(text.rpartition(":")[0] or "default", entry)
 
 
 def _as_request(database: str, entry: Entry) -> OutboxRequest:

@@ -20,6 +20,7 @@ from tenuto._features.jobs.kept import is_settled
 from tenuto._features.jobs.states import was_meant_to_fail
 from tenuto._features.limits.pauses import paused_activities
 from tenuto._inspection import listings
+from tenuto._inspection.pausing import forgotten_holds
 from tenuto._inspection.queues import Queue, queues_of
 from tenuto._inspection.reports import Summary
 from tenuto._inspection.selection import FAILED, OPEN, Selection, on_the_queues_of
@@ -50,12 +51,32 @@ class Overview:
     """Whether more workflows have failed in the last week than were examined."""
     paused: list[str] = field(default_factory=list)
     """The names of the paused activities."""
+    still_held: list[str] = field(default_factory=list)
+    """The activities that are not paused, but of which an interrupted resume left calls held."""
+    has_more_schedules: bool = False
+    """Whether the namespace has more schedules than were examined."""
+
+
+@dataclass(frozen=True)
+class Glance:
+    """What the server can say at once, however much work there is."""
+
+    open: int
+    failed_jobs: int
+    queues: list[Queue]
+    paused: list[str]
+
+
+async def glance(app: Application) -> Glance:
+    sdk = app.connection.client
+    count = (await sdk.count_workflows(_running(app), rpc_timeout=listings.PATIENCE)).count
+    rest = asyncio.gather(Selection(app).count_failures(), queues_of(app), paused_activities(app))
+    return Glance(count, *await rest)
 
 
 async def overview(app: Application) -> Overview:
-    sdk, everything = app.connection.client, Selection(app)
-    running = f"{on_the_queues_of(app)} AND {OPEN} AND {listings.Filters().query}"
-    count = (await sdk.count_workflows(running, rpc_timeout=listings.PATIENCE)).count
+    sdk, everything, running = app.connection.client, Selection(app), _running(app)
+    known = await glance(app)
     # New runs must not crowd out one that has been failing since yesterday.
     edges = [_ago(timedelta(hours=hours)) for hours in (1, 48)]
     ages = [
@@ -64,8 +85,9 @@ async def overview(app: Application) -> Overview:
         f"StartTime <= {edges[1]}",
     ]
     looked_at = await asyncio.gather(*(_examined(sdk, f"{running} AND {age}") for age in ages))
+    is_cut_short = any(len(each) == _MOST_LOOKED_AT for each in looked_at)
     runs = {run.run_id: run for run in itertools.chain(*looked_at)}
-    schedules, _ = await listings.schedules(sdk, "")
+    schedules, more_schedules = await listings.schedules(sdk, "")
     own = [each for each in schedules if _queue_of(each) in app.queues]
     failed = everything.of_runs(
         on_the_queues_of(app), FAILED, f"CloseTime > {_ago(_FAILURES_SINCE)}"
@@ -79,13 +101,19 @@ async def overview(app: Application) -> Overview:
         failed=[*workflows, *jobs],
         has_more_failures=has_more,
         stuck=[run for run in runs.values() if run.stuck],
-        open=max(count, len(runs)),
+        open=max(known.open, len(runs)) if is_cut_short else len(runs),
         looked_at=len(runs),
-        queues=await queues_of(app),
-        schedules=[each for each in own if await _is_missing_runs(sdk, each)],
-        failed_jobs=await everything.count_failures(),
-        paused=await paused_activities(app),
+        queues=known.queues,
+        schedules=[each for each in own if await is_missing_runs(sdk, each)],
+        failed_jobs=known.failed_jobs,
+        paused=known.paused,
+        still_held=await forgotten_holds(app, known.paused),
+        has_more_schedules=bool(more_schedules),
     )
+
+
+def _running(app: Application) -> str:
+    return f"{on_the_queues_of(app)} AND {OPEN} AND {listings.Filters().query}"
 
 
 def _queue_of(found: ScheduleDescription) -> str:
@@ -122,7 +150,7 @@ async def _needs_someone(sdk: Client, run: WorkflowExecution) -> bool:
     )
 
 
-async def _is_missing_runs(sdk: Client, found: ScheduleDescription) -> bool:
+async def is_missing_runs(sdk: Client, found: ScheduleDescription) -> bool:
     """The server's counts of skipped runs only grow, so this looks for one since the last run."""
     info, state = found.info, found.schedule.state
     if state.paused:

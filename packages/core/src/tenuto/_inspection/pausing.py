@@ -90,8 +90,12 @@ class Pause(NamedTuple):
         return BATCH
 
     async def may_be_held(self) -> list[WorkflowExecution]:
+        return [run async for run in self._listed(self.query_for_held)]
+
+    @property
+    def query_for_held(self) -> str:
         """The runs, of other apps too, in which the server has paused a call of it or a batch."""
-        return [run async for run in self._listed(_held([*self._names, BATCH]))]
+        return _held([*self._names, BATCH])
 
     async def release(self, listed: WorkflowExecution) -> bool:
         """Release the calls that this pause holds in a run. Returns whether there were any."""

@@ -1,7 +1,5 @@
 """All that needs attention in an app, for a terminal or a script."""
 
-from collections import Counter
-from contextlib import aclosing
 from dataclasses import dataclass, field
 
 from tenuto._app.application import Application
@@ -11,21 +9,11 @@ from tenuto._base.errors import TenutoError
 from tenuto._base.loops import run_blocking
 from tenuto._features.outbox.table import Counts
 from tenuto._inspection import outbox
+from tenuto._inspection.causes import Cause, causes_of
 from tenuto._inspection.overview import overview
-from tenuto._inspection.pausing import forgotten_holds
 from tenuto._inspection.queues import Queue
 from tenuto._inspection.reports import Summary
 from tenuto._inspection.selection import Selection
-
-_USUAL_OUTBOX_SECONDS = 10
-_MOST_FAILURES_READ = 5000
-
-
-@dataclass(frozen=True)
-class Cause:
-    job: str
-    cause: str
-    count: int
 
 
 @dataclass
@@ -66,7 +54,10 @@ async def _ask_the_server(app: Application, status: Status) -> None:
     found, say = await overview(app), status.problems.append
     status.queues, status.open, status.looked_at = found.queues, found.open, found.looked_at
     status.stuck, status.failed_jobs, status.paused = found.stuck, found.failed_jobs, found.paused
-    status.causes, status.has_more_failures = await _causes(app), found.has_more_failures
+    status.causes, status.has_more_failures = (
+        await causes_of(Selection(app)),
+        found.has_more_failures,
+    )
     are_kept = bool(app.settings.keep_failed_jobs)
     status.failed_workflows = [run for run in found.failed if not (run.job and are_kept)]
     for queue in found.queues:
@@ -74,7 +65,7 @@ async def _ask_the_server(app: Application, status: Status) -> None:
             say(queue.trouble or f"No worker serves the queue {queue.name!r}.")
     for name in found.paused:
         say(f"{name} is paused. `resume {name}` lets it go on.")
-    for name in await forgotten_holds(app, found.paused):
+    for name in found.still_held:
         say(f"Calls of {name} are still held. `resume {name}` releases them.")
     if found.failed_jobs:
         say(f"Failed jobs: {found.failed_jobs:,}. `list --failed` shows them.")
@@ -87,19 +78,9 @@ async def _ask_the_server(app: Application, status: Status) -> None:
         say(f"The schedule {each.id!r} {what}.")
 
 
-async def _causes(app: Application) -> list[Cause]:
-    counts, read = Counter[tuple[str, str]](), 0
-    async with aclosing(Selection(app).failures()) as jobs:
-        async for job in jobs:
-            counts[job.name, job.cause] += 1
-            if (read := read + 1) == _MOST_FAILURES_READ:
-                break
-    return [Cause(*key, count) for key, count in counts.most_common()]
-
-
 def _note_the_outbox(counts: Counts | None, status: Status) -> None:
     status.outbox = counts and counts._asdict()
-    if counts and (counts.failed or counts.oldest_waiting_seconds > _USUAL_OUTBOX_SECONDS):
+    if counts and (counts.failed or counts.oldest_waiting_seconds > outbox.USUAL_SECONDS):
         status.problems.append(
             f"Requests in the outbox: {counts.failed:,} failed, and {counts.waiting:,} waiting for "
             f"up to {in_words(counts.oldest_waiting_seconds)}. `outbox status` says why."
