@@ -28,5 +28,7 @@ FEATURES = (
     Schedules(),
     Relays(),
 )
-HELPERS = (ENDING, GATE, KEPT, LINE, LOG)
+ACTION = "tenuto.action.v1"
+"""The type of the run that keeps an entry of the dashboard's log. No worker ever runs it."""
+HELPERS = (ACTION, ENDING, GATE, KEPT, LINE, LOG)
 """The types of the workflows that only serve others, and so are left out of lists."""

@@ -28,6 +28,11 @@ def failures_queue(queue: str, activity: str) -> str:
     return f"{queue}{MARK}failed-{activity}"
 
 
+def actions_queue(queue: str) -> str:
+    """The queue of the dashboard's log, which nothing polls."""
+    return f"{queue}{MARK}actions"
+
+
 def apps_queue(queue: str) -> str:
     return queue.partition(MARK)[0]
 

@@ -16,14 +16,14 @@ from temporalio.client import (
     WorkflowExecutionDescription,
     WorkflowExecutionStatus,
 )
-from temporalio.common import RawValue, WorkflowIDReusePolicy
+from temporalio.common import RawValue
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from tenuto._app.application import Application
+from tenuto._app.resting import resting
 from tenuto._app.rpc_errors import reaches, unless_gone
 from tenuto._app.visibility import by_id, quoted
 from tenuto._base.errors import PayloadTooLargeError, TenutoError
-from tenuto._base.generics import Options
 from tenuto._base.side_queues import failures_queue
 from tenuto._definitions.headers import Header
 from tenuto._features.jobs import names
@@ -83,7 +83,7 @@ async def keep(app: Application, ending: Ending, queue: str, failed: datetime) -
             id=id,
             task_queue=failures_queue(app.settings.task_queue, job.name),
             memo={job.KEY: dataclasses.replace(job, obstacle=obstacle).as_value()},
-            **_resting(ending.kept_for or timedelta(0)),
+            **resting(ending.kept_for or timedelta(0)),
         )
     except WorkflowAlreadyStartedError:
         if kept := await find(sdk, job.id, job.run_id):
@@ -119,7 +119,7 @@ async def settle(sdk: Client, id: str, run_id: str, reason: str) -> None:
                 names.KEPT,
                 id=handle.id,
                 task_queue=failures_queue("", ""),
-                **_resting(timedelta(minutes=1)),
+                **resting(timedelta(minutes=1)),
             )
         await reaches(handle.terminate(reason=reason))
 
@@ -136,15 +136,6 @@ async def rerun_of(sdk: Client, job: FailedJob) -> Rerun | None:
     if job.obstacle:
         raise TenutoError(job.obstacle)
     return await Rerun.of_kept(sdk, job.id, kept)
-
-
-def _resting(time: timedelta) -> Options:
-    """The options of a run that times out after that long, before it has begun."""
-    return {
-        "id_reuse_policy": WorkflowIDReusePolicy.REJECT_DUPLICATE,
-        "execution_timeout": time,
-        "start_delay": time + timedelta(days=1),
-    }
 
 
 def _is_a_failure(run: WorkflowExecution) -> bool:
