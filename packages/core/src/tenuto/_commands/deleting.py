@@ -5,9 +5,7 @@ from argparse import Namespace
 from tenuto._app.application import Application
 from tenuto._commands import many
 from tenuto._commands.console import Console, counted
-from tenuto._inspection.erasing import Eraser
-
-_NEVER_REACHED = "Logs, backups, the server's archives and the app's own tables are out of reach."
+from tenuto._inspection.erasing import NEVER_REACHED, Eraser
 
 
 def run(app: Application, arguments: Namespace, console: Console) -> int:
@@ -21,7 +19,7 @@ def run(app: Application, arguments: Namespace, console: Console) -> int:
     else:
         many.asking(app, eraser.erase_id(arguments.id))
         ids, status, what = [arguments.id], 0, arguments.id
-    left = [*eraser.out_of_reach, _NEVER_REACHED]
+    left = [*eraser.out_of_reach, NEVER_REACHED]
     sentence = " ".join([f"Deleted {what}. The server takes about a minute to follow.", *left])
     console.tell(arguments, {"deleted": ids, "out_of_reach": left}, sentence)
     return status

@@ -27,6 +27,7 @@ from tenuto._inspection.outbox import tables_if_any
 from tenuto._inspection.selection import Selection
 from tenuto._payloads.storage import Driver, references_in
 
+NEVER_REACHED = "Logs, backups, the server's archives and the app's own tables are out of reach."
 _PAGE = 100
 _SCHEDULE = SearchAttributeKey.for_keyword("TemporalScheduledById")
 
