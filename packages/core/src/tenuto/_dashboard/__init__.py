@@ -1,0 +1,1 @@
+"""The pages for support staff, for any framework."""

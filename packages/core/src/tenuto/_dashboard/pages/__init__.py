@@ -1,0 +1,1 @@
+"""A module for each page, with its `show` and, if it has actions, its `act`."""
