@@ -40,7 +40,8 @@ EXPORTS = {
         OutboxCall OutboxOverview OutboxRequest Problem Provider Replies Reply ReplyOptions Report
         RequestValues Run SettingsArguments Step Store Summary Transaction add_commands as_timedelta
         plain_form reload_settings request_context require run_command sqlalchemy_databases
-        worker_in_app EventStream Directory Files Overview Queue Writes WriteGuard""",
+        worker_in_app EventStream Directory Files Overview Queue Writes WriteGuard
+        Action Dashboard DashboardRequest Note Page Poller Visit""",
     "tenuto.sentry": "TenutoIntegration",
     "tenuto.sqlalchemy": "add_tables callers_session current_session metadata",
     "tenuto.testing": "ActivityTimeout Started TemporalEnv TemporalTestMixin started",
@@ -52,10 +53,10 @@ EXPORTS = {
     "tenuto_django.tasks": "TemporalBackend",
     "tenuto_fastapi": "SyncTemporalClient Temporal TemporalClient get_client get_sync_client",
     "tenuto_fastapi.http": """add_error_handlers codec_router start_response start_schema
-        status_response status_schema events_response""",
+        status_response status_schema events_response dashboard_router""",
     "tenuto_flask": "Temporal",
     "tenuto_flask.http": """add_error_handlers codec_blueprint start_response status_response
-        events_response""",
+        events_response dashboard_blueprint""",
 }
 DJANGOS_OWN = {"apps", "management", "migrations", "models"}
 

@@ -89,8 +89,9 @@ def test_the_wheel_holds_the_four_typed_packages_and_the_admins_files(wheel):
     assert {name.partition("/")[0] for name in names if ".dist-info" not in name} == set(packages)
     assert {f"{package}/py.typed" for package in packages} <= names
     assert {
-        "tenuto_django/templates/tenuto/workflow.html",
-        "tenuto_django/static/tenuto/admin.css",
+        "tenuto/_dashboard/templates/run.html",
+        "tenuto/_dashboard/static/dashboard.css",
+        "tenuto_django/templates/tenuto/page.html",
     } <= names
 
 

@@ -1,15 +1,14 @@
-"""The sandbox apps and the admin, in a browser. With SCREENSHOTS=DIR, each page is saved there."""
+"""The sandbox apps and the admin, in a browser."""
 
 import io
-import os
 import re
 
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from scripts.processes import wait_until
 from scripts.sandbox import Media, Shop, Trips, sandbox
+from tests.browsing import follow, look, reload_until
 
 pytestmark = pytest.mark.once
 
@@ -34,19 +33,6 @@ def _no_script_fails_and_nothing_comes_from_elsewhere(page):
     assert faults == []
 
 
-def look(page, name):
-    """It fits a phone's screen."""
-    folder = os.environ.get("SCREENSHOTS")
-    for width in (390, 1200):
-        page.set_viewport_size({"width": width, "height": 820})
-        assert page.evaluate("document.documentElement.scrollWidth") <= width, name
-        for scheme in ("dark", "light") if folder else ():
-            page.emulate_media(color_scheme=scheme)
-            page.screenshot(
-                path=f"{folder}/{name}-{width}-{scheme}.png", full_page=True, animations="disabled"
-            )
-
-
 def submit(page, title, **fields):
     """With a double click."""
     form = page.get_by_role("form", name=title)
@@ -54,17 +40,6 @@ def submit(page, title, **fields):
         form.get_by_label(label).fill(value)
     with page.expect_navigation():
         form.get_by_role("button").evaluate("button => { button.click(); button.click(); }")
-
-
-def follow(page, name, role="link"):
-    with page.expect_navigation():
-        page.get_by_role(role, name=name).first.click()
-
-
-def reload_until(page, text):
-    wait_until(
-        lambda: page.reload() and text in page.inner_text("body"), lambda: page.inner_text("body")
-    )
 
 
 def steps(page):

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from typing import Any, Generic, Literal, TypeVar, TypeVarTuple, Unpack
+from urllib.parse import parse_qs
 
-from fastapi import APIRouter, Depends, FastAPI, Request, Response
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 
@@ -13,6 +15,7 @@ from tenuto_fastapi._clients import temporal_of
 __all__ = [
     "add_error_handlers",
     "codec_router",
+    "dashboard_router",
     "events_response",
     "start_response",
     "start_schema",
@@ -131,14 +134,66 @@ def codec_router(*, authorize: Callable[..., object]) -> APIRouter:
         codec = ext.CodecEndpoint(temporal_of(request))
         if refusal := codec.refusal(verdict, request.headers.get("content-type")):
             return _response(refusal)
-        body = bytearray()
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) >= codec.BYTES_TO_READ:
-                break
-        return _response(await codec.aconvert(action, bytes(body)))
+        return _response(await codec.aconvert(action, await _read(request, codec.BYTES_TO_READ)))
 
     return router
+
+
+def dashboard_router(
+    *,
+    authorize: Callable[..., object],
+    may_act: Callable[..., object] | None = None,
+    who: Callable[..., object] | None = None,
+) -> APIRouter:
+    """The pages for support staff: `app.include_router(dashboard_router(...), prefix="/ops")`.
+
+    All three are dependencies. `authorize` returns True for those who may look, and `may_act` for
+    those who may also change things. `who` returns the user's name, for the log.
+    """
+    ext.Dashboard.require_check(authorize)
+
+    async def check(verdict: object = Depends(authorize)) -> None:
+        if refusal := ext.Dashboard.refusal(verdict):
+            raise HTTPException(refusal.status, refusal.body.decode())
+
+    async def page(
+        request: Request,
+        is_allowed: object = Depends(may_act or (lambda: False)),
+        user: object = Depends(who or (lambda: None)),
+    ) -> Response:
+        asked = ext.DashboardRequest(
+            page=request.url.path.rpartition("/")[2],
+            query=parse_qs(request.url.query, keep_blank_values=True),
+            form=await _form(request) if request.method == "POST" else None,
+            cookies=request.cookies,
+            fetch_site=request.headers.get("sec-fetch-site"),
+            address=request.client.host if request.client else None,
+            may_act=is_allowed,
+            user=user,
+        )
+        return _response(await run_in_threadpool(ext.Dashboard.reply, temporal_of(request), asked))
+
+    router = APIRouter(include_in_schema=False, dependencies=[Depends(check)])
+    for name in ("", *ext.Dashboard.PAGES, *ext.Dashboard.FILES):
+        router.add_api_route(f"/{name}", page, methods=["GET", "POST"], name=f"tenuto_{name}")
+    return router
+
+
+async def _form(request: Request) -> dict[str, list[str]]:
+    """Starlette's own parser needs python-multipart."""
+    body = await _read(request, ext.Dashboard.MOST_BYTES + 1)
+    if len(body) > ext.Dashboard.MOST_BYTES:
+        raise HTTPException(413, "The form is too large.")
+    return parse_qs(body.decode(errors="replace"), keep_blank_values=True)
+
+
+async def _read(request: Request, enough: int) -> bytes:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) >= enough:
+            break
+    return bytes(body)
 
 
 def _response(reply: ext.Reply) -> Response:

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from typing import Any, TypeVarTuple, Unpack
 
-from flask import Blueprint, Flask, Response, current_app, request
+from flask import Blueprint, Flask, Response, abort, current_app, request
 
 from tenuto import ext
 
 __all__ = [
     "add_error_handlers",
     "codec_blueprint",
+    "dashboard_blueprint",
     "events_response",
     "start_response",
     "status_response",
@@ -75,6 +76,49 @@ def codec_blueprint(*, authorize: Callable[[], bool]) -> Blueprint:
             return _response(codec.preflight())
         refusal = codec.refusal(authorize(), request.content_type)
         return _response(refusal or codec.convert(action, request.stream.read(codec.BYTES_TO_READ)))
+
+    return blueprint
+
+
+def dashboard_blueprint(
+    *,
+    authorize: Callable[[], bool],
+    may_act: Callable[[], bool] | None = None,
+    who: Callable[[], object] | None = None,
+) -> Blueprint:
+    """The pages for support staff: `app.register_blueprint(dashboard_blueprint(...), ...)`.
+
+    `authorize` returns True for those who may look, and `may_act` for those who may also change
+    things. `who` returns the user's name, for the log.
+    """
+    ext.Dashboard.require_check(authorize)
+    blueprint = Blueprint("tenuto_dashboard", __name__)
+    names = (*ext.Dashboard.PAGES, *ext.Dashboard.FILES)
+
+    @blueprint.url_value_preprocessor
+    def exempt_from_flask_wtf(endpoint: str | None, values: object) -> None:
+        """The pages have a token of their own. This runs before Flask-WTF looks for its."""
+        if protection := current_app.extensions.get("csrf"):
+            protection.exempt(blueprint)
+
+    @blueprint.route("/", methods=["GET", "POST"])
+    @blueprint.route(f"/<any{names}:name>", methods=["GET", "POST"])
+    def page(name: str = "") -> Response:
+        if refusal := ext.Dashboard.refusal(authorize()):
+            return _response(refusal)
+        if (request.content_length or 0) > ext.Dashboard.MOST_BYTES:
+            abort(413)
+        asked = ext.DashboardRequest(
+            page=name,
+            query=request.args.to_dict(flat=False),
+            form=request.form.to_dict(flat=False) if request.method == "POST" else None,
+            cookies=request.cookies,
+            fetch_site=request.headers.get("Sec-Fetch-Site"),
+            address=request.remote_addr,
+            may_act=may_act and may_act(),
+            user=who and who(),
+        )
+        return _response(ext.Dashboard.reply(current_app.extensions["tenuto"], asked))
 
     return blueprint
 
