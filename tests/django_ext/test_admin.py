@@ -6,19 +6,21 @@ from datetime import timedelta
 
 import pytest
 from django.contrib.admin.models import LogEntry
+from django.contrib.admin.utils import quote
 from django.contrib.auth.models import Permission, User
 from django.core.management import call_command
 from django.test import Client
+from django.urls import reverse
 from temporalio import client as sdk
 
 from scripts.processes import free_port, wait_until
 from tenuto._features.outbox.background import finish_sending
-from tenuto_django._admin.wording import detail_url
 from tests.site.flows import Inbox
 from tests.site.store.models import Order
 
-OVERVIEW, LIST, OUTBOX, SCHEDULES = (
-    f"/admin/tenuto/{name}/" for name in ("overview", "workflow", "outboxrequest", "schedule")
+OVERVIEW, JOBS, LIST, OUTBOX, SCHEDULES = (
+    f"/admin/tenuto/{name}/"
+    for name in ("overview", "job", "workflow", "outboxrequest", "schedule")
 )
 HOSTILE = "<script>alert(1)</script>' OR WorkflowId != '\"\\/?#_2F"
 FLOWS = {"MODULES": "tests.site.flows"}
@@ -51,7 +53,7 @@ def act(browser, url, **form):
 
 
 def url_of(id):
-    return detail_url("admin", id)
+    return reverse("admin:tenuto_workflow_change", args=[quote(id)])
 
 
 def test_the_list_pages_filters_and_searches(temporal, id):
@@ -67,12 +69,12 @@ def test_the_list_pages_filters_and_searches(temporal, id):
         lambda: temporal.client.count_workflows(f"WorkflowId STARTS_WITH '{id}'").count == 52
     )
     first = page(browser, LIST, q=id, type="Inbox")
-    second = html.unescape(browser.get(LIST + re.search('href="([^"]+)">Next page', first)[1]).text)
+    second = html.unescape(browser.get(re.search('href="([^"]+)">Next page', first)[1]).text)
     assert (len(found(first)), len(found(first) | found(second))) == (50, 52)
-    back = html.unescape(browser.get(LIST + re.search('href="([^"]+)">Previous', second)[1]).text)
+    back = html.unescape(browser.get(re.search('href="([^"]+)">Previous', second)[1]).text)
     assert found(back) == found(first)
     assert found(page(browser, LIST, q=id, type="Other' OR WorkflowType = 'Inbox")) == set()
-    assert "errornote" in page(browser, LIST, page="not a token")
+    assert "banner bad" in page(browser, LIST, page="not a token")
 
 
 def test_hostile_ids_and_payloads_stay_text(temporal, worker, id):
@@ -103,7 +105,7 @@ def test_actions_are_checked_and_logged(temporal, worker, id):
     assert "must be JSON" in act(
         browser, url_of(id), action="signal", name="hear", arguments="seven"
     )
-    assert "Its answer: {}" in act(browser, url_of(id), action="query", name="context")
+    assert "Its answer</h2><pre>{}" in act(browser, url_of(id), action="query", name="context")
     assert "Yes, terminate" in act(browser, url_of(id), action="terminate")
     assert "terminated: By " in act(browser, url_of(id), action="terminate", sure="on")
     assert "Yes, cancel" in act(browser, url_of(f"{id}-2"), action="cancel")
@@ -113,7 +115,7 @@ def test_actions_are_checked_and_logged(temporal, worker, id):
     assert [entry.change_message for entry in logged] == [
         "Asked “Context”.",
         "Terminated it.",
-        "Asked it to stop.",
+        "Cancelled it.",
     ]
     assert "Terminated it." in page(staff(), url_of(id).replace("/change/", "/history/"))
 
@@ -126,7 +128,7 @@ def test_viewing_and_acting_are_separate_and_acting_needs_csrf(temporal, id):
         staff("view_order", "view_workflow", "view_schedule", "view_outboxrequest"),
     )
     form = {"action": "terminate", "sure": "on"}
-    for url in (OVERVIEW, LIST, OUTBOX, SCHEDULES, url_of(id)):
+    for url in (OVERVIEW, JOBS, LIST, OUTBOX, SCHEDULES, url_of(id)):
         assert Client().get(url).status_code == 302
         assert [
             outsider.get(url).status_code,
@@ -140,6 +142,9 @@ def test_viewing_and_acting_are_separate_and_acting_needs_csrf(temporal, id):
     assert handle.describe().close_time is None
     act(staff("change_workflow"), url_of(id), **form)
     assert handle.describe().close_time
+    erase = {"action": "erase", "sure": "on"}
+    assert "You may not erase" in act(staff("change_workflow"), url_of(id), **erase)
+    assert "Erased “" in act(staff("change_workflow", "delete_workflow"), url_of(id), **erase)
 
 
 def test_with_temporal_down_the_pages_say_so_and_the_rest_works(configure, id):
@@ -179,7 +184,7 @@ def test_a_history_of_10000_events_opens(configure, temporal, package, id):
     with temporal.worker():
         temporal.client.execute_workflow("Long", id=id, timeout=120)
     assert temporal.client.get_workflow_handle(id).describe().history_length > 10_000
-    assert "4700 earlier steps are left out" in page(staff(), url_of(id))
+    assert "4,700 earlier steps are left out" in page(staff(), url_of(id))
 
 
 def test_the_outbox_page_retries(temporal, id):
@@ -191,8 +196,11 @@ def test_the_outbox_page_retries(temporal, id):
         )
     )
     handle = temporal.client.start_workflow(Inbox.run, [], id=id)
-    assert "It will be sent again" in act(
-        browser, OUTBOX, id=re.search('name="id" value="(\\d+)"', text.partition(id)[2])[1]
+    assert "will be sent again" in act(
+        browser,
+        OUTBOX,
+        action="retry",
+        id=re.search('name="id" value="(\\d+)"', text.partition(id)[2])[1],
     )
     call_command("temporal", "outbox", "relay", "--once", stdout=io.StringIO())
     assert "early" in str(handle.fetch_history().events[-1])
@@ -206,7 +214,7 @@ def test_the_outbox_page_moves_a_request_from_a_mistyped_namespace(temporal, con
     browser = staff()
     row = page(browser, OUTBOX).partition(id)[2]
     assert "It is for the namespace “defualt”" in row
-    act(browser, OUTBOX, id=re.search('name="id" value="(\\d+)"', row)[1])
+    act(browser, OUTBOX, action="retry", id=re.search('name="id" value="(\\d+)"', row)[1])
     call_command("temporal", "outbox", "relay", "--once", stdout=io.StringIO())
     assert temporal.client.get_workflow_handle(id).describe().workflow_type == "Idle"
 
@@ -222,8 +230,7 @@ def test_schedules_pause_and_run_now(temporal, id):
     assert f"/workflow/{id}-20" in text
     assert "its last run is still open" in act(browser, SCHEDULES, id=id, action="run")
     assert client.run(handle.describe()).info.num_actions == 1
-    client.run(handle.trigger())
-    wait_until(lambda: "It has skipped 1 run" in page(browser, SCHEDULES))
+    assert f"{id}</td><td>Paused it." in page(browser, SCHEDULES)
     act(browser, SCHEDULES, id=id, action="resume")
     assert not client.run(handle.describe()).schedule.state.paused
     client.run(handle.delete())

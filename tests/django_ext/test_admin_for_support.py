@@ -1,7 +1,6 @@
 """The admin as support staff use it, on PostgreSQL."""
 
 import enum
-import inspect
 import re
 from dataclasses import dataclass
 from datetime import date
@@ -9,7 +8,6 @@ from decimal import Decimal
 
 import pytest
 from django.contrib import admin
-from django.http import QueryDict
 from django.test import override_settings
 from django.urls import path
 from pydantic import BaseModel, Field
@@ -18,7 +16,6 @@ from temporalio.common import SearchAttributeKey
 
 import tenuto
 from scripts.processes import wait_until
-from tenuto_django._admin.forms import TypedForm
 from tenuto_django.admin import register
 from tests.django_ext.test_admin import LIST, OUTBOX, OVERVIEW, act, page, staff, url_of
 from tests.site.store.models import Order
@@ -103,7 +100,7 @@ def test_the_overview_and_the_list_show_trouble_until_it_is_mended(temporal, id)
     with temporal.worker():
         client.start_workflow(Deliver.run, id=f"{id}-well")
         job = client.enqueue(post.with_options(id=f"{id}-job", max_attempts=1), f"{id}-job")
-        words = ("Its step post has failed", "The post office is closed", f">{job.id}</a>")
+        words = ("Its step post has failed", "The post office is closed", "1 job failed")
         wait_until(lambda: all(each in page(browser, OVERVIEW) for each in words))
         for filters in ({"q": id, "status": "Stuck"}, {"attribute.Customer": id}):
             text = page(browser, LIST, **filters)
@@ -113,13 +110,15 @@ def test_the_overview_and_the_list_show_trouble_until_it_is_mended(temporal, id)
         [chosen] = re.findall('name="chosen" value="([^"]+)"', jobs)
         broken.clear()
         assert "Yes, retry" in act(browser, LIST, action="retry", chosen=chosen)
-        assert "Retried it" in act(browser, LIST, action="retry", chosen=chosen, sure="on")
+        assert f"Retried “{job.id}”." in act(
+            browser, LIST, action="retry", chosen=chosen, sure="on"
+        )
         assert "run again since" in act(browser, LIST, action="retry", chosen=chosen, sure="on")
         wait_until(lambda: id not in page(browser, OVERVIEW))
         both = re.findall(
             'name="chosen" value="([^"]+)"', page(browser, LIST, q=id, type="Deliver")
         )
-        assert act(browser, LIST, action="cancel", chosen=both, sure="on").count("to stop.") == 2
+        assert "Cancelled 2 runs." in act(browser, LIST, action="cancel", chosen=both, sure="on")
 
 
 def test_a_page_says_what_it_waits_for_and_links_to_its_family(temporal, worker, id):
@@ -191,6 +190,7 @@ def test_a_rows_page_shows_its_start_in_the_outbox_until_it_is_discarded(tempora
     assert id in page(browser, OUTBOX)
     act(browser, OUTBOX, action="discard", id=number, sure="on")
     assert "in the outbox" not in page(browser, row)
+    assert f"Discarded its start (request {number})." in page(browser, url_of(id))
 
 
 def test_a_site_of_ones_own_has_every_page_and_links_within_itself(temporal, id):
@@ -199,26 +199,8 @@ def test_a_site_of_ones_own_has_every_page_and_links_within_itself(temporal, id)
         browser, detail = staff(), f"/desk/tenuto/workflow/{id}"
         act(browser, f"{detail}/change/", action="cancel", sure="on")
         wait_until(lambda: detail in page(browser, "/desk/tenuto/workflow/", q=id))
-        pages = [f"/desk/tenuto/{name}/" for name in ("overview", "schedule", "outboxrequest")]
+        pages = [
+            f"/desk/tenuto/{name}/" for name in ("overview", "job", "schedule", "outboxrequest")
+        ]
         for url in (*pages, f"{detail}/change/", f"{detail}/history/"):
             assert '"/admin/' not in page(browser, url)
-
-
-def test_a_blank_field_keeps_a_default_that_the_form_did_not_show():
-    @dataclass
-    class Options:
-        note: str = ""
-        notify: bool = True
-        limit: int | None = 5
-
-    def handler(
-        options: Options | None = None, only: list[str] | None = None, to: tuple[str, ...] = ("a",)
-    ): ...
-
-    def arguments(posted):
-        form = TypedForm("signal", "handler", inspect.signature(handler), QueryDict(posted))
-        assert form.is_valid(), form.errors
-        return form.arguments
-
-    assert arguments("arg.options.note=hi") == [Options("hi"), None, ("a",)]
-    assert arguments("arg.options.notify=no&arg.to=b") == [Options(notify=False), None, ("b",)]

@@ -52,7 +52,15 @@ class Workflow(OutboxRequest):
 
     class Meta:
         proxy = True
-        default_permissions = ("view", "change")
+        default_permissions = ("view", "change", "delete")
+
+
+class Job(OutboxRequest):
+    """A model with no rows, which gives the jobs' page its place in the menu and log entries."""
+
+    class Meta:
+        proxy = True
+        default_permissions = ()
 
 
 class Schedule(OutboxRequest):

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 from django.contrib import admin
 from django.contrib.admin.utils import flatten_fieldsets
+from django.contrib.auth.models import AnonymousUser
 from django.http import HttpRequest
-from django.template.loader import render_to_string
+from django.utils.safestring import mark_safe
 
-from tenuto import TenutoError, WorkflowNotFoundError
-from tenuto_django._admin.outbox import unsent
-from tenuto_django._admin.pages import ModelAdmin, inspector, may_view
-from tenuto_django._admin.wording import Run
+from tenuto import ext
+from tenuto_django._admin.pages import ModelAdmin
+from tenuto_django._admin.visits import AdminVisit, has_permission
 
 _FIELD = "temporal_workflows"
 _Base: Any = ModelAdmin if TYPE_CHECKING else object
@@ -44,19 +44,11 @@ class WorkflowsMixin(_Base):  # type: ignore[misc]
     @admin.display(description="Workflows")
     def temporal_workflows(self, obj: object) -> str:
         """The field that shows the row's workflows."""
-        runs, requests, problem = [], [], None
-        for id in self.get_workflow_ids(obj):
-            requests += unsent(id)
-            try:
-                if not problem:
-                    runs.append(Run(inspector().summary(id, diagnosing=True), self.admin_site.name))
-            except WorkflowNotFoundError:
-                continue
-            except TenutoError as error:
-                problem = str(error)
-        context = {"runs": runs, "unsent": requests, "problem": problem}
-        return render_to_string("tenuto/row.html", context)
+        request = HttpRequest()  # A field is not given the real one, and needs only links.
+        request.user = AnonymousUser()
+        visit = AdminVisit(self.admin_site.name, request)
+        return mark_safe(ext.Dashboard.brief(visit, self.get_workflow_ids(obj)))
 
 
 def _may_see(request: HttpRequest, obj: object) -> bool:
-    return obj is not None and may_view(request, "workflow")
+    return obj is not None and has_permission(request, "view", "workflow")

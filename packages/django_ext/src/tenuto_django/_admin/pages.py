@@ -1,146 +1,76 @@
-"""What the admin's pages share: permissions, paging, confirming, the log, and outages."""
+"""The dashboard's pages in the admin's frame."""
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, TypeAlias
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 from django.contrib import admin, messages
-from django.contrib.admin.models import CHANGE, LogEntry
-from django.contrib.contenttypes.models import ContentType
+from django.contrib.admin.utils import unquote
 from django.core.exceptions import PermissionDenied
-from django.db.models import QuerySet
+from django.db import connections, transaction
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.template.response import TemplateResponse
-from django.urls import URLPattern, path
+from django.urls import URLPattern, path, re_path
 
-from tenuto import TenutoError, ext
-from tenuto_django import temporal
+from tenuto import ext
+from tenuto_django._admin.visits import OF_ONE_ID, PAGES, AdminVisit, has_permission
 
 ModelAdmin = admin.ModelAdmin[Any] if TYPE_CHECKING else admin.ModelAdmin
-Context: TypeAlias = dict[str, object]
-_MOST_PAGES_BACK = 15
 
 
-def inspector() -> ext.Inspector:
-    return ext.Inspector(temporal)
-
-
-def signed_by(request: HttpRequest) -> str:
-    return f"By {request.user.get_username()}, in the admin"
-
-
-def may_view(request: HttpRequest, model: str) -> bool:
-    user: Any = request.user
-    return any(user.has_perm(f"tenuto.{verb}_{model}") for verb in ("view", "change"))
-
-
-def paging(request: HttpRequest, next_page: str) -> Context:
-    """The paging links. The server pages only forward, so the URL keeps the earlier pages."""
-    page, back = request.GET.get("page", ""), request.GET.getlist("back")
-
-    def link(to: str, earlier: list[str]) -> str:
-        query = request.GET.copy()
-        query.setlist("page", [to] if to else [])
-        query.setlist("back", earlier[-_MOST_PAGES_BACK:])
-        return f"?{query.urlencode()}"
-
-    return {
-        "first_page": link("", []) if page else None,
-        "previous_page": link(back[-1], back[:-1]) if back else None,
-        "next_page": link(next_page, [*back, page]) if next_page else None,
-    }
-
-
-class Page(ModelAdmin):  # type: ignore[valid-type,misc]
-    """An admin page. GET needs the model's view permission, and POST its change permission."""
-
-    template = ""
+class PageAdmin(ModelAdmin):  # type: ignore[valid-type,misc]
+    """The page that stands for a model's list, and the pages below it."""
 
     def get_urls(self) -> list[URLPattern]:
-        name = f"tenuto_{self.opts.model_name}_changelist"
-        return [path("", self.admin_site.admin_view(self.changelist_view), name=name)]
+        model = self.opts.model_name
+        [name] = (page for page, own in PAGES.items() if own == model)
+        urls = [path("", self._view(name), name=f"tenuto_{model}_changelist")]
+        if model == "workflow":
+            urls += [
+                path(f"<path:object_id>/{end}/", self._view(page), name=f"tenuto_workflow_{end}")
+                for page, end in OF_ONE_ID.items()
+            ]
+        if model == "overview":
+            pattern = f"^(?P<name>{'|'.join(map(re.escape, ext.Dashboard.FILES))})$"
+            view = self.admin_site.admin_view(_file, cacheable=True)
+            urls.append(re_path(pattern, view, name="tenuto_overview_file"))
+        return urls
+
+    def has_module_permission(self, request: HttpRequest) -> bool:
+        return self.has_view_permission(request)
+
+    def has_view_permission(self, request: HttpRequest, obj: object = None) -> bool:
+        return has_permission(request, "view", self.opts.model_name)
+
+    def has_change_permission(self, request: HttpRequest, obj: object = None) -> bool:
+        model = self.opts.model_name
+        return model != "overview" and has_permission(request, "change", model)
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False
 
-    def changelist_view(self, request: HttpRequest, extra_context: object = None) -> HttpResponse:
-        title = str(self.opts.verbose_name_plural).capitalize()
-        return self.serve(
-            request,
-            lambda: self.render(request, self.template, title, lambda: self.show(request)),
-            lambda: self.act(request),
-        )
+    def _view(self, name: str) -> Callable[..., HttpResponse]:
+        def view(request: HttpRequest, object_id: str = "") -> HttpResponse:
+            visit = AdminVisit(self.admin_site.name, request, unquote(object_id))
+            page = ext.Dashboard.page(name, visit)
+            if page.status == 403:
+                raise PermissionDenied
+            for note in visit.notes:
+                (messages.error if note.is_error else messages.success)(request, note.text)
+            if page.location:
+                return HttpResponseRedirect(page.location)
+            request.current_app = self.admin_site.name
+            context = self.admin_site.each_context(request) | {"opts": self.opts}
+            context |= {"title": page.title, "html": page.html, "is_below": bool(object_id)}
+            context |= {"files": ext.Dashboard.files(visit)}
+            return TemplateResponse(request, "tenuto/page.html", context)
 
-    def show(self, request: HttpRequest) -> Context:
-        raise NotImplementedError
+        for alias in connections:  # A rollback would undo the log's entry, but not its action.
+            transaction.non_atomic_requests(alias)(view)
+        wrapped: Callable[..., HttpResponse] = self.admin_site.admin_view(view)
+        return wrapped
 
-    def act(self, request: HttpRequest) -> HttpResponse | None:
-        """Carry out a POST. Returning None leads back to the page."""
-        raise PermissionDenied
 
-    def serve(
-        self,
-        request: HttpRequest,
-        show: Callable[[], HttpResponse],
-        act: Callable[[], HttpResponse | None] | None = None,
-    ) -> HttpResponse:
-        if request.method != "POST" and self.has_view_permission(request):
-            return show()
-        if not (act and request.method == "POST" and self.has_change_permission(request)):
-            raise PermissionDenied
-        try:
-            response = act()
-        except TenutoError as error:
-            messages.error(request, str(error))
-            response = None
-        return response or HttpResponseRedirect(request.get_full_path())
-
-    def render(
-        self, request: HttpRequest, template: str, title: str, fill: Callable[[], Context]
-    ) -> HttpResponse:
-        try:
-            context = fill()
-        except TenutoError as error:
-            context = {"problem": str(error)}
-        context |= {
-            "title": title,
-            "opts": self.opts,
-            "may_act": self.has_change_permission(request),
-        }
-        request.current_app = self.admin_site.name
-        return TemplateResponse(request, template, self.admin_site.each_context(request) | context)
-
-    def confirm(
-        self, request: HttpRequest, verb: str, warning: str, subjects: Iterable[str]
-    ) -> HttpResponse | None:
-        """The page that asks whether the user is sure, unless they have said so."""
-        if request.POST.get("sure"):
-            return None
-        posted: Mapping[str, list[str]] = dict(request.POST.lists())
-        fields = [(name, value) for name in posted for value in posted[name]]
-        context: Context = {
-            "verb": verb,
-            "warning": warning,
-            "subjects": subjects,
-            "fields": fields,
-        }
-        return self.render(request, "tenuto/confirm.html", "Are you sure?", lambda: context)
-
-    def record(self, request: HttpRequest, id: str, what: str) -> None:
-        """Report an action to the user and in the admin's log. Arguments stay out of both."""
-        LogEntry.objects.create(
-            user_id=request.user.pk,
-            content_type=self._content_type,
-            object_id=id,
-            object_repr=id[:200],
-            action_flag=CHANGE,
-            change_message=what,
-        )
-        messages.success(request, f"“{id}”: {what}")  # Django would capitalise a bare id.
-
-    def log_of(self, id: str) -> QuerySet[LogEntry]:
-        entries = LogEntry.objects.filter(content_type=self._content_type, object_id=id)
-        return entries.select_related("user").order_by("-pk")
-
-    @property
-    def _content_type(self) -> ContentType:
-        return ContentType.objects.get_for_model(self.model, for_concrete_model=False)
+def _file(request: HttpRequest, name: str) -> HttpResponse:
+    reply = ext.Dashboard.file(name)
+    return HttpResponse(reply.body, headers=reply.headers)
