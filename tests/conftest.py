@@ -125,16 +125,20 @@ def released(request):
 
 
 @pytest.fixture
-def page():
+def page(request):
     """In a real browser."""
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if not (chromium or os.environ.get("CI")):
         pytest.skip("Chromium is not installed")
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=quiet)
+        keeps_pages = request.node.get_closest_marker("back_forward_cache")
+        left_out = ["--disable-back-forward-cache"] if keeps_pages else []
+        browser = playwright.chromium.launch(
+            executable_path=chromium, args=quiet, ignore_default_args=left_out
+        )
         expect.set_options(timeout=20_000)
-        yield browser.new_page(viewport={"width": 1200, "height": 820})
+        yield browser.new_context(viewport={"width": 1200, "height": 820}).new_page()
         browser.close()
 
 

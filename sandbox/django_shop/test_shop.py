@@ -1,10 +1,11 @@
+import time
 import uuid
 from datetime import timedelta
 from decimal import Decimal
 
 import pytest
 
-from shop.activities import charge
+from shop.activities import charge, export_orders
 from shop.models import Entry, Order, Payment
 from tenuto.testing import started
 
@@ -118,3 +119,34 @@ def test_an_export_is_a_job(post, look):
 def test_without_the_kit_it_is_only_recorded(post):
     post("/exports", customer="ada")
     assert [(each.workflow, each.args) for each in started()] == [("export_orders", ["ada"])]
+
+
+def test_a_form_that_comes_back_with_other_values_is_another_order(post, temporal_env):
+    form = {"customer": "ada", "card": "4242", "token": uuid.uuid4()}
+    assert post("/orders", **form, amount="20") != post("/orders", **form, amount="30")
+
+
+def test_a_cancelled_order_cant_be_shipped(client, post, temporal_env, look):
+    url = post("/orders", customer="ada", card="4242", amount="20")
+    assert look(url)["stage"] == "paid"
+    temporal_env.client.get_workflow_handle(temporal_env.started[0].id).cancel()
+    assert look(url)["stage"] == "cancelled"
+    assert "Ship" not in client.get(url).text
+
+
+def test_a_search_ignores_case_and_says_if_there_is_more(client, post, look, monkeypatch):
+    monkeypatch.setattr("shop.views.MOST_FOUND", 1)
+    for _ in range(2):
+        look(post("/orders", customer="ada", card="4242", amount="20"))
+    deadline = time.monotonic() + 30  # The server's list lags.
+    while "There are more" not in client.get("/search", {"stage": "Paid"}).text:
+        assert time.monotonic() < deadline
+
+
+def test_a_customer_chooses_the_time_of_a_daily_export(client, post, temporal_env):
+    exports = temporal_env.mock(export_orders, return_value="")
+    wrong = client.post("/daily", {"customer": "ada", "time": "09:00", "zone": "Mars/Olympus"})
+    assert "Mars" in wrong.context["offers"]["/daily"].errors["zone"][0]
+    post("/daily", customer="ada", time="09:00", zone="Asia/Tokyo")
+    temporal_env.advance(DAY)
+    exports.assert_called_once_with("ada")

@@ -119,3 +119,13 @@ def test_cancelling_a_batch_stops_the_running_and_never_starts_the_queued(app, t
         == [f"{name}-64.jpg" for name in sorted(begun)]
         == [f"{n}-64.jpg" for n in range(AT_ONCE)]
     )
+
+
+def test_a_grey_picture_of_16_bits_stays_grey_and_is_listed_for_approval(app, temporal_env):
+    Image.new("I;16", (400, 200), 0x4000).save(data := io.BytesIO(), "PNG")
+    http = app.test_client()
+    url = http.post("/pictures", data={"picture": (io.BytesIO(data.getvalue()), "a.png")}).location
+    temporal_env.advance()
+    with http.get(f"/files/{url.rpartition('/')[2]}-160.jpg") as file:
+        assert Image.open(io.BytesIO(file.data)).getpixel((0, 0)) == (64, 64, 64)
+    assert f'href="{url}"' in http.get("/").text

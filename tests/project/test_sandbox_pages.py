@@ -11,6 +11,11 @@ from scripts.sandbox import Media, Shop, Trips, sandbox
 from tests.browsing import follow, look, reload_until
 
 pytestmark = pytest.mark.once
+FILL_AND_SEND = """([label, text, button]) => {
+    const { form } = [...document.querySelectorAll("button")].find((b) => b.innerText === button);
+    form.querySelector(`[name=${label.toLowerCase()}]`).value = text;
+    form.requestSubmit();
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -22,6 +27,11 @@ def world():
 @pytest.fixture(scope="module")
 def shop(world):
     return world[1](Shop)
+
+
+@pytest.fixture(scope="module")
+def trips(world):
+    return world[1](Trips)
 
 
 @pytest.fixture(autouse=True)
@@ -70,7 +80,7 @@ def test_an_order_goes_on_live_and_support_frees_it(shop, page):
     follow(desk, "Orders")
     follow(desk, "Order 1 for Ada Lovelace")
     follow(desk, "order-1")
-    expect(desk.locator(".tenuto-headline")).to_contain_text(declined[1])
+    expect(desk.locator(".headline")).to_contain_text(declined[1])
     look(desk, "admin-workflow")
     submit(desk, "Ship", tracking=" ")
     expect(desk.get_by_role("form", name="Ship")).to_contain_text("This field is required")
@@ -81,7 +91,7 @@ def test_an_order_goes_on_live_and_support_frees_it(shop, page):
     expect(steps(page)).to_have_text([*declined, "Charged 20.00.", "Shipped as T-1."])
     expect(page.locator("dd")).to_have_text("shipped")
     follow(desk, "The whole log")
-    expect(desk.locator(".tenuto tbody tr")).to_have_count(1)
+    expect(desk.locator(".log tbody tr")).to_have_count(1)
     look(desk, "admin-log")
 
 
@@ -123,8 +133,40 @@ def test_a_subscription_a_payout_an_export_and_the_admins_other_pages(shop, page
     reload_until(page, "Cancelled")
 
 
-def test_the_trips_page(world, page):
-    page.goto(url := world[1](Trips).url)
+def test_seven_live_pages_leave_the_site_free_and_a_failed_refresh_is_made_up_for(shop, page):
+    page.goto(shop.url)
+    submit(page, "Place an order", customer="Gus")
+    expect(page.locator("dd")).to_have_text("paid")
+    tabs = [page.context.new_page() for _ in range(6)]
+    for tab in tabs:
+        tab.goto(page.url)
+    for tab in tabs:
+        expect(steps(tab)).to_have_count(2)
+    tabs[0].route(page.url, lambda route: route.abort(), times=2)
+    submit(page, "Ship", tracking="T-3")
+    for tab in tabs:
+        expect(tab.locator("dd")).to_have_text("shipped")
+        expect(steps(tab)).to_have_count(3)
+
+
+@pytest.mark.back_forward_cache
+@pytest.mark.parametrize("app", ["shop", "trips"])
+def test_what_is_sent_after_going_back_is_not_dropped(request, page, app):
+    label, button = {"shop": ("Customer", "Place an order"), "trips": ("City", "Plan a trip")}[app]
+    page.goto(request.getfixturevalue(app).url)
+    page.evaluate("window.isCached = true")
+    for name in ("Hal", "Ida"):
+        page.wait_for_function("window.isCached")
+        # Playwright's locators lose track of a page that comes from the back/forward cache.
+        page.evaluate(FILL_AND_SEND, [label, name, button])
+        page.wait_for_function(
+            "name => document.querySelector('h1').innerText.includes(name)", arg=name
+        )
+        page.evaluate("history.back()")
+
+
+def test_the_trips_page(trips, page):
+    page.goto(url := trips.url)
     look(page, "trips-home")
     page.get_by_label("Travellers", exact=True).fill("9")
     follow(page, "Plan a trip", "button")
@@ -143,6 +185,8 @@ def test_the_trips_page(world, page):
         look(page, f"trips-{stage}")
     expect(steps(page).last).to_have_text("Booked the flight with Skylark for 420.")
     expect(steps(page)).to_have_count(6)
+    follow(page, "Dashboard")
+    expect(page.get_by_role("heading", name="Overview")).to_be_visible()
 
 
 def test_the_media_pages(world, page):
@@ -171,22 +215,36 @@ def test_the_media_pages(world, page):
     look(page, "media-batch")
     page.goto(f"{url}/pictures/absent")
     expect(page.get_by_role("heading")).to_have_text("Sorry")
+    follow(page, "Dashboard")
+    follow(page, "Jobs")
+    expect(page.get_by_role("link", name="make_icon")).to_be_visible()
 
 
 def test_with_temporal_stopped_the_shop_takes_an_order_that_follows(world, shop, page):
     server, _ = world
+    desk, tab = page.context.browser.new_page(), page.context.browser.new_page()
+    tab.goto(shop.url)
+    submit(tab, "Place an order", customer="Eve")
+    expect(tab.locator("dd")).to_have_text("paid")
     page.goto(shop.url)
     server.stop()
     try:
+        submit(tab, "Ship", tracking="T-2")
+        expect(tab.get_by_role("status")).to_contain_text("That is saved")
+        desk.goto(f"{shop.url}/orders/1")
+        expect(desk.locator("dd")).to_have_text("shipped")
+        desk.goto(shop.url)
+        submit(desk, "Add a transfer", seller="Fay", reference="t-2")
+        expect(desk.get_by_text("the rest will follow shortly")).to_be_visible()
         submit(page, "Place an order", customer="Di")
         expect(page.get_by_text("the rest will follow shortly")).to_be_visible()
         look(page, "shop-outage")
-        desk = page.context.browser.new_page()
         log_in(desk, shop)
         follow(desk, "Outbox requests")
         look(desk, "admin-outbox")
     finally:
         server.start()
     expect(page.locator("dd")).to_have_text("paid", timeout=120_000)
+    expect(tab.locator("dd")).to_have_text("shipped", timeout=120_000)
     follow(desk, "Overview")
     look(desk, "admin-overview")

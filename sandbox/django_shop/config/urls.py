@@ -15,6 +15,7 @@ urlpatterns = [
     path("payouts/<seller>", views.payout, name="payout"),
     path("exports", views.start_export),
     path("exports/<customer>", views.export, name="export"),
+    path("daily", views.choose_daily_export),
     path("search", views.search),
     # The shop has no customers' accounts. A real one checks here whose workflow it is.
     path("events/<workflow_id>", events_response, {"wait_for_start": True}, name="events"),

@@ -23,9 +23,14 @@ class Form(forms.Form):
 
 
 class OnceForm(Form):
-    """Both requests of a double click bring the same token."""
+    """Both requests of a double click bring the same token, and the same values."""
 
     token = forms.UUIDField(initial=uuid.uuid4, widget=forms.HiddenInput)
+
+    def clean(self) -> None:
+        # The Back button brings the token again too, so it alone can't tell a repeat.
+        if token := self.cleaned_data.get("token"):
+            self.cleaned_data["token"] = uuid.uuid5(token, repr(self.cleaned_data))
 
 
 class CardForm(OnceForm):
@@ -61,10 +66,20 @@ class ExportForm(Form):
     customer = name_field()
 
 
+class DailyForm(Form):
+    title = "Export every day"
+    customer = name_field()
+    time = forms.TimeField(initial="09:00")
+    zone = forms.CharField(max_length=50, initial="Europe/London")
+
+
 class SearchForm(Form):
     title = "Search"
     customer = name_field(required=False)
     stage = forms.SlugField(required=False, help_text="Such as paid, declined or trial.")
+
+    def clean_stage(self) -> str:
+        return self.cleaned_data["stage"].lower()
 
 
 class CancelForm(Form):

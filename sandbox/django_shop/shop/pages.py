@@ -7,14 +7,16 @@ from django.shortcuts import render
 
 import tenuto
 from shop import forms
-from shop.models import Entry
+from shop.models import Entry, Order
 from shop.workflows.search import STAGE
 
+UNKNOWN = "not known just now"
 OFFERS = {
     "/orders": forms.OrderForm,
     "/subscriptions": forms.SubscribeForm,
     "/payouts": forms.TransferForm,
     "/exports": forms.ExportForm,
+    "/daily": forms.DailyForm,
     "/search": forms.SearchForm,
 }
 
@@ -31,13 +33,20 @@ def workflow_page(
         journal = Entry.objects.filter(subject=id).values_list("text", flat=True)
         return JsonResponse(facts | {"journal": list(journal)})
     context = {"id": id, "title": title, "facts": facts, "actions": [*filter(None, actions)]}
+    context["is_unknown"] = facts["stage"] == UNKNOWN
     return render(request, "shop/workflow.html", context)
 
 
-def stage_of(request: Any, id: str) -> str:
-    """The server knows it, so no worker is asked."""
+def stage_of(request: Any, order: Order) -> str:
+    """The database or the server knows it, so no worker is asked."""
+    if order.tracking:
+        return "shipped"
     try:
-        run = request.temporal.get_workflow_handle(id).describe(rpc_timeout=2)
-    except (tenuto.WorkflowNotFoundError, tenuto.UnavailableError):
+        run = request.temporal.get_workflow_handle(order.workflow_id).describe(rpc_timeout=2)
+    except tenuto.WorkflowNotFoundError:
         return "received"  # Its start is still in the outbox.
+    except tenuto.UnavailableError:
+        return UNKNOWN
+    if run.close_time:
+        return "cancelled" if run.status.name in ("CANCELED", "TERMINATED") else "stopped"
     return run.typed_search_attributes.get(STAGE) or "received"

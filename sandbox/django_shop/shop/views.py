@@ -1,3 +1,4 @@
+from itertools import islice
 from typing import Any
 
 from django.conf import settings
@@ -12,7 +13,7 @@ import tenuto
 from shop import forms
 from shop.activities import export_orders
 from shop.models import Order, Transfer
-from shop.pages import home_page, stage_of, workflow_page
+from shop.pages import UNKNOWN, home_page, stage_of, workflow_page
 from shop.terms import Terms
 from shop.workflows.checkout import Checkout
 from shop.workflows.payout import Payout
@@ -21,6 +22,7 @@ from shop.workflows.subscription import Subscription
 from tenuto_django import temporal
 
 TOO_LATE = "It has moved on since that page was shown, so nothing was changed."
+MOST_FOUND = 50
 
 
 def home(request: Any) -> HttpResponse:
@@ -50,20 +52,22 @@ def place_order(request: Any) -> HttpResponse:
 
 def order(request: Any, pk: int) -> HttpResponse:
     placed = get_object_or_404(Order, pk=pk)
-    stage = stage_of(request, placed.workflow_id)
-    kind = {"declined": forms.CardForm, "paid": forms.ShipForm}.get(stage)
-    is_asked_for = kind and kind.base_fields.keys() <= request.POST.keys()
-    form = kind and kind(request.POST if is_asked_for else None)
+    stage = stage_of(request, placed)
+    kinds = {"declined": forms.CardForm, "paid": forms.ShipForm}
+    kind = kinds.get(stage)
+    sent = next((k for k in kinds.values() if k.base_fields.keys() <= request.POST.keys()), None)
+    if request.POST and not (sent and (sent is kind or stage == UNKNOWN)):
+        messages.error(request, TOO_LATE)
+        return redirect("order", pk)
+    form = sent(request.POST) if sent else kind and kind()
     if form and form.is_valid():
         given = form.cleaned_data
         handle = temporal.outbox().get_workflow_handle_for(Checkout.run, placed.workflow_id)
-        if stage == "declined":
+        if sent is forms.CardForm:
             handle.signal(Checkout.change_card, given["card"], dedupe_key=given["token"])
         else:
             handle.signal(Checkout.ship, given["tracking"], dedupe_key=given["token"])
-        return redirect("order", pk)
-    if request.POST and not is_asked_for:
-        messages.error(request, TOO_LATE)
+        messages.info(request, "That is saved. You will see its step below.")
         return redirect("order", pk)
     return workflow_page(request, placed.workflow_id, str(placed), {"stage": stage}, form)
 
@@ -130,10 +134,13 @@ def payout(request: Any, seller: str) -> HttpResponse:
         return redirect("payout", seller)
     handle = request.temporal.get_workflow_handle_for(Payout.run, f"payout-{seller}")
     try:
-        is_paid, total = handle.describe().close_time, handle.query(Payout.total, timeout=5)
+        is_paid = handle.describe(rpc_timeout=2).close_time
+        total = handle.query(Payout.total, timeout=5)
         facts = {"stage": "paid" if is_paid else "gathering", "total": total}
     except tenuto.WorkflowNotFoundError:
         facts = {"stage": "received"}
+    except (tenuto.UnavailableError, tenuto.WaitTimeoutError):
+        facts = {"stage": UNKNOWN}
     action = forms.PayForm() if facts["stage"] == "gathering" else None
     return workflow_page(request, handle.id, f"Payout to {seller}", facts, action)
 
@@ -144,6 +151,25 @@ def start_export(request: Any) -> HttpResponse:
     customer = form.cleaned_data["customer"]
     export_orders.with_options(id=f"export-{customer}").enqueue(customer)
     return redirect("export", customer)
+
+
+def choose_daily_export(request: Any) -> HttpResponse:
+    if not (form := forms.DailyForm(request.POST or None)).is_valid():
+        return home_page(request, form)
+    customer, time, zone = (form.cleaned_data[name] for name in form.fields)
+    try:
+        request.temporal.set_schedule(
+            f"daily-{customer}",
+            export_orders,
+            customer,
+            cron=f"{time.minute} {time.hour} * * *",
+            time_zone=zone,
+        )
+    except ValueError as error:
+        form.add_error("zone", str(error))
+        return home_page(request, form)
+    messages.info(request, f"The orders of {customer} will be exported at {time:%H:%M} each day.")
+    return redirect("/")
 
 
 def export(request: Any, customer: str) -> HttpResponse:
@@ -160,11 +186,11 @@ def search(request: Any) -> HttpResponse:
     for key in (CUSTOMER, STAGE):
         if value := form.cleaned_data[key.name.lower()]:
             clauses.append(f'{key.name} = "{value}"')  # The form lets no double quote through.
-    found = {
-        run.id: run.typed_search_attributes.get(STAGE)
-        for run in request.temporal.list_workflows(" AND ".join(clauses), limit=50)
+    found = (
+        (f"/{run.id.replace('-', 's/', 1)}", run.id, run.typed_search_attributes.get(STAGE))
+        for run in request.temporal.list_workflows(" AND ".join(clauses))
         # An id may have had earlier runs, with other stages.
         if run.run_id == request.temporal.get_workflow_handle(run.id).describe().run_id
-    }
-    links = [(f"/{id.replace('-', 's/', 1)}", id, stage) for id, stage in found.items()]
-    return render(request, "shop/search.html", {"title": "Search", "found": links})
+    )
+    context = {"found": [*islice(found, MOST_FOUND)], "has_more": next(found, None)}
+    return render(request, "shop/search.html", {"title": "Search", **context})

@@ -13,6 +13,7 @@ import tenuto
 from tenuto_fastapi import SyncTemporalClient, Temporal, TemporalClient
 from tenuto_fastapi.http import (
     add_error_handlers,
+    dashboard_router,
     events_response,
     start_response,
     start_schema,
@@ -27,6 +28,8 @@ from trips.workflows import TOO_LATE, BookTrip
 app = FastAPI(title="Trips")
 temporal = Temporal(app, modules=["trips"], task_queue="trips", worker=True)
 add_error_handlers(app)
+# A real app checks here that the user is on its staff.
+app.include_router(dashboard_router(authorize=lambda: True, may_act=lambda: True), prefix="/ops")
 app.mount("/static", StaticFiles(directory=Path(__file__).parents[2] / "static"))
 
 

@@ -9,6 +9,7 @@ from flask import Flask
 from media.extensions import db, temporal
 from media.storage import Container
 from media.views import pages
+from tenuto_flask.http import dashboard_blueprint
 
 
 def create_app(**config: Any) -> Flask:
@@ -29,6 +30,9 @@ def create_app(**config: Any) -> Flask:
     db.init_app(app)
     temporal.init_app(app)
     app.register_blueprint(pages)
+    # A real app checks here that the user is on its staff.
+    dashboard = dashboard_blueprint(authorize=lambda: True, may_act=lambda: True)
+    app.register_blueprint(dashboard, url_prefix="/ops")
     with app.app_context():
         db.create_all()
     return app

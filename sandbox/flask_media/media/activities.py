@@ -66,7 +66,10 @@ def make_icon(picture: str, storage: Storage = Provide[Container.storage]) -> No
 def _scaled(original: bytes, width: int) -> bytes:
     try:
         with Image.open(io.BytesIO(original)) as image:
-            upright = ImageOps.exif_transpose(image).convert("RGBA")
+            upright = ImageOps.exif_transpose(image)
+            if upright.mode.startswith("I"):  # Converting 16 bits would clip them, not scale them.
+                upright = upright.point(lambda value: value / 256)
+            upright = upright.convert("RGBA")
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
         raise tenuto.Refusal("This file is no picture, or it is damaged or too large.") from None
     height = min(max(upright.height * width // upright.width, 1), 10 * width)

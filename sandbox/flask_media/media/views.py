@@ -41,7 +41,8 @@ def pictures(**where: Any) -> list[str]:
 
 @pages.get("/")
 def home() -> str:
-    return render_template("home.html", public=pictures(is_public=True), batches=BATCHES)
+    public, waiting = (pictures(is_public=each) for each in (True, False))
+    return render_template("home.html", public=public, waiting=waiting, batches=BATCHES)
 
 
 @pages.post("/pictures")
