@@ -64,6 +64,7 @@ nav:
           - runbook.md
           - versioning.md
           - replay.md
+          - dashboard.md
           - admin.md
           - context.md
           - encryption.md
