@@ -5,12 +5,14 @@ import uuid
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from temporalio.client import WorkflowExecution
 from temporalio.common import RawValue
 
 from tenuto._api.features import ACTION
 from tenuto._app.application import Application
 from tenuto._app.resting import resting
 from tenuto._app.visibility import by_id, quoted
+from tenuto._base.errors import ConfigurationError
 from tenuto._base.side_queues import actions_queue
 from tenuto._definitions.headers import Header
 from tenuto._inspection.listings import PATIENCE
@@ -52,9 +54,14 @@ async def read(app: Application, section: str, subject: str | None, most: int) -
     runs = app.connection.client.list_workflows(
         query, limit=most, page_size=most, rpc_timeout=PATIENCE
     )
-    return [
-        Action.of_value(await run.memo_value(Action.KEY, type_hint=RawValue)) async for run in runs
-    ]
+    return [await _entry(run) async for run in runs]
+
+
+async def _entry(run: WorkflowExecution) -> Action:
+    try:
+        return Action.of_value(await run.memo_value(Action.KEY, type_hint=RawValue))
+    except ConfigurationError as error:
+        return Action(run.start_time, "", "", f"This entry can't be read. {error}")
 
 
 def _prefix(section: str, subject: str | None) -> str:

@@ -23,7 +23,7 @@ from tenuto._app.application import Application
 from tenuto._app.resting import resting
 from tenuto._app.rpc_errors import reaches, unless_gone
 from tenuto._app.visibility import by_id, quoted
-from tenuto._base.errors import PayloadTooLargeError, TenutoError
+from tenuto._base.errors import ConfigurationError, PayloadTooLargeError, TenutoError
 from tenuto._base.side_queues import failures_queue
 from tenuto._definitions.headers import Header
 from tenuto._features.jobs import names
@@ -56,7 +56,15 @@ class FailedJob(Header):
 
     @classmethod
     async def of(cls, kept: WorkflowExecution) -> "FailedJob":
-        return cls.of_value(await kept.memo_value(cls.KEY, type_hint=RawValue))
+        """Without the key to its memo, it can still be listed and discarded."""
+        try:
+            return cls.of_value(await kept.memo_value(cls.KEY, type_hint=RawValue))
+        except ConfigurationError as error:
+            id, _, run_id = kept.id.rpartition(names.kept_id("", ""))
+            name = kept.task_queue.partition(failures_queue("", ""))[2]
+            return cls(
+                id, run_id, name, str(error), 0, kept.start_time, kept.task_queue, str(error)
+            )
 
 
 async def keep(app: Application, ending: Ending, queue: str, failed: datetime) -> None:
