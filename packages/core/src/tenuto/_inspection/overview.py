@@ -93,13 +93,16 @@ async def overview(app: Application) -> Overview:
         on_the_queues_of(app), FAILED, f"CloseTime > {_ago(_FAILURES_SINCE)}"
     )
     are_jobs = f"STARTS_WITH {quoted(listings.ALL_JOBS)}"
-    jobs, _ = await _failed(sdk, f"{failed} AND WorkflowType {are_jobs}", _MOST_FAILED)
+    are_kept = bool(app.settings.keep_failed_jobs)  # Then they are counted exactly anyway.
+    jobs, has_more_jobs = await _failed(
+        sdk, f"{failed} AND WorkflowType {are_jobs}", 0 if are_kept else _MOST_FAILED_EXAMINED
+    )
     workflows, has_more = await _failed(
         sdk, f"{failed} AND WorkflowType NOT {are_jobs}", _MOST_FAILED_EXAMINED
     )
     return Overview(
         failed=[*workflows, *jobs],
-        has_more_failures=has_more,
+        has_more_failures=has_more or (has_more_jobs and not are_kept),
         stuck=[run for run in runs.values() if run.stuck],
         open=max(known.open, len(runs)) if is_cut_short else len(runs),
         looked_at=len(runs),
