@@ -10,7 +10,10 @@ from tenuto._inspection.selection import Selection
 
 MOST_READ = 5000
 _MOST_WORDINGS = 3
-_PARTICULARS = re.compile(r"""'[^']*'|"[^"]*"|[\w.+-]*[\d@][\w.@-]*""")
+_PARTICULARS = re.compile(
+    r"(?P<status>(?i:HTTP|status|code)[ :=]+\d{3}\b)"
+    r"""|(?<!\w)('[^']*'|"[^"]*")|(?<![\w.+-])[\w.+-]*[\d@][\w.@-]*"""
+)
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class Cause:
 async def causes_of(chosen: Selection) -> list[Cause]:
     """The latest failures, the most frequent cause first.
 
-    Errors that name their row are one cause. A few wordings, such as two HTTP statuses, stay apart.
+    Errors that name their row are one cause. A few wordings, such as two missing keys, stay apart.
     """
     wordings, read = defaultdict[tuple[str, str], Counter[str]](Counter), 0
     async with aclosing(chosen.failures()) as jobs:
@@ -41,7 +44,7 @@ async def causes_of(chosen: Selection) -> list[Cause]:
 def in_general(cause: str) -> str:
     """The text without its ids, numbers, addresses and quotations."""
     kind, colon, message = cause.partition(": ")
-    return kind + colon + _PARTICULARS.sub("…", message)
+    return kind + colon + _PARTICULARS.sub(lambda found: found["status"] or "…", message)
 
 
 def key_of(cause: str) -> str:
