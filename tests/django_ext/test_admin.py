@@ -214,7 +214,9 @@ def test_the_outbox_page_moves_a_request_from_a_mistyped_namespace(temporal, con
     browser = staff()
     row = page(browser, OUTBOX).partition(id)[2]
     assert "It is for the namespace “defualt”" in row
-    act(browser, OUTBOX, action="retry", id=re.search('name="id" value="(\\d+)"', row)[1])
+    form = {"action": "retry", "id": re.search('name="id" value="(\\d+)"', row)[1]}
+    assert "Yes, move" in act(browser, OUTBOX, **form)
+    assert "Moved 1 request here." in act(browser, OUTBOX, **form, sure="on")
     call_command("temporal", "outbox", "relay", "--once", stdout=io.StringIO())
     assert temporal.client.get_workflow_handle(id).describe().workflow_type == "Idle"
 

@@ -24,3 +24,9 @@ def test_a_blank_field_keeps_a_default_that_the_form_did_not_show():
 
     assert arguments("arg.options.note=hi") == [Options("hi"), None, ("a",)]
     assert arguments("arg.options.notify=no&arg.to=b") == [Options(notify=False), None, ("b",)]
+
+
+def test_a_text_that_was_shown_and_is_cleared_is_empty():
+    def handler(note: str = "Thank you"): ...
+
+    assert TypedForm("signal", "handler", inspect.signature(handler), None).read({}) == [""]

@@ -7,6 +7,7 @@ from datetime import timedelta
 from urllib.parse import urljoin
 
 import pytest
+from sqlalchemy import create_engine
 from temporalio import client as sdk
 
 import tenuto
@@ -14,6 +15,7 @@ from scripts.processes import free_port, wait_until
 from scripts.proxy import Proxy
 from tenuto._dashboard import looks
 from tenuto._inspection import sweeps
+from tenuto._inspection.causes import in_general
 from tenuto._inspection.kinds import kinds_of
 from tenuto._inspection.selection import Selection
 from tests.core.dashboard import desk, sites
@@ -139,13 +141,13 @@ def test_the_list_says_what_each_waits_for(busy, id):
 def test_a_workflow_that_cant_go_on_is_refused_before_the_confirmation(busy, id):
     desk.broken.add(id)
     busy.client.start_workflow(desk.Undone.run, id, id=id)
-    busy.until("1 workflow failed")
+    busy.until("1 run failed")
     said = busy.act("work", {"action": "retry", "chosen": busy.ticks(q=id)}, q=id)
     assert ("a saga has undone" in said, "Are you sure" in said) == (True, False)
     assert "What you can do Discard Erase" in busy.page("run", id=id)
     busy.act("run", {"action": "discard", "sure": "yes"}, id=id)
     assert "Discarded KeyError" in busy.page("work", q=id)
-    wait_until(lambda: "workflow failed" not in busy.page())
+    wait_until(lambda: "run failed" not in busy.page())
 
 
 def test_a_failing_step_and_its_stopped_worker_are_both_shown_at_once(idle, id):
@@ -245,3 +247,58 @@ def test_an_outage_and_a_damaged_link_are_explained(idle):
     for name in ("", "jobs", "work", "schedules", "run"):
         assert "is unavailable" in down.page(name, id="any")
     assert "is unavailable" in down.act("jobs", {"action": "pause", "name": "charge"})
+
+
+def test_jobs_that_are_not_kept_are_found_behind_those_that_were_dealt_with(
+    server, id, monkeypatch
+):
+    monkeypatch.setattr("tenuto._inspection.overview._MOST_FAILED", 2)
+    own = Desk(address=server.address, task_queue=id, keep_failed_jobs=0)
+    desk.broken.add(id)
+    with own.temporal.worker():
+        for number in (1, 2, 3):
+            own.client.enqueue(desk.charge, id, number)
+        wait_until(lambda: len(own.ticks(status="Failed", type="job:charge", q="charge")) == 3)
+        latest = own.ticks(status="Failed", type="job:charge", q="charge")[:2]
+        own.act("work", {"action": "discard", "chosen": latest, "sure": "yes"})
+        own.until("1 run failed in the last week")
+    assert "This app doesn't keep failed jobs" in own.page("jobs")
+
+
+def test_what_a_retired_key_has_encrypted_hides_nothing_else(server, id):
+    old = Desk(address=server.address, task_queue=id, encryption_keys={"retired": "A" * 43 + "="})
+    with old.temporal.worker():
+        fail(old, id, 2)
+    old.act("run", {"action": "discard", "sure": "yes"}, id=f"{id}-2")
+    new = Desk(address=server.address, task_queue=id)
+    assert "Erase" in new.until("This entry can't be read", "run", id=f"{id}-2")
+    new.until(f"{id}-1 Job charge Failed", "work", q=id)
+    assert "Discarded 1 run." in new.act("work", {"all": "discard", "sure": "yes"}, status="Failed")
+
+
+def test_a_database_that_is_down_spares_a_runs_page(server, id, tmp_path):
+    engine = create_engine(f"sqlite:///{tmp_path}/absent/db")
+    own = Desk(address=server.address, task_queue=id, database=engine)
+    own.client.enqueue(desk.send_newsletter.with_options(id=id))
+    assert "Terminate" in own.until("The outbox can't be read", "run", id=id)
+    assert "The outbox can't be read" in own.act("outbox", {"action": "retry", "id": "1"})
+
+
+def test_the_log_has_what_has_changed_and_names_no_customer(idle):
+    with tenuto.bind_context(tenant="acme"):
+        idle.client.enqueue(desk.send_newsletter)
+    within = {"context.tenant": "acme"}
+    assert "Pause" not in idle.until("send_newsletter 1 0", "jobs", **within)
+    idle.act("work", {"all": "terminate", "sure": "yes", "next": "="}, **within)
+    assert "acme" not in idle.until("Terminated 1 run, chosen by tenant. ada", "log", section="job")
+
+
+def test_another_apps_work_is_marked_and_cant_be_ticked(idle, id):
+    idle.client.start_workflow("Foreign", id=id, task_queue="elsewhere")
+    idle.until("of another app", "work", q=id)
+    assert idle.ticks(q=id) == []
+
+
+def test_causes_keep_what_tells_them_apart():
+    assert in_general("HTTPError: HTTP 402 for order 17") == "HTTPError: HTTP 402 for order …"
+    assert in_general("E: Can't pay 'ada', don't retry") == "E: Can't pay …, don't retry"

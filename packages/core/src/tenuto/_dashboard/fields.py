@@ -52,6 +52,7 @@ def fields_for(
         field.initial = "yes" if default else "no" * may_be_none
     elif isinstance(default, str | int | float | Decimal | enum.Enum) and not may_be_left_out:
         field.initial = default.name if isinstance(default, enum.Enum) else str(default)
+        field.empty = "" if hint is str and not may_be_none else field.empty
     elif default is not ... and default is not None:
         field.help = f"{field.help} Leave it empty for the default.".strip()
     yield path, field

@@ -38,6 +38,13 @@ def in_words(search: Search) -> str:
     return "".join(f" {each}" for each in parts + ["with the chosen cause"] * bool(search.cause))
 
 
+def without_values(search: Search) -> str:
+    """The filters for the log, which must not name a customer who may be erased."""
+    values = {"id": search.id_prefix, "cause": search.cause, **search.attributes, **search.context}
+    names = ", ".join(name for name, value in values.items() if value)
+    return names and f", chosen by {names}"
+
+
 def paging(visit: Visit, next_page: str) -> Context:
     """The queries of the other pages. The server pages only forward, so they keep the way back."""
     page, back = visit.asked("page"), [*visit.query.get("back", ())]

@@ -62,7 +62,8 @@ def serve(name: str, visit: Visit) -> Page:
         except TenutoError as error:
             visit.notes.append(Note(str(error), is_error=True))
             outcome = Redirect(name, visit.query)
-        looks.forget(visit.app)
+        if isinstance(outcome, Redirect):
+            looks.forget(visit.app)
     else:
         return Page(403)
     if isinstance(outcome, Redirect):
@@ -74,7 +75,8 @@ def render(view: View, visit: Visit, *, page: str = "", section: Section = "work
     def url(to: str, within: Context | None = None, **query: object) -> str:
         return visit.url(to, {**(within or {}), **query})
 
-    shared = {"visit": visit, "url": url, "page": page, "may_act": visit.may("change", section)}
+    shared = {"visit": visit, "url": url, "page": page, "section": section}
+    shared["may_act"] = visit.may("change", section)
     template = _templates().get_template(f"{view.template}.html")
     return template.render(shared | {"title": view.title} | view.context)
 

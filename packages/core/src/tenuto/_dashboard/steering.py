@@ -7,7 +7,7 @@ from tenuto._app.rpc_errors import unless_gone
 from tenuto._base.errors import TenutoError, UnavailableError
 from tenuto._dashboard import steps
 from tenuto._dashboard.visits import Note, View, Visit
-from tenuto._dashboard.wording import counted
+from tenuto._dashboard.wording import counted, plainly
 from tenuto._features.jobs.names import activity_of
 from tenuto._inspection import retrying
 from tenuto._inspection.erasing import NEVER_REACHED, Eraser, Run
@@ -136,4 +136,4 @@ def _do(visit: Visit, name: str, id: str, run_id: str, *, is_selection: bool) ->
 def _in_words(obstacle: TenutoError) -> str:
     if isinstance(obstacle, LaterStepsError):
         return f"{obstacle.doubt} Retry it on its own page."
-    return str(obstacle)
+    return plainly(str(obstacle))

@@ -1,10 +1,11 @@
 """The steps of an action: asking whether the user is sure, and going through many in slices."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tenuto._base.errors import TenutoError
 from tenuto._dashboard.visits import Note, View, Visit
-from tenuto._inspection.sweeps import Sweep
+from tenuto._dashboard.wording import counted
+from tenuto._inspection.sweeps import Slice, Sweep
 
 _MOST_REASONS = 3
 _LONGEST_REASON = 300
@@ -16,10 +17,18 @@ def question(visit: Visit, verb: str, warning: str, subjects: Sequence[str] = ()
     return View("confirm", "Are you sure?", context | {"fields": _fields(visit)})
 
 
-def go_through(visit: Visit, sweep: Sweep, title: str) -> View | int:
-    """Do a slice. Returns the page that asks for the next, or at the end how many have changed."""
+def go_through(visit: Visit, sweep: Sweep, title: str, log: Callable[[str], None]) -> View | int:
+    """Do a slice. Returns the page that asks for the next, or at the end how many have changed.
+
+    `log` gets the runs that this slice has changed, as in "3 runs".
+    """
     total = _number(visit, "total") or visit.run(sweep.count())
-    done = visit.run(sweep.go_on(visit.posted("next")))
+    done = Slice()
+    try:
+        visit.run(sweep.go_on(visit.posted("next"), done))
+    finally:
+        if done.changed:
+            log(counted(done.changed, "run"))
     changed, refused = _number(visit, "changed") + done.changed, _number(visit, "refused")
     reasons = [*(visit.form or {}).get("reason", ()), *done.refusals]
     refused += len(done.refusals)

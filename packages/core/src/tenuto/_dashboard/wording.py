@@ -91,6 +91,8 @@ _PLAINER = {
     r" \(at [^()]+:\d+\)$": "",
     r"tenuto\.(Refusal|Expired): ": "",
     r" `resume .+?` lets it go on\.": "",
+    r"its end was not the failure of a single, ordinary activity": "no single step has failed it",
+    r"Start it again\.$": "Only the app can start it again.",
     r"Its activity ": "Its step ",
     r"polls the task queue": "serves the queue",
     r"TimeoutError: activity \w+ timeout": "It took too long, or its worker died.",

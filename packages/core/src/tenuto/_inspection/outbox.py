@@ -132,6 +132,16 @@ def tables_if_any(app: Application) -> Iterator[dict[str, OutboxTable]]:
         yield tables
 
 
+@contextmanager
+def outage_explained() -> Iterator[None]:
+    try:
+        yield
+    except TenutoError:
+        raise
+    except Exception as error:  # Each driver has errors of its own.
+        raise TenutoError(f"The outbox can't be read: {' '.join(str(error).split())}") from error
+
+
 def unsent_input(app: Application, workflow_id: str) -> list[Payload] | None:
     """Read an unsent start's input on the caller's connections, which see its open transaction."""
     for store in app.require_databases().stores():

@@ -43,10 +43,10 @@ def status_of(app: Application) -> Status:
     except TenutoError as error:
         status.problems.append(str(error))
     try:
-        with outbox.tables_if_any(app) as tables:
+        with outbox.outage_explained(), outbox.tables_if_any(app) as tables:
             _note_the_outbox(outbox.total(tables) if tables else None, status)
-    except Exception as error:  # Each driver has errors of its own.
-        status.problems.append(f"The outbox can't be read: {' '.join(str(error).split())}")
+    except TenutoError as error:
+        status.problems.append(str(error))
     return status
 
 

@@ -22,7 +22,8 @@ from tenuto._inspection.searching import Search, kept_in
 from tenuto._inspection.selection import Selection, on_the_queues_of
 
 _RUNS_AT_A_TIME = 50
-_SLICE_SECONDS = 3
+_SLICE_SECONDS = 6
+_MOST_READ_TO_COUNT = 2000
 
 
 @dataclass
@@ -38,16 +39,20 @@ class Sweep:
     query: str
     change: Callable[[WorkflowExecution], Awaitable[bool]]
     """It is safe to repeat, and returns whether there was anything to do."""
+    query_to_count: str = ""
 
     async def count(self) -> int:
         """The most runs that it will change."""
         sdk = self.search.app.connection.client
-        if not self.search.cause:
-            return (await sdk.count_workflows(self.query, rpc_timeout=PATIENCE)).count
+        query = self.query_to_count or self.query
+        count = (await sdk.count_workflows(query, rpc_timeout=PATIENCE)).count
+        if not self.search.cause or count > _MOST_READ_TO_COUNT:
+            return count
         return sum([await self.search.matches(run) async for run in sdk.list_workflows(self.query)])
 
-    async def go_on(self, page: str) -> Slice:
-        app, done, deadline = self.search.app, Slice(), monotonic() + _SLICE_SECONDS
+    async def go_on(self, page: str, done: Slice) -> None:
+        """Change a slice. `done` is true also if an outage ends it."""
+        app, deadline = self.search.app, monotonic() + _SLICE_SECONDS
         listed = app.connection.client.list_workflows(
             self.query,
             page_size=_RUNS_AT_A_TIME,
@@ -66,7 +71,7 @@ class Sweep:
             await for_each(app, runs, self.change, tell)
             done.next_page = page_of(listed.next_page_token)
             if not done.next_page or monotonic() > deadline:
-                return done
+                return
 
 
 def to_retry(search: Search) -> Sweep:
@@ -116,8 +121,9 @@ def to_erase(eraser: Eraser, context: dict[str, str]) -> Sweep:
         own = app.connection.client.get_workflow_handle(job.id, run_id=job.run_id)
         return not await reaches(own.describe()) and await eraser.erase_run(Run(job.id, job.run_id))
 
-    query = f"({chosen.of_runs(on_the_queues_of(app))}) OR ({chosen.of_failures(settled_too=True)})"
-    return Sweep(Search(app, context=context), query, erase)
+    runs = chosen.of_runs(on_the_queues_of(app))
+    query = f"({runs}) OR ({chosen.of_failures(settled_too=True)})"
+    return Sweep(Search(app, context=context), query, erase, query_to_count=runs)
 
 
 def to_release(pause: Pause) -> Sweep:

@@ -34,6 +34,7 @@ class PageAdmin(ModelAdmin):  # type: ignore[valid-type,misc]
             pattern = f"^(?P<name>{'|'.join(map(re.escape, ext.Dashboard.FILES))})$"
             view = self.admin_site.admin_view(_file, cacheable=True)
             urls.append(re_path(pattern, view, name="tenuto_overview_file"))
+            urls.append(path("log/", self._view("log"), name="tenuto_overview_log"))
         return urls
 
     def has_module_permission(self, request: HttpRequest) -> bool:

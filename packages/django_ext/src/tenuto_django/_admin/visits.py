@@ -48,9 +48,11 @@ class AdminVisit(ext.Visit):
 
     def url(self, page: str, query: Mapping[str, Any]) -> str:
         rest, args = dict(query), []
-        if page in OF_ONE_ID:
+        if page in OF_ONE_ID and "id" in rest:
             id = rest.pop("id")
             name, args = f"workflow_{OF_ONE_ID[page]}", [quote("".join(id))]
+        elif page == "log":
+            name = "overview_log"
         elif page in PAGES:
             name = f"{PAGES[page]}_changelist"
         else:

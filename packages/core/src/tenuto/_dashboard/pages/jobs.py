@@ -11,7 +11,7 @@ from tenuto._dashboard.looks import look
 from tenuto._dashboard.pages import log
 from tenuto._dashboard.visits import Context, Note, Redirect, View, Visit
 from tenuto._dashboard.wording import counted
-from tenuto._features.limits.pauses import paused_activities
+from tenuto._features.limits.pauses import is_paused, paused_activities
 from tenuto._inspection import sweeps
 from tenuto._inspection.causes import MOST_READ, causes_of, key_of
 from tenuto._inspection.kinds import kinds_of
@@ -59,10 +59,15 @@ def act(visit: Visit) -> View | Redirect:
         visit.run(pause.begin())
         visit.report("job", pause.activity, "Paused it. What was already running may finish.")
     elif visit.posted("action") == "resume":
-        if not visit.posted("next"):
+        if visit.run(is_paused(visit.app, pause.activity)):
             visit.run(pause.end())
             visit.record("job", pause.activity, "Resumed it.")
-        outcome = steps.go_through(visit, sweeps.to_release(pause), f"Resuming {pause.activity}")
+        outcome = steps.go_through(
+            visit,
+            sweeps.to_release(pause),
+            f"Resuming {pause.activity}",
+            lambda runs: visit.record("job", pause.activity, f"Let {runs} go on."),
+        )
         if isinstance(outcome, View):
             return outcome
         said = f"“{pause.activity}”: Resumed it, and let {counted(outcome, 'run')} go on."

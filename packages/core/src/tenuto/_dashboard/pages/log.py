@@ -1,6 +1,7 @@
-"""Who did what to one workflow or job."""
+"""Who did what, to one workflow or job, or on one of the other pages."""
 
 from contextlib import suppress
+from typing import get_args
 
 from tenuto._base.errors import TenutoError
 from tenuto._dashboard.visits import Section, View, Visit
@@ -8,10 +9,13 @@ from tenuto._inspection.journal import Action
 
 _MOST = 1000
 _LATEST = 10
+_SECTIONS: dict[str, Section] = {each: each for each in get_args(Section)}
 
 
 def show(visit: Visit) -> View:
-    id = visit.asked("id")
+    id, section = visit.asked("id"), _SECTIONS.get(visit.asked("section"))
+    if section and visit.may("view", section):
+        return View("log", "Who did what", {"actions": visit.actions(section, None, _MOST)})
     return View("log", f"Who did what to {id}", {"id": id, "actions": actions_on(visit, id, _MOST)})
 
 

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from tenuto._base.errors import TenutoError
 from tenuto._dashboard import wording
 from tenuto._dashboard.looks import Sight, look
 from tenuto._dashboard.pages import schedules
@@ -35,8 +36,9 @@ def show(visit: Visit) -> View:
     if quick.value:
         deep = look(app, "overview", functools.partial(overview, app)).sight(_EXAMINATION_SECONDS)
         problems += _at_a_glance(quick.value)
+    unseen = [*_unseen(visit, quick, deep)]
     if visit.may("view", "outboxrequest"):  # An outage fills the outbox, so always look at it.
-        problems += _in_the_outbox(visit)
+        problems += _in_the_outbox(visit, unseen)
     stuck, failed = list[list[Summary]](), list[Summary]()
     if found := deep.value:
         stuck = _alike([run for run in found.stuck if not _is_held(run)])
@@ -45,7 +47,7 @@ def show(visit: Visit) -> View:
     queues = quick.value.queues if quick.value else []
     context: Context = {
         "problems": problems,
-        "unseen": [*_unseen(visit, quick, deep)],
+        "unseen": unseen,
         "glance": quick.value,
         "overview": found,
         "workers": len({each.identity for queue in queues for each in queue.pollers}),
@@ -74,12 +76,14 @@ def _at_a_glance(found: Glance) -> Iterator[Problem]:
         yield Problem("warning", text, "See what waits", "jobs")
 
 
-def _in_the_outbox(visit: Visit) -> list[Problem]:
+def _in_the_outbox(visit: Visit, unseen: list[str]) -> list[Problem]:
     try:
-        with outbox.tables_if_any(visit.app) as tables:
+        with outbox.outage_explained(), outbox.tables_if_any(visit.app) as tables:
             counts = outbox.total(tables)
-    except Exception as error:  # Each driver has errors of its own.
-        return [Problem("bad", f"The outbox can't be read: {' '.join(str(error).split())}")]
+    except TenutoError as error:
+        return [Problem("bad", str(error))]
+    if foreign := counts.in_other_namespaces:
+        unseen.append(f"The outbox has {counted(foreign, 'request')} for another namespace.")
     if not (counts.failed or counts.oldest_waiting_seconds > outbox.USUAL_SECONDS):
         return []
     numbers = f"{counts.failed:,} failed, {counts.waiting:,} waiting"
@@ -89,7 +93,7 @@ def _in_the_outbox(visit: Visit) -> list[Problem]:
 
 def _on_examination(visit: Visit, found: Overview, stuck: int, failed: int) -> Iterator[Problem]:
     if failed:
-        number = "At least " * found.has_more_failures + counted(failed, "workflow")
+        number = "At least " * found.has_more_failures + counted(failed, "run")
         text = f"{number} failed in the last week."
         yield Problem("bad", text, "List them", "work", {"status": "Failed"})
     if stuck:
@@ -114,7 +118,7 @@ def _unseen(visit: Visit, quick: Sight[Glance], deep: Sight[Overview]) -> Iterat
         if found.looked_at < found.open:
             yield f"{found.looked_at:,} of {counted(found.open, 'open run')} were examined."
         if found.has_more_failures:
-            yield "Only the latest failed workflows were examined."
+            yield "Only the latest failures were examined."
         if found.has_more_schedules:
             yield "Only the first fifty schedules were examined."
     if not visit.may("view", "schedule"):

@@ -10,7 +10,7 @@ from tenuto._dashboard.visits import View, Visit
 def show(visit: Visit, ids: Iterable[str]) -> View:
     runs, requests, problem = [], [], None
     for id in ids:
-        requests += outbox.unsent(visit, id)
+        requests += outbox.unsent(visit, id)[0]
         try:
             if not problem:
                 runs.append(visit.inspector.summary(id, diagnosing=True))

@@ -68,13 +68,15 @@ def _change_all(visit: Visit, name: str) -> View | None:
     change, which = steering.CHANGES[name], _which(search, name)
     if not visit.posted("sure"):
         count = wording.counted(visit.run(sweep.count()), "run")
+        count += ", and any older failures that are kept" * (name == "erase")
         asked = f"{change.verb} {which}? That is up to {count}. {change.warning}"
         return steps.question(visit, change.verb, asked)
-    if not visit.posted("next"):
-        # A customer who is erased must not be named in the log.
-        logged = f"{change.past} {'the work of one context' if name == 'erase' else which}."
-        visit.record("job", search.type.removeprefix(ALL_JOBS) or "Many", logged)
-    outcome = steps.go_through(visit, sweep, f"{change.verb} {which}")
+
+    def log(runs: str) -> None:
+        subject = search.type.removeprefix(ALL_JOBS) or "Any type"
+        visit.record("job", subject, f"{change.past} {runs}{filters.without_values(search)}.")
+
+    outcome = steps.go_through(visit, sweep, f"{change.verb} {which}", log)
     if isinstance(outcome, View):
         return outcome
     left = steering.left_by(eraser) if name == "erase" else []
