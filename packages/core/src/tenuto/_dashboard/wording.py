@@ -94,6 +94,7 @@ _PLAINER = {
     r"its end was not the failure of a single, ordinary activity": "no single step has failed it",
     r"Start it again\.$": "Only the app can start it again.",
     r"Its activity ": "Its step ",
+    r"^tcp connect error$": "Temporal can't be reached.",
     r"polls the task queue": "serves the queue",
     r"TimeoutError: activity \w+ timeout": "It took too long, or its worker died.",
     re.escape(BATCH): "with a batch of items",

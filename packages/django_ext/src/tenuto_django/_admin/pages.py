@@ -4,13 +4,14 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import django
 from django.contrib import admin, messages
 from django.contrib.admin.utils import unquote
 from django.core.exceptions import PermissionDenied
 from django.db import connections, transaction
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.template.response import TemplateResponse
-from django.urls import URLPattern, path, re_path
+from django.urls import URLPattern, path, re_path, reverse
 
 from tenuto import ext
 from tenuto_django._admin.visits import OF_ONE_ID, PAGES, AdminVisit, has_permission
@@ -62,14 +63,23 @@ class PageAdmin(ModelAdmin):  # type: ignore[valid-type,misc]
                 return HttpResponseRedirect(page.location)
             request.current_app = self.admin_site.name
             context = self.admin_site.each_context(request) | {"opts": self.opts}
-            context |= {"title": page.title, "html": page.html, "is_below": bool(object_id)}
-            context |= {"files": ext.Dashboard.files(visit)}
+            context |= {"title": page.title, "html": page.html, "files": ext.Dashboard.files(visit)}
+            context |= self._breadcrumbs(is_below_the_list=bool(object_id))
             return TemplateResponse(request, "tenuto/page.html", context)
 
         for alias in connections:  # A rollback would undo the log's entry, but not its action.
             transaction.non_atomic_requests(alias)(view)
         wrapped: Callable[..., HttpResponse] = self.admin_site.admin_view(view)
         return wrapped
+
+    def _breadcrumbs(self, *, is_below_the_list: bool) -> dict[str, object]:
+        site, app = self.admin_site.name, self.opts.app_config
+        crumbs = [
+            (reverse(f"{site}:index"), "Home"),
+            (reverse(f"{site}:app_list", args=[app.label]), app.verbose_name),
+            *[(reverse(f"{site}:tenuto_workflow_changelist"), "Workflows")] * is_below_the_list,
+        ]
+        return {"crumbs": crumbs, "has_a_list_of_crumbs": django.VERSION >= (6, 1)}
 
 
 def _file(request: HttpRequest, name: str) -> HttpResponse:
