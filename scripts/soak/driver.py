@@ -97,13 +97,15 @@ class Driver:
 
     async def _has_ended(self, id, last):
         """Whether the run that got its last request has closed, and not just an earlier one."""
-        deadline = time.monotonic() + 2 * _STALLED_SECONDS
-        handle = self._cluster.client.get_workflow_handle(id)
-        while time.monotonic() < deadline:
+        handle, seen, since = self._cluster.client.get_workflow_handle(id), None, time.monotonic()
+        # Under faults a backlog can take minutes, so only a run that stands still is given up.
+        while time.monotonic() - since < 2 * _STALLED_SECONDS:
             with suppress(RPCError):
                 run = await handle.describe()
                 if run.close_time and await run.memo_value("ended by", None) == last:
                     return True
+                if (run.run_id, run.history_length) != seen:
+                    seen, since = (run.run_id, run.history_length), time.monotonic()
             await asyncio.sleep(1)
         return False
 
