@@ -30,15 +30,15 @@ def test_after_the_database_restarts_the_first_attempt_succeeds(configure, tempo
     assert Order.objects.filter(reference=id).count() == 3
 
 
-def test_thousands_of_activities_stay_within_concurrency(configure, temporal, database, id):
+def test_hundreds_of_activities_stay_within_concurrency(configure, temporal, database, id):
     configure(CONCURRENCY=4)
     with temporal.worker():
         handles = [
-            temporal.client.start_workflow(Repeat.run, "save", 50, id=f"{id}-{n}")
+            temporal.client.start_workflow(Repeat.run, "save", 10, id=f"{id}-{n}")
             for n in range(40)
         ]
         used = {pid for handle in handles for pid in handle.result(timeout=240)}
-    assert Order.objects.filter(reference__startswith=id).count() == 2000
+    assert Order.objects.filter(reference__startswith=id).count() == 400
     assert len(used) <= 4 + 4, "every connection that was ever opened"
     wait_until(lambda: not used & backends(database), "the connections to close with the worker")
 

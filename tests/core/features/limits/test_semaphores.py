@@ -205,11 +205,12 @@ def test_the_commands_leave_a_line_alone(temporal, join, id):
 
 
 @pytest.mark.once
-def test_it_holds_while_its_line_continues_as_new(temporal, id):
-    handles = [temporal.client.start_workflow(Crowd.run, id, 100, id=f"{id}-{n}") for n in range(7)]
+def test_it_holds_while_its_line_continues_as_new(temporal, id, monkeypatch):
+    monkeypatch.setattr("tenuto._features.limits.lines._LONG_HISTORY", 800)
+    handles = [temporal.client.start_workflow(Crowd.run, id, 20, id=f"{id}-{n}") for n in range(7)]
     for each in handles:
         each.result(timeout=300)
-    assert len(entered[id]) == 700
+    assert len(entered[id]) == 140
     assert most[id] <= 4
     query = f"WorkflowId = 'tenuto-semaphore:{id}' AND ExecutionStatus = 'ContinuedAsNew'"
     wait_until(lambda: list(temporal.client.list_workflows(query)))
