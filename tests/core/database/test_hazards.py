@@ -10,6 +10,7 @@ from django.test import override_settings
 from flask import Flask
 from flask_sqlalchemy import SQLAlchemy
 from sqlalchemy import Column, Integer, MetaData, Table, create_engine, text
+from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 from temporalio.client import WorkflowFailureError
 
@@ -266,3 +267,15 @@ def test_the_tables_stay_in_the_default_schema():
     own = MetaData(schema="shop")
     add_tables(own)
     assert sorted(own.tables) == ["tenuto_outbox", "tenuto_result"]
+
+
+def test_a_rollback_on_a_lost_connection_raises_the_drivers_own_error(
+    make_temporal, second_engine, id
+):
+    metadata.create_all(second_engine)
+    temporal = make_temporal(database=second_engine)
+    with Session(second_engine) as session:
+        temporal.outbox(session).start_workflow("Idle", id=id, task_queue=id)
+        session.connection().connection.dbapi_connection.close()
+        with pytest.raises(DBAPIError, match="closed database"):
+            session.rollback()

@@ -11,6 +11,7 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from sqlalchemy import Connection, Engine, Pool, event
+from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.ext.asyncio import AsyncSession, async_session
 from sqlalchemy.orm import Session, SessionTransaction
 from sqlalchemy.pool import ConnectionPoolEntry
@@ -25,6 +26,7 @@ activity_session: ContextVar[Session | AsyncSession | None] = ContextVar(
     "tenuto_session", default=None
 )
 lent_session: ContextVar[Session | None] = ContextVar("tenuto_lent", default=None)
+_disconnected = weakref.WeakSet[Connection]()
 
 _IS_CHANGED = "tenuto.changed"
 _NOTES = "tenuto.notes"
@@ -162,6 +164,13 @@ def _forget(session: Session) -> None:
             calls.remove(each)
 
 
+@event.listens_for(Engine, "handle_error")
+def _note_a_disconnect(context: ExceptionContext) -> None:
+    """A rollback that fails is not announced, and would look like a close without one."""
+    if context.is_disconnect and context.connection is not None:
+        _disconnected.add(context.connection)
+
+
 @event.listens_for(Session, "after_transaction_end")
 def _refuse_loss(session: Session, transaction: SessionTransaction) -> None:
     if transaction.parent is not None or not (notes := session.info.pop(_NOTES, None)):
@@ -173,7 +182,7 @@ def _refuse_loss(session: Session, transaction: SessionTransaction) -> None:
     for each in notes.calls:
         # An exception undoes the whole request, and a connection of the app's may yet commit.
         has_raised = (notes.closed_by or sys.exception()) not in (None, each.handling)
-        if not (has_raised or each.connection.in_transaction()):
+        if not (has_raised or each.connection in _disconnected or each.connection.in_transaction()):
             raise hazards.lost(each.call)
 
 
