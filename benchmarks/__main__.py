@@ -17,6 +17,7 @@ MODULES = {
     "workers": ("throughput", "orm", "open_workflows", "growth"),
     "jobs": ("enqueue", "processes", "rate", "semaphore", "crowds", "mapping"),
     "backlogs": ("outbox_growth",),
+    "pages": ("dashboard",),
     "others": ("flags", "kit", "backlog", "tokens", "schedules"),
 }
 ROWS = {row: module for module, rows in MODULES.items() for row in rows}
