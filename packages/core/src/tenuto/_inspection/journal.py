@@ -23,10 +23,8 @@ _KEPT_FOR = timedelta(days=90)
 
 
 @dataclass(frozen=True)
-class Action(Header):
+class Action:
     """An entry in the log of who did what."""
-
-    KEY = "tenuto-action-v1"
 
     time: datetime
     user: str
@@ -35,13 +33,18 @@ class Action(Header):
     what: str
 
 
+@dataclass(frozen=True)
+class _Stored(Action, Header):
+    KEY = "tenuto-action-v1"
+
+
 async def write(app: Application, section: str, action: Action) -> None:
     with fixed_context({}):
         await app.connection.client.start_workflow(
             ACTION,
             id=_prefix(section, action.subject) + uuid.uuid4().hex,
             task_queue=actions_queue(app.settings.task_queue),
-            memo={Action.KEY: action.as_value()},
+            memo={_Stored.KEY: _Stored(**vars(action)).as_value()},
             rpc_timeout=PATIENCE,
             **resting(_KEPT_FOR),
         )
@@ -59,7 +62,7 @@ async def read(app: Application, section: str, subject: str | None, most: int) -
 
 async def _entry(run: WorkflowExecution) -> Action:
     try:
-        return Action.of_value(await run.memo_value(Action.KEY, type_hint=RawValue))
+        return _Stored.of_value(await run.memo_value(_Stored.KEY, type_hint=RawValue))
     except ConfigurationError as error:
         return Action(run.start_time, "", "", f"This entry can't be read. {error}")
 
