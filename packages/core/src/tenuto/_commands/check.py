@@ -4,7 +4,8 @@ from argparse import Namespace
 
 from tenuto._app.application import Application
 from tenuto._base.loops import run_blocking
-from tenuto._commands.console import Console, counted
+from tenuto._base.plurals import counted
+from tenuto._commands.console import Console
 from tenuto._worker.checks.offline import check
 from tenuto._worker.checks.server import check_server
 from tenuto._worker.feature import features_of

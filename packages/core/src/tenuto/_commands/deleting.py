@@ -3,8 +3,9 @@
 from argparse import Namespace
 
 from tenuto._app.application import Application
+from tenuto._base.plurals import counted
 from tenuto._commands import many
-from tenuto._commands.console import Console, counted
+from tenuto._commands.console import Console
 from tenuto._inspection.erasing import NEVER_REACHED, Eraser
 
 

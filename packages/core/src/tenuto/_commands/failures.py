@@ -9,9 +9,10 @@ from temporalio.client import Client
 
 from tenuto._app.application import Application
 from tenuto._app.rpc_errors import translated
+from tenuto._base.plurals import counted
 from tenuto._client.bridge import iterate
 from tenuto._commands import many
-from tenuto._commands.console import Console, counted, in_utc
+from tenuto._commands.console import Console, in_utc
 from tenuto._features.jobs.names import activity_of
 from tenuto._inspection import retrying
 from tenuto._inspection.retrying import Outcome

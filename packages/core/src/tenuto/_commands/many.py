@@ -12,7 +12,8 @@ from tenuto._app.rpc_errors import translated
 from tenuto._base.errors import TenutoError
 from tenuto._base.generics import T
 from tenuto._base.loops import run_blocking
-from tenuto._commands.console import Console, counted, printable
+from tenuto._base.plurals import counted
+from tenuto._commands.console import Console, printable
 from tenuto._inspection import bulk
 from tenuto._inspection.manual_calls import explained
 from tenuto._inspection.selection import Selection

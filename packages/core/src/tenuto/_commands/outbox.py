@@ -8,7 +8,8 @@ from collections.abc import Callable
 from tenuto._app.application import Application
 from tenuto._base.durations import in_words
 from tenuto._base.errors import TenutoError, UnavailableError, suggest
-from tenuto._commands.console import Console, counted, printable, show_logs
+from tenuto._base.plurals import counted
+from tenuto._commands.console import Console, printable, show_logs
 from tenuto._features.outbox.background import start_relays
 from tenuto._features.outbox.relay import OutageError, Relay
 from tenuto._features.outbox.table import Entry, OutboxTable

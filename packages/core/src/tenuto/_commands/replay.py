@@ -15,8 +15,9 @@ from tqdm import tqdm
 from tenuto._app.application import Application
 from tenuto._app.rpc_errors import translated
 from tenuto._base.errors import TenutoError
+from tenuto._base.plurals import counted
 from tenuto._base.problems import refuse_errors
-from tenuto._commands.console import Console, counted, printable
+from tenuto._commands.console import Console, printable
 from tenuto._inspection import histories
 from tenuto._inspection.replayer import replaying
 from tenuto._worker.checks.offline import check

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from tenuto._app.application import Application
 from tenuto._base.durations import in_words
-from tenuto._commands.console import Console, counted, in_utc, printable
+from tenuto._base.plurals import counted
+from tenuto._commands.console import Console, in_utc, printable
 from tenuto._inspection.status import Status, status_of
 
 _MOST_ROWS = 10

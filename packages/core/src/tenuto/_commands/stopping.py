@@ -8,8 +8,9 @@ from temporalio.client import WorkflowExecution
 from tenuto._app.application import Application
 from tenuto._app.rpc_errors import translated
 from tenuto._base.loops import run_blocking
+from tenuto._base.plurals import counted
 from tenuto._commands import many
-from tenuto._commands.console import Console, counted
+from tenuto._commands.console import Console
 from tenuto._inspection import stopping
 from tenuto._inspection.manual_calls import explained, open_handle
 from tenuto._inspection.selection import OPEN

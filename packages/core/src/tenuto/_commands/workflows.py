@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from tenuto._app.application import Application
 from tenuto._app.rpc_errors import translated
 from tenuto._base.loops import run_blocking
+from tenuto._base.plurals import counted
 from tenuto._client.bridge import iterate
 from tenuto._commands import many
-from tenuto._commands.console import Console, counted, in_utc, printable
+from tenuto._commands.console import Console, in_utc, printable
 from tenuto._commands.failures import list_failed
 from tenuto._inspection import listings
 from tenuto._inspection.finding import report_of_any

@@ -5,9 +5,10 @@ from typing import NamedTuple, TypeAlias
 
 from tenuto._app.rpc_errors import unless_gone
 from tenuto._base.errors import TenutoError, UnavailableError
+from tenuto._base.plurals import counted
 from tenuto._dashboard import steps
 from tenuto._dashboard.visits import Note, View, Visit
-from tenuto._dashboard.wording import counted, plainly
+from tenuto._dashboard.wording import plainly
 from tenuto._features.jobs.names import activity_of
 from tenuto._inspection import retrying
 from tenuto._inspection.erasing import NEVER_REACHED, Eraser, Run

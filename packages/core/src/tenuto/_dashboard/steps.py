@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from tenuto._base.errors import TenutoError
+from tenuto._base.plurals import counted
 from tenuto._dashboard.visits import Note, View, Visit
-from tenuto._dashboard.wording import counted
 from tenuto._inspection.sweeps import Slice, Sweep
 
 _MOST_REASONS = 3

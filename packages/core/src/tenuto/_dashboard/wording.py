@@ -9,6 +9,7 @@ from urllib.parse import unquote
 from cronsim import CronSim, CronSimError
 from temporalio.client import ScheduleSpec
 
+from tenuto._base.plurals import counted
 from tenuto._features.jobs import names as jobs
 from tenuto._features.limits import lines
 from tenuto._features.maps.items import BATCH, MAP_PART
@@ -137,10 +138,6 @@ def plainly(reason: str | None) -> str:
     for pattern, plain in _PLAINER.items():
         text = re.sub(pattern, plain, text)
     return text
-
-
-def counted(number: int, thing: str) -> str:
-    return f"{number:,} {thing}{'s' * (number != 1)}"
 
 
 def listed(names: Sequence[str], last_word: str) -> str:

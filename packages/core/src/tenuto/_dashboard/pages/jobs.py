@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from tenuto._base.errors import TenutoError
+from tenuto._base.plurals import counted
 from tenuto._dashboard import steps
 from tenuto._dashboard.filters import context_of
 from tenuto._dashboard.looks import look
 from tenuto._dashboard.pages import log
 from tenuto._dashboard.visits import Context, Note, Redirect, View, Visit
-from tenuto._dashboard.wording import counted
 from tenuto._features.limits.pauses import is_paused, paused_activities
 from tenuto._inspection import sweeps
 from tenuto._inspection.causes import MOST_READ, causes_of, key_of

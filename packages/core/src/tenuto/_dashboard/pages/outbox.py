@@ -1,10 +1,11 @@
 """The outbox's waiting and failed requests."""
 
 from tenuto._base.errors import ConfigurationError, TenutoError
+from tenuto._base.plurals import counted
 from tenuto._dashboard import steps
 from tenuto._dashboard.pages import log
 from tenuto._dashboard.visits import Context, Redirect, View, Visit
-from tenuto._dashboard.wording import counted, request_in_words
+from tenuto._dashboard.wording import request_in_words
 from tenuto._inspection import outbox
 from tenuto._inspection.outbox import OutboxRequest
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tenuto._base.errors import TenutoError
+from tenuto._base.plurals import counted
 from tenuto._dashboard import wording
 from tenuto._dashboard.looks import Sight, look
 from tenuto._dashboard.pages import schedules
 from tenuto._dashboard.visits import Context, View, Visit
-from tenuto._dashboard.wording import counted
 from tenuto._inspection import outbox
 from tenuto._inspection.causes import in_general
 from tenuto._inspection.overview import Glance, Overview, glance, overview

@@ -1,6 +1,7 @@
 """The list of workflows and jobs, and what can be done to all that match."""
 
 from tenuto._base.errors import TenutoError
+from tenuto._base.plurals import counted
 from tenuto._dashboard import filters, steering, steps, wording
 from tenuto._dashboard.visits import Context, Note, Redirect, View, Visit
 from tenuto._inspection import sweeps
@@ -67,7 +68,7 @@ def _change_all(visit: Visit, name: str) -> View | None:
     }[name]()
     change, which = steering.CHANGES[name], _which(search, name)
     if not visit.posted("sure"):
-        count = wording.counted(visit.run(sweep.count()), "run")
+        count = counted(visit.run(sweep.count()), "run")
         count += ", and any older failures that are kept" * (name == "erase")
         asked = f"{change.verb} {which}? That is up to {count}. {change.warning}"
         return steps.question(visit, change.verb, asked)
@@ -80,9 +81,7 @@ def _change_all(visit: Visit, name: str) -> View | None:
     if isinstance(outcome, View):
         return outcome
     left = steering.left_by(eraser) if name == "erase" else []
-    visit.notes.insert(
-        0, Note(" ".join([f"{change.past} {wording.counted(outcome, 'run')}.", *left]))
-    )
+    visit.notes.insert(0, Note(" ".join([f"{change.past} {counted(outcome, 'run')}.", *left])))
     return None
 
 
