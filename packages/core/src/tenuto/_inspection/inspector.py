@@ -98,8 +98,7 @@ class Inspector:
 
         Beside the server's statuses there is "Stuck", and the `workflow` "job:" means every job.
         """
-        keys, given = self._app.registry.search_attributes, attributes or {}
-        wanted = {key: given[key.name] for key in keys if given.get(key.name)}
+        wanted = listings.by_key(self._app, attributes or {})
         with self._explained():
             client, filters = self._temporal.client, Filters(id_prefix, status, workflow, wanted)
             return client.run(listings.workflows(client.sdk, filters, page))

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from temporalio.api.enums.v1 import PendingActivityState
 from temporalio.client import Client, WorkflowExecution
 
 from tenuto._app.rpc_errors import unless_gone
@@ -13,12 +12,12 @@ from tenuto._app.visibility import quoted
 from tenuto._base.side_queues import failures_queue
 from tenuto._features.jobs.names import activity_of
 from tenuto._features.limits.pauses import names_of
-from tenuto._inspection.listings import ALL_JOBS, PATIENCE
+from tenuto._inspection.listings import ARE_JOBS, PATIENCE
 from tenuto._inspection.selection import OPEN, Selection, on_the_queues_of
+from tenuto._inspection.situations import is_running
 
 _MOST_EXAMINED, _FEWEST_OF_A_KIND = 200, 10
 _MOST_HALVINGS = 18
-_STARTED = PendingActivityState.PENDING_ACTIVITY_STATE_STARTED
 
 
 @dataclass
@@ -36,8 +35,7 @@ class Kind:
 async def kinds_of(chosen: Selection) -> list[Kind]:
     """One for each of the app's activities, and for any other that has jobs left."""
     app, sdk = chosen.app, chosen.app.connection.client
-    are_jobs = f"WorkflowType STARTS_WITH {quoted(ALL_JOBS)}"
-    running = chosen.of_runs(on_the_queues_of(app), OPEN, are_jobs)
+    running = chosen.of_runs(on_the_queues_of(app), OPEN, ARE_JOBS)
     by_type = await _counts(sdk, running, "WorkflowType", lambda run: run.workflow_type)
     by_queue = await _counts(sdk, chosen.of_failures(), "TaskQueue", lambda run: run.task_queue)
     kinds: dict[str, Kind] = {}
@@ -97,7 +95,7 @@ async def _examine(sdk: Client, listed: WorkflowExecution, kind: Kind) -> None:
     if not run or run.close_time:
         return
     raw = run.raw_description
-    if raw.pending_children or any(call.state == _STARTED for call in raw.pending_activities):
+    if is_running(run):
         kind.running += 1
         return
     due = [call.scheduled_time for call in raw.pending_activities]

@@ -15,6 +15,7 @@ from temporalio.common import SearchAttributeKey
 from temporalio.service import RPCError, RPCStatusCode
 
 from tenuto._api.features import HELPERS
+from tenuto._app.application import Application
 from tenuto._app.rpc_errors import unless_gone
 from tenuto._app.visibility import by_id, quoted
 from tenuto._base.errors import TenutoError
@@ -29,6 +30,8 @@ from tenuto._payloads.context.searchable import ATTRIBUTE
 PAGE_SIZE = 50
 STUCK = "Stuck"
 ALL_JOBS = job_type("")
+ARE_JOBS = f"WorkflowType STARTS_WITH {quoted(ALL_JOBS)}"
+ARE_NO_JOBS = f"WorkflowType NOT STARTS_WITH {quoted(ALL_JOBS)}"
 _PAGES_OF_A_SEARCH = 10
 PATIENCE = timedelta(seconds=3)
 
@@ -46,7 +49,7 @@ class Filters:
         if status := "Running" if self.status == STUCK else self.status:
             clauses.append(f"ExecutionStatus = {quoted(status)}")
         if self.workflow == ALL_JOBS:
-            clauses.append(f"WorkflowType STARTS_WITH {quoted(ALL_JOBS)}")
+            clauses.append(ARE_JOBS)
         elif self.workflow:
             clauses.append(f"WorkflowType = {quoted(self.workflow)}")
         else:
@@ -58,6 +61,11 @@ class Filters:
         """The clauses for the id and the attributes."""
         clauses = [by_id(self.id_prefix, prefix=True)] if self.id_prefix else []
         return clauses + [_equal(*pair) for pair in self.attributes.items()]
+
+
+def by_key(app: Application, given: Mapping[str, str]) -> dict[SearchAttributeKey[Any], str]:
+    """The filled-in values of the search attributes that the app declares."""
+    return {key: given[key.name] for key in app.registry.search_attributes if given.get(key.name)}
 
 
 def _equal(key: SearchAttributeKey[Any], text: str) -> str:

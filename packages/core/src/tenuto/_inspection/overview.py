@@ -92,13 +92,12 @@ async def overview(app: Application) -> Overview:
     failed = everything.of_runs(
         on_the_queues_of(app), FAILED, f"CloseTime > {_ago(_FAILURES_SINCE)}"
     )
-    are_jobs = f"STARTS_WITH {quoted(listings.ALL_JOBS)}"
     are_kept = bool(app.settings.keep_failed_jobs)  # Then they are counted exactly anyway.
     jobs, has_more_jobs = await _failed(
-        sdk, f"{failed} AND WorkflowType {are_jobs}", 0 if are_kept else _MOST_FAILED_EXAMINED
+        sdk, f"{failed} AND {listings.ARE_JOBS}", 0 if are_kept else _MOST_FAILED_EXAMINED
     )
     workflows, has_more = await _failed(
-        sdk, f"{failed} AND WorkflowType NOT {are_jobs}", _MOST_FAILED_EXAMINED
+        sdk, f"{failed} AND {listings.ARE_NO_JOBS}", _MOST_FAILED_EXAMINED
     )
     return Overview(
         failed=[*workflows, *jobs],

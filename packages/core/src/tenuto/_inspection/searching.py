@@ -13,10 +13,13 @@ from tenuto._features.jobs.names import KEPT, activity_of
 from tenuto._inspection.causes import has_the_key
 from tenuto._inspection.listings import (
     ALL_JOBS,
+    ARE_JOBS,
+    ARE_NO_JOBS,
     PAGE_SIZE,
     PATIENCE,
     STUCK,
     Filters,
+    by_key,
     page_of,
     token_of,
 )
@@ -53,11 +56,11 @@ class Search:
         return self._of_runs(OPEN, on_the_queues_of(self.app))
 
     def query_for_failures(self, *more: str, with_workflows: bool) -> str:
-        choices, are_jobs = [], f"STARTS_WITH {quoted(ALL_JOBS)}"
+        choices = []
         if not self.type or self.type.startswith(ALL_JOBS):
             choices.append(" AND ".join([self._selection.of_failures(), *self._clauses]))
-        kinds = [f"WorkflowType NOT {are_jobs}"] * with_workflows
-        kinds += [f"WorkflowType {are_jobs}"] * (not self.app.settings.keep_failed_jobs)
+        kinds = [ARE_NO_JOBS] * with_workflows
+        kinds += [ARE_JOBS] * (not self.app.settings.keep_failed_jobs)
         if kinds and not self.cause:
             choices.append(self._of_runs(FAILED, f"({' OR '.join(kinds)})", *more))
         return " OR ".join(f"({each})" for each in choices) or "WorkflowId = ''"
@@ -101,9 +104,7 @@ class Search:
 
     @property
     def _clauses(self) -> list[str]:
-        keys, given = self.app.registry.search_attributes, self.attributes
-        wanted = {key: given[key.name] for key in keys if given.get(key.name)}
-        return Filters(self.id_prefix, attributes=wanted).particulars
+        return Filters(self.id_prefix, attributes=by_key(self.app, self.attributes)).particulars
 
     def _of_runs(self, *more: str) -> str:
         is_named_here = self.type and not activity_of(self.type)

@@ -76,7 +76,7 @@ class Situations:
         summary, calls = Summary.of(run, stuck), raw.pending_activities
         if stuck:
             return Situation(summary, "paused" if any(map(Hold.of, calls)) else "stuck", stuck)
-        if raw.pending_children or any(each.state == _STARTED for each in calls):
+        if is_running(run):
             return Situation(summary, "running")
         if calls:
             queue = calls[0].activity_options.task_queue.name
@@ -99,3 +99,9 @@ class Situations:
         self, id: str, run_id: str | None = None
     ) -> WorkflowExecutionDescription | None:
         return await unless_gone(self._sdk.get_workflow_handle(id, run_id=run_id).describe())
+
+
+def is_running(run: WorkflowExecutionDescription) -> bool:
+    """Whether an open run has a child, or an activity that a worker has begun."""
+    raw = run.raw_description
+    return bool(raw.pending_children) or any(c.state == _STARTED for c in raw.pending_activities)

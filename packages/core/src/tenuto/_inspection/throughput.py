@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from tenuto._app.visibility import quoted
-from tenuto._inspection.listings import ALL_JOBS, PATIENCE
+from tenuto._inspection.listings import ARE_JOBS, PATIENCE
 from tenuto._inspection.selection import Selection, on_the_queues_of
 
 
@@ -19,9 +19,7 @@ async def periods_of(chosen: Selection, length: timedelta, count: int) -> list[P
     """The latest periods in order. The last one is still going on."""
     now = datetime.now(UTC)
     latest = now - (now - datetime.fromtimestamp(0, UTC)) % length
-    jobs = chosen.of_runs(
-        on_the_queues_of(chosen.app), f"WorkflowType STARTS_WITH {quoted(ALL_JOBS)}"
-    )
+    jobs = chosen.of_runs(on_the_queues_of(chosen.app), ARE_JOBS)
 
     async def period(start: datetime) -> Period:
         edges = [quoted(each.isoformat()) for each in (start, start + length)]

@@ -47,12 +47,10 @@ def _offers(visit: Visit, search: Search) -> list[str]:
         return []
     if search.status == "Failed":
         return ["retry", "discard"]
-    words = filters.in_words(search)
-    is_one_customer = words and words == filters.in_words(Search(visit.app, context=search.context))
-    may_erase = is_one_customer and not (search.status or search.type)
-    return ["cancel", "terminate"] * bool(words) + ["erase"] * bool(
-        may_erase and visit.may("delete", "workflow")
-    )
+    others = (search.status, search.type, search.id_prefix, *search.attributes.values())
+    if search.context and not any(others) and visit.may("delete", "workflow"):
+        return ["cancel", "terminate", "erase"]
+    return ["cancel", "terminate"] if filters.in_words(search) else []
 
 
 def _change_all(visit: Visit, name: str) -> View | None:
