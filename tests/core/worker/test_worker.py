@@ -165,7 +165,8 @@ def test_a_failed_workflow_task_is_an_error_with_traceback_and_ids(temporal, id,
     assert isinstance(record.exc_info[1], KeyError)
     assert 'raise KeyError("a bug")' in caplog.text
     assert record.temporal_workflow["run_id"] == handle.run_id
-    assert not [r for r in caplog.records if r.levelname == "WARNING"]
+    warners = {each.name for each in caplog.records if each.levelname == "WARNING"}
+    assert warners <= {"temporalio.core"}  # Its line comes from a native thread, sooner or later.
     with pytest.raises(tenuto.WaitTimeoutError, match="Its code keeps failing"):
         handle.result(timeout=0.5)
     handle.terminate()
