@@ -13,26 +13,36 @@ from temporalio.worker._activity import _ThreadExceptionRaiser
 
 
 class AttemptContext:
-    def __init__(self, info: activity.Info, client: Client, heartbeat: Callable[..., None]) -> None:
+    def __init__(
+        self,
+        info: activity.Info,
+        client: Client,
+        heartbeat: Callable[..., None],
+        *,
+        has_a_task: bool,
+    ) -> None:
+        """Without a task, the whole attempt is on one thread."""
         self._context = activity._Context(
             info=lambda: info,
             heartbeat=heartbeat,
-            cancelled_event=_event(),
-            worker_shutdown_event=_event(),
+            cancelled_event=_event(has_a_task),
+            worker_shutdown_event=_event(has_a_task) if has_a_task else _NEVER,
             shield_thread_cancel_exception=None,
             payload_converter_class_or_instance=client.data_converter.payload_converter,
             runtime_metric_meter=common.MetricMeter.noop,
-            client=client,
+            client=client if has_a_task else None,
             cancellation_details=activity._ActivityCancellationDetailsHolder(),
         )
         self._task: asyncio.Task[object] | None = None
         self._raiser: _ThreadExceptionRaiser | None = None
 
+    def enter(self) -> None:
+        """Make it that of the rest of this `contextvars` context."""
+        activity._Context.set(self._context)
+
     async def run(self, work: Callable[[], Coroutine[Any, Any, object]]) -> object:
         """Run it in a task of its own, which `cancel` cancels."""
-        token = activity._Context.set(self._context)
         self._task = asyncio.create_task(work())
-        activity._Context.reset(token)
         return await self._task
 
     def run_on_this_thread(self, work: Callable[[], object], *, may_interrupt: bool) -> object:
@@ -60,5 +70,9 @@ class AttemptContext:
             self._task.cancel()
 
 
-def _event() -> common._CompositeEvent:
-    return common._CompositeEvent(thread_event=threading.Event(), async_event=asyncio.Event())
+def _event(is_awaitable: bool) -> common._CompositeEvent:
+    awaitable = asyncio.Event() if is_awaitable else None
+    return common._CompositeEvent(thread_event=threading.Event(), async_event=awaitable)
+
+
+_NEVER = _event(is_awaitable=False)

@@ -9,13 +9,14 @@ import inspect
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
 from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager
+from contextvars import ContextVar
 from typing import TypeAlias
 
 from temporalio import activity
 
 from tenuto._app.framework import Framework
 from tenuto._base.generics import Function, T
-from tenuto._base.loops import run_blocking
+from tenuto._base.loops import is_on_loop, run_blocking
 from tenuto._database.hazards import WriteGuard
 from tenuto._database.stores import Databases, Transaction, Within, beside_the_orm
 from tenuto._injection.dependencies import Dependency
@@ -24,6 +25,25 @@ from tenuto._worker.failures import stand_in
 
 Pending: TypeAlias = Coroutine[object, object, T]
 Perform: TypeAlias = Callable[["Executor", tuple[object, ...]], Pending[object]]
+
+left_loop: ContextVar[asyncio.AbstractEventLoop] = ContextVar("tenuto_left_loop")
+"""The worker's loop, on a thread that takes an attempt's outer steps too."""
+
+
+def run_with_no_loop(steps: Pending[T]) -> T:
+    try:
+        steps.send(None)
+    except StopIteration as end:
+        result: T = end.value
+        return result
+    raise RuntimeError("A step awaited something on a thread, where it needs `wait`.")
+
+
+async def on_the_loop(work: Pending[T]) -> T:
+    """In an outer step, wait for what needs the worker's loop."""
+    if is_on_loop():
+        return await work
+    return asyncio.run_coroutine_threadsafe(work, left_loop.get()).result()
 
 
 class Executor(ABC):
@@ -127,11 +147,7 @@ class OnThread(Executor):
             executor = cls()
             with executor._shield:
                 executor._raise_shield()
-                try:
-                    perform(executor, args).send(None)
-                except StopIteration as end:
-                    return end.value
-            raise RuntimeError("A step awaited something on a thread, where it needs `wait`.")
+                return run_with_no_loop(perform(executor, args))
 
         return run
 

@@ -96,11 +96,11 @@ class Feature(CallStep):
         return None
 
     async def around_attempt(self, app: Application, attempt: Attempt, proceed: Proceed) -> object:
-        """Surround all of any activity's attempt, on the worker's loop."""
+        """Surround all of any activity's attempt. A detached one may need `on_the_loop`."""
         return await proceed()
 
     async def before_scope(self, app: Application, attempt: Attempt) -> None:
-        """Act on the worker's loop, before an attempt of the app's enters its framework's scope."""
+        """Act before an attempt of the app's enters its framework's scope, in the same way."""
 
     async def within_scope(
         self,

@@ -22,6 +22,7 @@ from tenuto._sdk.bridge import Start
 from tenuto._sdk.logs import mute_failure_warnings
 from tenuto._worker.attempt import Attempt, current_attempt
 from tenuto._worker.debugging import report_directly
+from tenuto._worker.executors import on_the_loop
 from tenuto._worker.failures import RETRY_LIMIT, sendable, stand_in, would_harm_the_worker
 from tenuto._worker.feature import Feature, features_of
 from tenuto._worker.lateness import CancelRequestedError, TimedOutError
@@ -80,7 +81,7 @@ class AttemptMonitor:
                 self._count(attempt, None)
             except BaseException as error:
                 self._count(attempt, error)
-                outcome = failure = await self._as_failure(attempt, error)
+                outcome = failure = await on_the_loop(self._as_failure(attempt, error))
             if attempt.is_held and not (attempt.is_detached or start.is_local):
                 await report_directly(self._app.connection.client, outcome, failure)
             if failure:
@@ -100,9 +101,8 @@ class AttemptMonitor:
             return result  # An interceptor has replaced it.
         if payload.ByteSize() >= self.size_limit / 2 and not self._converter.external_storage:
             try:
-                attempt.check_size(
-                    (await self._converter.encode_wrapper([RawValue(payload)])).ByteSize()
-                )
+                encoded = await on_the_loop(self._converter.encode_wrapper([RawValue(payload)]))
+                attempt.check_size(encoded.ByteSize())
             except PayloadTooLargeError as error:
                 raise stand_in(error, is_final=True) from None
         return RawValue(payload)

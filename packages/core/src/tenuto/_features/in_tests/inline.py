@@ -29,7 +29,7 @@ from tenuto._features.jobs.names import ENDING, ending_id, job_type
 from tenuto._features.jobs.own_activities import ended_job
 from tenuto._features.jobs.sent import SentJob
 from tenuto._features.maps.headers import Items, Many
-from tenuto._features.maps.item_calls import ItemCalls
+from tenuto._features.maps.item_calls import ItemCall, MapCalls
 from tenuto._features.maps.items import OWN_MAP, failed, is_failure, value_of
 from tenuto._injection.lifetime import Lifetime
 from tenuto._payloads.context.values import fixed_context, from_headers
@@ -146,17 +146,19 @@ class InlineJob:
         if items.rules.is_about_a_job:
             id = ending_id(str(within.workflow_id), str(within.workflow_run_id))
             within = dataclasses.replace(within, workflow_type=ENDING, workflow_id=id)
-        calls = ItemCalls(items, self._job.headers, within)
+        calls = MapCalls(items, self._job.headers, within)
         hurry(calls.policy)
 
-        async def run_all() -> list[Payload]:
+        async def run_all() -> tuple[list[Payload], int]:
             runner, lifetime = ActivityRunner(app, record, app.wiring.needs[name], {}), Lifetime()
             monitor = AttemptMonitor(app, DEFAULT_LIMIT, report_failure, may_shrink=True)
             detached, outcomes = Detached(runner, monitor, self._job.sdk, thread), []
+            tries = 0
             async with lifetime.on_loop:
                 await runner.prepare(lifetime)
                 for index, item in enumerate(rows):
-                    outcome = await _attempts(detached, calls, index, item)
+                    outcome = await _attempts(detached, call := calls.of(item, index))
+                    tries = call.tries
                     if isinstance(outcome, Exception):
                         outcome = failed(
                             outcome, name, index if numbers_them else None, self._converter
@@ -164,18 +166,15 @@ class InlineJob:
                     outcomes.append(outcome)
                     if is_failure(outcome) and not items.many.return_exceptions:
                         break
-            return outcomes
+            return outcomes, tries
 
         with self._as_under_test():
-            return thread.serve(run_all()), calls.tries
+            return thread.serve(run_all())
 
 
-async def _attempts(
-    detached: Detached, calls: ItemCalls, index: int, item: Item
-) -> Payload | Exception:
-    calls.tries = 0
+async def _attempts(detached: Detached, call: ItemCall) -> Payload | Exception:
     failure: Exception = TimeoutError(f"{detached.runner.record.name} has run out of time.")
-    while attempt := calls.next_attempt(item, index):
+    while attempt := call.next_attempt():
         try:
             return await detached.run(*attempt)
         except Exception as error:
@@ -183,6 +182,6 @@ async def _attempts(
             if isinstance(original, AssertionError):
                 raise original from original.__cause__
             failure = error
-        if calls.pause_after(attempt[0], failure) is None:
+        if call.pause_after(attempt[0], failure) is None:
             break
     return failure

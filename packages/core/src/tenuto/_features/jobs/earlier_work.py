@@ -1,6 +1,5 @@
 """What a closed job has done, read from its history, so that a retry doesn't do it again."""
 
-import base64
 from collections.abc import Sequence
 
 from temporalio.api.common.v1 import Payload
@@ -10,6 +9,7 @@ from temporalio.common import RawValue
 
 from tenuto._app.rpc_errors import unless_gone
 from tenuto._features.jobs import names
+from tenuto._features.maps.batches import saved_outcomes
 from tenuto._features.maps.headers import Items
 from tenuto._features.maps.items import (
     BATCH,
@@ -91,8 +91,7 @@ class EarlierItems:
         for pending in run.raw_description.pending_activities:
             if pending.activity_id in batches and (saved := pending.heartbeat_details.payloads):
                 [text] = await self._sdk.data_converter.decode(saved[:1])
-                outcomes = unpacked(Payload(data=base64.b64decode(text)))
-                self._note(batches[pending.activity_id], outcomes)
+                self._note(batches[pending.activity_id], saved_outcomes(text))
 
     async def _read_batch(self, run_id: str, event: HistoryEvent) -> range:
         call = event.activity_task_scheduled_event_attributes

@@ -1,7 +1,7 @@
 from tenuto._app.application import Application
 from tenuto._base.generics import Function
-from tenuto._features.maps.batches import batch_activity
 from tenuto._features.maps.items import BATCH
+from tenuto._features.maps.map_batches import batch_activity
 from tenuto._features.maps.workflow import MapPart, PinnedMapPart
 from tenuto._worker.feature import Feature, Host
 

@@ -10,7 +10,7 @@ from tenuto._features.transactions.call_notes import HEADER, Calls
 from tenuto._features.transactions.keys import note_of
 from tenuto._features.transactions.late_commits import put_up_fences
 from tenuto._worker.attempt import Attempt
-from tenuto._worker.executors import Executor, Proceed
+from tenuto._worker.executors import Executor, Proceed, on_the_loop
 from tenuto._worker.feature import Feature
 
 
@@ -38,7 +38,7 @@ class Transactions(Feature):
 
     async def before_scope(self, app: Application, attempt: Attempt) -> None:
         if note_of(attempt).fences and app.databases:
-            await asyncio.to_thread(put_up_fences, app, attempt)
+            await on_the_loop(asyncio.to_thread(put_up_fences, app, attempt))
 
     async def within_scope(
         self,
