@@ -62,7 +62,8 @@ from tenuto._features.jobs.ids import start_with_parts
 from tenuto._features.jobs.starts import JobStart, job_start
 from tenuto._features.limits.rate_routing import route
 from tenuto._features.outbox.joining import atell_hooks, transaction_with_writes
-from tenuto._features.outbox.recording import recording_client, write_within
+from tenuto._features.outbox.recorder import recording_client
+from tenuto._features.outbox.recording import write_within
 from tenuto._features.outbox.terms import Terms
 from tenuto._features.schedules.building import build_at_run_time
 from tenuto._features.schedules.declaring import ScheduleOptions
@@ -85,7 +86,8 @@ class AsyncClient:
     @property
     def sdk(self) -> client.Client:
         """The SDK's client on the same connection, for all that this class leaves out."""
-        return self._app.connection.client if self._is_direct else recording_client(self._app)
+        connection = self._app.connection
+        return connection.client if self._is_direct else recording_client(connection)
 
     def for_namespace(self, name: str) -> "AsyncClient":
         """The same client for another namespace of the server, with the same keys and context."""

@@ -50,7 +50,7 @@ from tenuto._features.jobs.handles import its_present_run, results_of_many
 from tenuto._features.jobs.job import JobState
 from tenuto._features.jobs.states import state_of
 from tenuto._features.outbox.receipts import NOT_SENT, Unsent
-from tenuto._features.outbox.recording import Recorded
+from tenuto._features.outbox.recorder import Recorded
 from tenuto._features.patterns.saga import MEMO_KEY
 
 

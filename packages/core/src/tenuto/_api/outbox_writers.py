@@ -12,7 +12,8 @@ from tenuto._base.callers import call_site
 from tenuto._base.generics import T
 from tenuto._client.bridge import block_with_context, refuse_to_block
 from tenuto._features.jobs.starts import JobStart
-from tenuto._features.outbox.recording import Recorded, record, write_all, write_within
+from tenuto._features.outbox.recorder import Recorded, record
+from tenuto._features.outbox.recording import write_all, write_within
 from tenuto._features.outbox.terms import Terms
 
 AsyncJobHandle: TypeAlias = AsyncWorkflowHandle[Any, T]

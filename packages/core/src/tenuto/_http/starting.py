@@ -24,7 +24,8 @@ from tenuto._definitions.activities import BaseActivity, spec_of
 from tenuto._features.events.live_state import live_state
 from tenuto._features.jobs.starts import AnyActivity, JobStart, job_start
 from tenuto._features.outbox.joining import transaction_with_writes
-from tenuto._features.outbox.recording import recording_client, write_within
+from tenuto._features.outbox.recorder import recording_client
+from tenuto._features.outbox.recording import write_within
 from tenuto._features.outbox.terms import Terms
 from tenuto._http import idempotency
 from tenuto._http.replies import Reply
@@ -122,7 +123,7 @@ async def _start(app: Application, call: Call, fingerprint: str) -> bool:
         call.options["id_conflict_policy"] = WorkflowIDConflictPolicy.FAIL
     if within:
         terms = Terms(KEY_HEADER if fingerprint else None, None, fingerprint)
-        await write_within(app, within, terms, start(app, recording_client(app), call))
+        await write_within(app, within, terms, start(app, recording_client(app.connection), call))
         return False
     try:
         await start(app, app.connection.client, call)

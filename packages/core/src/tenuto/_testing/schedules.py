@@ -19,7 +19,7 @@ from temporalio.client import Client
 
 from tenuto._app.application import Application
 from tenuto._app.rpc_errors import unless_gone
-from tenuto._features.outbox.recording import record, recording_client
+from tenuto._features.outbox.recorder import record, recording_client
 from tenuto._features.schedules.building import build
 from tenuto._features.schedules.declaring import declared_in
 from tenuto._features.schedules.times import times_after
@@ -83,7 +83,7 @@ class KitSchedules:
     async def prepare(self, app: Application, until: datetime, *, are_wanted: bool) -> None:
         """Choose the schedules for an advance to that time."""
         if not self._has_the_declared:
-            self._has_the_declared, sdk = True, recording_client(app)
+            self._has_the_declared, sdk = True, recording_client(app.connection)
             for each in declared_in(app.registry):
                 _, [recorded] = await record(sdk.create_schedule(each.id, build(app, each)))
                 self._kept.setdefault(each.id, _Kept(recorded.request.schedule, self._began))
