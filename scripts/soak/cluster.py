@@ -16,7 +16,7 @@ from scripts.proxy import Proxy
 from scripts.servers import MariaDBServer, MySQLServer, PostgresServer, TemporalServer
 from scripts.soak import sabotage
 from scripts.soak.network import Network
-from tenuto._features.outbox.background import finish_sending
+from tenuto._features.outbox.quick_send import finish_sending
 
 WEB, WORKERS = ("web 1", "web 2"), ("worker 1", "worker 2")
 RECYCLED = WORKERS[1]

@@ -30,14 +30,14 @@ def _late_commit():
 
 def _database_clock():
     table = _module("_features.outbox.table").OutboxTable
-    run = table._run
+    run = table.run
 
     def by_this_clock(self, sql, **parameters):
         return run(
-            self, sql.replace(self._dialect.now_ms, str(int(time.time() * 1000))), **parameters
+            self, sql.replace(self.dialect.now_ms, str(int(time.time() * 1000))), **parameters
         )
 
-    table._run = by_this_clock
+    table.run = by_this_clock
 
 
 def _exact_ids():
@@ -80,7 +80,13 @@ def _pacing():
     _module("_features.limits.rate_queues")._has_partitions = _answering(False)
 
 
+def _going_on():
+    running = _module("_features.batched.running")
+    running._JobsBatch._send = _answering(running.GOES_ON)
+
+
 FIXES = {
+    "going-on": _going_on,
     "own-job": _own_job,
     "dead-caller": _dead_caller,
     "discarded-tasks": _discarded_tasks,

@@ -14,7 +14,7 @@ from django.urls import reverse
 from temporalio import client as sdk
 
 from scripts.processes import free_port, wait_until
-from tenuto._features.outbox.background import finish_sending
+from tenuto._features.outbox.quick_send import finish_sending
 from tests.site.flows import Inbox
 from tests.site.store.models import Order
 

@@ -27,7 +27,7 @@ FRAMEWORKS = {
     "tenuto_flask": {"flask", "flask_login", "click"},
 }
 EXPORTS = {
-    "tenuto": """Hooks Job JobState
+    "tenuto": """Batched Hooks Job JobState
         INJECTED ActivityHandle AsyncActivityHandle AsyncClient AsyncWorkflowHandle Client
         ConfigurationError Injector PayloadTooLargeError Saga Temporal TenutoError UnavailableError
         UnknownNameError WaitTimeoutError WithStartWorkflowOperation WorkerLostError WorkflowHandle

@@ -17,7 +17,7 @@ import tenuto
 import tenuto_django
 import tenuto_flask
 from tenuto._database.stores import dialect_for
-from tenuto._features.outbox.background import finish_sending
+from tenuto._features.outbox.quick_send import finish_sending
 from tenuto._features.outbox.table import OutboxTable
 from tenuto.sqlalchemy import current_session, metadata
 

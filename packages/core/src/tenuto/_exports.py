@@ -1,6 +1,6 @@
 """The public names of the package."""
 
-from tenuto._api.activity import Activity, activity
+from tenuto._api.activity import Activity, Batched, activity
 from tenuto._api.async_client import AsyncClient
 from tenuto._api.async_handles import AsyncActivityHandle, AsyncUpdateHandle, AsyncWorkflowHandle
 from tenuto._api.async_outbox import AsyncOutbox, AsyncOutboxHandle, AsyncOutboxScheduleHandle
@@ -49,6 +49,7 @@ __all__ = [
     "AsyncScheduleHandle",
     "AsyncUpdateHandle",
     "AsyncWorkflowHandle",
+    "Batched",
     "Client",
     "ConfigurationError",
     "Event",

@@ -44,6 +44,9 @@ class DjangoDatabases(ext.Databases):
             )
         return self.store(using or in_use)
 
+    def autocommit(self, *, is_lasting: bool) -> ext.Transaction:
+        return self.store(next((each.name for each in self.stores()), None))
+
     def joinable(self) -> tuple[None, str] | None:
         used = connections.all(initialized_only=True)
         own = _activity_alias.get()

@@ -67,7 +67,7 @@ def test_a_lone_signal_looks_for_its_workflow_every_second(store, no_relay, id):
     deliver(store, id, "patient", wait_for_start=600)
     store.sql("UPDATE tenuto_outbox SET created_ms = created_ms - 200000")
     sweep(store)
-    now = store.table._dialect.now_ms
+    now = store.table.dialect.now_ms
     assert store.sql(f"SELECT due_ms - {now} FROM tenuto_outbox")[0][0] <= 1000
 
 

@@ -18,7 +18,8 @@ import tenuto
 import tenuto_django
 from scripts.processes import wait_until
 from scripts.servers import TemporalServer
-from tenuto._features.outbox.background import finish_sending, start_relays
+from tenuto._features.outbox.background import start_relays
+from tenuto._features.outbox.quick_send import finish_sending
 from tenuto.sqlalchemy import metadata
 from tests.core.features.outbox.outboxes import (
     command,

@@ -20,7 +20,7 @@ from tenuto._api import enqueueing
 from tenuto._api.async_handles import AsyncWorkflowHandle
 from tenuto._api.enqueueing import asender_for, sender_for
 from tenuto._api.handles import WorkflowHandle
-from tenuto._base.durations import per_second
+from tenuto._base.durations import Duration, per_second
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.generics import (
     A,
@@ -36,6 +36,7 @@ from tenuto._definitions.activities import (
     spec_of,
     with_spec,
 )
+from tenuto._definitions.batching import BaseBatched, Batching
 from tenuto._definitions.inject_warning import mute_inject_warning
 from tenuto._definitions.specs import Behaviour
 from tenuto._features.maps.items import MapOptions, Takes
@@ -66,6 +67,13 @@ class Activity(BaseActivity[P, Called, Result]):
     ) -> AsyncWorkflowHandle[Any, Result]:
         """`enqueue` for a coroutine."""
         return await (await asender_for(self)).enqueue(self, *args, **kwargs)
+
+    def batched(self, size: int = 500, wait: Duration = 0.25) -> "Batched[P]":
+        """For small jobs in great numbers: gather them in the outbox, and send many as one.
+
+        A batch goes once it has `size` jobs, or `wait` seconds after its first.
+        """
+        return Batched(self, Batching.checked(spec_of(self).name, size, wait))
 
     # overloads for many items: WorkflowHandle[Any, list[{}]]
     # fmt: off
@@ -200,6 +208,18 @@ class Activity(BaseActivity[P, Called, Result]):
         if instance is not None and spec_of(self).is_method:
             bound = with_spec(self, instance=instance)
         return bound  # type: ignore[no-any-return]
+
+
+class Batched(BaseBatched[P]):
+    """An activity whose jobs are sent in batches. They have no handles, and keep no results."""
+
+    def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> None:
+        """Save a job in the outbox. It joins the open transaction, as any job does."""
+        sender_for(self.__wrapped__).enqueue(self, *args, **kwargs)
+
+    async def aenqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> None:
+        """`enqueue` for a coroutine."""
+        await (await asender_for(self.__wrapped__)).enqueue(self, *args, **kwargs)
 
 
 class _AsyncActivity(Activity[P, Any, Result]):

@@ -57,11 +57,12 @@ from tenuto._client.starting import start
 from tenuto._client.waiting import take_timeout, wait_for
 from tenuto._database.open_writes import refuse_amid_writes
 from tenuto._definitions.activities import BaseActivity
+from tenuto._definitions.batching import BaseBatched
 from tenuto._definitions.options import ByNameOptions
 from tenuto._features.jobs.ids import start_with_parts
 from tenuto._features.jobs.starts import JobStart, job_start
 from tenuto._features.limits.rate_routing import route
-from tenuto._features.outbox.joining import atell_hooks, transaction_with_writes
+from tenuto._features.outbox.joining import atell_hooks, transaction_for
 from tenuto._features.outbox.recorder import recording_client
 from tenuto._features.outbox.recording import write_within
 from tenuto._features.outbox.terms import Terms
@@ -101,6 +102,10 @@ class AsyncClient:
     ) -> AsyncWorkflowHandle[Any, T]: ...
     @overload
     async def enqueue(
+        self, activity: BaseBatched[P], /, *args: P.args, **kwargs: P.kwargs
+    ) -> None: ...
+    @overload
+    async def enqueue(
         self, activity: str, /, *args: object, **options: Unpack[ByNameOptions]
     ) -> AsyncWorkflowHandle[Any, Any]: ...
     async def enqueue(self, activity: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -109,7 +114,8 @@ class AsyncClient:
         After uncommitted writes it is sent with their commit. `activity.with_options` takes its
         options. For another app's job, pass its name, and its `task_queue` and options here.
         """
-        return await self._enqueue(job_start(self._app, activity, args, kwargs))
+        handle = await self._enqueue(job := job_start(self._app, activity, args, kwargs))
+        return None if job.batching else handle
 
     # overloads: start, StartOptions
     # fmt: off
@@ -519,10 +525,10 @@ class AsyncClient:
         return await self._send_job(job)
 
     async def _send_job(self, job: JobStart) -> AsyncWorkflowHandle[Any, Any]:
-        if not (within := transaction_with_writes(self._app, "enqueue")):
+        if not (within := transaction_for(job)):
             return await self._start_job(job)
-        recorded = self._recording()._start_job(job)
-        handle, request = await write_within(self._app, within, Terms(), recorded)
+        recorded, terms = self._recording()._start_job(job), Terms(batching=job.batching)
+        handle, request = await write_within(self._app, within, terms, recorded)
         return handle._once_sent(request)
 
     async def _start_job(self, job: JobStart) -> AsyncWorkflowHandle[Any, Any]:

@@ -25,6 +25,7 @@ from tenuto._base.generics import (
 )
 from tenuto._client.options import HandleOptions, StandaloneOptions, StartOptions
 from tenuto._definitions.activities import BaseActivity
+from tenuto._definitions.batching import BaseBatched
 from tenuto._definitions.options import ByNameOptions
 from tenuto._features.jobs.starts import job_start, many_start
 from tenuto._features.maps.items import MapOptions, Takes
@@ -118,11 +119,16 @@ class AsyncOutbox(AsyncWriter):
     ) -> AsyncJobHandle[T]: ...
     @overload
     async def enqueue(
+        self, activity: BaseBatched[P], /, *args: P.args, **kwargs: P.kwargs
+    ) -> None: ...
+    @overload
+    async def enqueue(
         self, activity: str, /, *args: object, **options: Unpack[ByNameOptions]
     ) -> AsyncJobHandle[Any]: ...
     async def enqueue(self, activity: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Run an activity as a job, with the commit. The handle waits for it to be sent."""
-        return await self._write_job(job_start(self._app, activity, args, kwargs))
+        handle = await self._write_job(job := job_start(self._app, activity, args, kwargs))
+        return None if job.batching else handle
 
     # overloads for many items: AsyncJobHandle[list[{}]]
     # fmt: off

@@ -8,6 +8,7 @@ from tenuto._api.handles import WorkflowHandle
 from tenuto._base.generics import P, T
 from tenuto._client.bridge import block_with_context, refuse_to_block
 from tenuto._definitions.activities import BaseActivity
+from tenuto._definitions.batching import BaseBatched
 from tenuto._definitions.options import ByNameOptions
 from tenuto._features.jobs.starts import JobStart, job_start
 from tenuto._features.outbox.joining import tell_hooks
@@ -23,6 +24,8 @@ class ClientExtras:
         self, activity: BaseActivity[P, Any, T], /, *args: P.args, **kwargs: P.kwargs
     ) -> WorkflowHandle[Any, T]: ...
     @overload
+    def enqueue(self, activity: BaseBatched[P], /, *args: P.args, **kwargs: P.kwargs) -> None: ...
+    @overload
     def enqueue(
         self, activity: str, /, *args: object, **options: Unpack[ByNameOptions]
     ) -> WorkflowHandle[Any, Any]: ...
@@ -32,7 +35,8 @@ class ClientExtras:
         After uncommitted writes it is sent with their commit. `activity.with_options` takes its
         options. For another app's job, pass its name, and its `task_queue` and options here.
         """
-        return self._enqueue(job_start(self._async._app, activity, args, kwargs))
+        handle = self._enqueue(job := job_start(self._async._app, activity, args, kwargs))
+        return None if job.batching else handle
 
     def _enqueue(self, job: JobStart) -> WorkflowHandle[Any, Any]:
         refuse_to_block()

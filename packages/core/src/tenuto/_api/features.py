@@ -1,5 +1,6 @@
 """The features that every app has."""
 
+from tenuto._features.batched.feature import Batches
 from tenuto._features.events.appending import LOG
 from tenuto._features.events.feature import Events
 from tenuto._features.jobs.attempt_hooks import AttemptHooks
@@ -24,6 +25,7 @@ FEATURES = (
     Patterns(),
     Maps(),
     Jobs(),
+    Batches(),
     Renames(),
     Schedules(),
     Relays(),

@@ -32,7 +32,9 @@ class AsyncWriter:
     async def _write_job(self, job: JobStart) -> AsyncJobHandle[Any]:
         if job.is_heard:
             await self._within(job.tell_hooks)
-        handle, start = await self._record(Terms(), self._client._start_job, job)
+        handle, start = await self._record(
+            Terms(batching=job.batching), self._client._start_job, job
+        )
         return handle._once_sent(start)
 
     async def _record(
@@ -53,7 +55,7 @@ class Writer:
         if job.is_heard:
             refuse_to_block()
             job.tell_hooks(self._join())
-        handle, start = self._record(Terms(), self._client._start_job, job)
+        handle, start = self._record(Terms(batching=job.batching), self._client._start_job, job)
         return WorkflowHandle(handle._once_sent(start))
 
     def _record(

@@ -113,7 +113,7 @@ class Application:
     def require_databases(self) -> Databases:
         if self.databases is None:
             raise ConfigurationError(
-                "The outbox and transactional activities need the database setting: "
+                "The outbox, batched jobs and transactional activities need the database setting: "
                 "the app's SQLAlchemy engine or session factory."
             )
         return self.databases

@@ -10,6 +10,7 @@ from cronsim import CronSim, CronSimError
 from temporalio.client import ScheduleSpec
 
 from tenuto._base.plurals import counted
+from tenuto._features.batched.contents import LAST_SAVE, TELL_HOOKS
 from tenuto._features.jobs import names as jobs
 from tenuto._features.limits import lines
 from tenuto._features.maps.items import BATCH, MAP_PART
@@ -71,6 +72,9 @@ _OWN_STEPS = {
     lines.TELL: "Ask for a turn",
     lines.ANSWER: "Its turn has come",
     BATCH: "A batch of items",
+    jobs.RUN_BATCH: "Run its jobs",
+    TELL_HOOKS: "Wind up its jobs",
+    LAST_SAVE: "See which jobs are done",
     MAP_PART: "A part of the items",
     pinning.FIND: "Choose a worker",
     pinning.HOLD: "Keep to that worker",
@@ -83,6 +87,7 @@ REQUESTS = {
     "start": "start",
     "signal-with-start": "start",
     "job": "start",
+    "batched": "start",
     "signal": "message",
     "early-signal": "message",
     "cancel": "cancellation",
@@ -99,6 +104,7 @@ _PLAINER = {
     r"polls the task queue": "serves the queue",
     r"TimeoutError: activity \w+ timeout": "It took too long, or its worker died.",
     re.escape(BATCH): "with a batch of items",
+    re.escape(jobs.RUN_BATCH): "with a batch of jobs",
 }
 _UNITS = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
 
@@ -109,7 +115,8 @@ def state_in_words(state: str) -> tuple[str, str]:
 
 
 def type_in_words(workflow: str) -> str:
-    return f"Job {name}" if (name := jobs.activity_of(workflow)) else workflow
+    kind = "Batch of" if jobs.is_a_batch(workflow) else "Job"
+    return f"{kind} {name}" if (name := jobs.activity_of(workflow)) else workflow
 
 
 def step_in_words(step: Step, started: datetime) -> tuple[str, str]:

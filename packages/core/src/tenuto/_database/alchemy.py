@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 from typing import Any
 
-from sqlalchemy import Connection, Engine, exc, text
+from sqlalchemy import Connection, Engine, QueuePool, exc, text
 from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession, async_scoped_session
 from sqlalchemy.orm import Session, scoped_session
 from sqlalchemy.util import greenlet_spawn
@@ -18,6 +18,7 @@ from tenuto._base.errors import ConfigurationError, TenutoError
 from tenuto._base.off_the_loop import off_the_loop
 from tenuto._database import alchemy_sessions
 from tenuto._database.alchemy_async import OnItsLoop, in_turn, is_async_transaction
+from tenuto._database.alchemy_autocommit import Autocommit
 from tenuto._database.alchemy_sessions import AttemptRules, activity_session, as_the_activitys
 from tenuto._database.alchemy_writes import ConnectionWrites, SessionWrites, is_in_autocommit
 from tenuto._database.deadlines import connect_with_deadline
@@ -43,6 +44,7 @@ class AlchemyDatabases(Databases):
         self._scoped = scoped
         self._bind_keys = {bind: key for key, bind in binds.items()}
         self._store = _AlchemyStore(engine)
+        self._autocommit = Autocommit(self._store, _AlchemyStore(engine, has_own_pool=True))
         self._new_session: Any = scoped or database
         if self._new_session is engine:
             self._new_session = functools.partial(_session_class(self._is_async), engine)
@@ -78,6 +80,10 @@ class AlchemyDatabases(Databases):
             SessionWrites.of(joined.sync_session),
             lambda work: joined.run_sync(lambda own: work(_AlchemyTransaction(own, self._store))),
         )
+
+    def autocommit(self, *, is_lasting: bool) -> Transaction:
+        self._store.require_support()
+        return self._autocommit if is_lasting else Autocommit(self._store)
 
     def holding(self, writes: Writes) -> tuple[object, str | None] | None:
         is_ours = isinstance(writes, SessionWrites | ConnectionWrites)
@@ -159,8 +165,8 @@ class _AlchemyStore(Store):
         "tenuto.sqlalchemy.add_tables(db.metadata) beside your models, and make a migration."
     )
 
-    def __init__(self, engine: Engine | AsyncEngine) -> None:
-        self.engine = engine
+    def __init__(self, engine: Engine | AsyncEngine, *, has_own_pool: bool = False) -> None:
+        self.engine, self._has_own_pool = engine, has_own_pool
         self.blocking_engine = engine if isinstance(engine, Engine) else engine.sync_engine
         self.vendor = engine.dialect.name
         self._same_database = weakref.WeakSet([self.blocking_engine])
@@ -189,16 +195,23 @@ class _AlchemyStore(Store):
     def connect(self) -> Iterator[Execute]:
         engine = self.engine
         if isinstance(engine, Engine):
+            # Other pools have no limit, or hold an in-memory database.
+            is_apart = self._has_own_pool and isinstance(engine.pool, QueuePool)
+            blocking = _with_a_new_pool(engine) if is_apart else engine
 
             def execute(sql: str, parameters: Mapping[str, object]) -> Rows:
-                with engine.begin() as connection:
+                with blocking.begin() as connection:
                     return _execute(connection, self, sql, parameters)
 
-            yield execute
+            try:
+                yield execute
+            finally:
+                if is_apart:
+                    blocking.dispose()
             return
 
         # An async engine's connections belong to the app's loop, so this thread has its own pool.
-        own = AsyncEngine(Engine(engine.pool.recreate(), engine.dialect, engine.url))
+        own = AsyncEngine(_with_a_new_pool(engine.sync_engine))
 
         async def aexecute(sql: str, parameters: Mapping[str, object]) -> Rows:
             async with own.begin() as connection:
@@ -255,6 +268,10 @@ class _ConnectionTransaction(Transaction):
     def follow(self, call: OutboxCall, after_commit: Callable[[], None]) -> None:
         # SQLAlchemy's event precedes the commit. If that is too early, a relay sends the row.
         self._writes.at_commit.append(after_commit)
+
+
+def _with_a_new_pool(engine: Engine) -> Engine:
+    return Engine(engine.pool.recreate(), engine.dialect, engine.url)
 
 
 def _session_class(is_async: bool) -> type[Session | AsyncSession]:

@@ -139,6 +139,13 @@ class Databases(ABC):
     ) -> AbstractContextManager[Transaction]:
         """An attempt's transaction, which waits for no lock longer than `seconds`."""
 
+    def autocommit(self, *, is_lasting: bool) -> Transaction:
+        """Where a row goes that has no transaction to join, and commits at once.
+
+        Unless `is_lasting`, it leaves no connection open.
+        """
+        return self.join(None, None)
+
     def joinable(self) -> tuple[object, str | None] | None:
         """The arguments of `join` for the transaction that `enqueue` is inside of, if any."""
         return None

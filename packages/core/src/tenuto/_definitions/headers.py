@@ -119,6 +119,6 @@ class CallRules(Header):
     begin_by: datetime | None = None
     """The same for its first attempt alone."""
     job: str | None = None
-    """The id of the job whose item it is, which may run in a child workflow."""
+    """The id of its job, for an item that runs in a child workflow or in a batch of jobs."""
     is_about_a_job: bool = False
     """Whether its values tell how a job has ended, and become the one `Job` that it takes."""

@@ -15,7 +15,7 @@ from tenuto._app.visibility import one_of
 from tenuto._base.errors import TenutoError, UnknownNameError, suggest
 from tenuto._base.holds import Hold
 from tenuto._base.side_queues import apps_queue
-from tenuto._features.jobs.names import ENDING, activity_of, job_type
+from tenuto._features.jobs.names import ENDING, RUN_BATCH, activity_of, types_of
 from tenuto._features.limits import holding, pauses
 from tenuto._features.maps.headers import Items
 from tenuto._features.maps.items import BATCH, MAP_PART
@@ -64,7 +64,7 @@ class Pause(NamedTuple):
 
     async def may_be_running(self) -> list[WorkflowExecution]:
         """The open runs that could have an attempt of it."""
-        jobs = one_of("WorkflowType", map(job_type, self._names))
+        jobs = one_of("WorkflowType", types_of(self._names))
         others = [*filter(None, self.app.registry.workflows_by_name), MAP_PART, ENDING]
         kinds = f"({jobs} OR {one_of('WorkflowType', others)})"
         query = f"{on_the_queues_of(self.app)} AND {OPEN} AND {kinds}"
@@ -74,7 +74,9 @@ class Pause(NamedTuple):
         run = await self._describe(listed)
         for each in run.raw_description.pending_activities if run else ():
             name = each.activity_type.name
-            if each.state == _STARTED and name == BATCH:
+            if name == RUN_BATCH:
+                name = str(activity_of(listed.workflow_type))
+            elif each.state == _STARTED and name == BATCH:
                 name = await self._activity_of_batch(listed, each.activity_id)
             if each.state == _STARTED and name in self._names:
                 return True
@@ -95,7 +97,7 @@ class Pause(NamedTuple):
     @property
     def query_for_held(self) -> str:
         """The runs, of other apps too, in which the server has paused a call of it or a batch."""
-        return _held([*self._names, BATCH])
+        return _held([*self._names, BATCH, RUN_BATCH])
 
     async def release(self, listed: WorkflowExecution) -> bool:
         """Release the calls that this pause holds in a run. Returns whether there were any."""
@@ -126,7 +128,7 @@ async def forgotten_holds(app: Application, paused: Collection[str]) -> list[str
     """The activities that are not paused and still have held calls, as after a broken `resume`."""
     sdk, found = app.connection.client, set[str]()
     names = [name for name in app.registry.activities_by_name if name and name not in paused]
-    query = f"{on_the_queues_of(app)} AND {_held([*names, BATCH])}"
+    query = f"{on_the_queues_of(app)} AND {_held([*names, BATCH, RUN_BATCH])}"
     async for listed in sdk.list_workflows(query, limit=_MOST_LOOKED_AT):
         handle = sdk.get_workflow_handle(listed.id, run_id=listed.run_id)
         if run := await unless_gone(handle.describe()):

@@ -22,12 +22,13 @@ from tenuto._client.diagnosis import Diagnosis
 from tenuto._features.events.live_state import live_state
 from tenuto._features.events.messages import Progress
 from tenuto._features.jobs.kept import FailedJob
-from tenuto._features.jobs.names import LOST_WORKER, activity_of, job_type, kept_id
+from tenuto._features.jobs.names import LOST_WORKER, activity_of, is_a_batch, job_type, kept_id
 from tenuto._features.jobs.sent import SentJob
 from tenuto._features.limits.holders import holders_of
 from tenuto._features.patterns.saga import MEMO_KEY
 from tenuto._inspection.timeline import Span, spans_of
 from tenuto._payloads.context.searchable import of_the_app
+from tenuto._payloads.packing import unpacked
 from tenuto._payloads.storage import stored_payloads_explained
 from tenuto._payloads.writing import write_json
 
@@ -224,6 +225,8 @@ async def _input(app: Application, kind: str, events: Sequence[HistoryEvent]) ->
         started = events[0].workflow_execution_started_event_attributes
         return await sdk.data_converter.decode(started.input.payloads)
     job = await SentJob.of_history(sdk, events)
+    if is_a_batch(kind):
+        return [f"{len(unpacked(job.args[0])):,} jobs"]
     return [f"{many.count:,} items"] if (many := job.plan.many) else job.values(None)
 
 

@@ -13,7 +13,7 @@ from tenuto._app.visibility import one_of, quoted
 from tenuto._base.errors import TenutoError, UnknownNameError, suggest
 from tenuto._base.side_queues import failures_queue, features_queue
 from tenuto._features.jobs.kept import ARE_KEPT, FailedJob
-from tenuto._features.jobs.names import KEPT, activity_of, job_type
+from tenuto._features.jobs.names import KEPT, activity_of, job_type, types_of
 from tenuto._features.maps.items import MAP_PART
 from tenuto._payloads.context.searchable import ATTRIBUTE, tag
 
@@ -61,7 +61,7 @@ class Selection:
 
     def of_runs(self, *more: str) -> str:
         """The query for the runs, on any queue."""
-        types = [*self.types, *map(job_type, self.activities)]
+        types = [*self.types, *types_of(self.activities)]
         return self._joined([one_of("WorkflowType", types) if types else NO_HELPERS, *more])
 
     def of_failures(self, *, settled_too: bool = False) -> str:

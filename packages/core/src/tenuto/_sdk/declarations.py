@@ -70,11 +70,13 @@ def declare_activity(target: Function, declared: DeclaredActivity, returns: Hint
     setattr(target, "__temporal_activity_definition", found)
 
 
-def redeclare_workflow(cls: type, base: type, name: str, *, raw_signal: str) -> None:
-    """A subclass as a workflow of another name. It and that signal take any number of RawValues."""
+def redeclare_workflow(cls: type, base: type, name: str, *raw_signals: str) -> None:
+    """A subclass as a workflow of another name. It and those signals take any RawValues."""
     found: Any = workflow._Definition.from_class(base)
-    signal = dataclasses.replace(found.signals[raw_signal], arg_types=_RAW_VALUES)
-    signals = {**found.signals, raw_signal: signal}
+    signals = {**found.signals} | {
+        each: dataclasses.replace(found.signals[each], arg_types=_RAW_VALUES)
+        for each in raw_signals
+    }
     changed = dataclasses.replace(found, name=name, cls=cls, arg_types=_RAW_VALUES, signals=signals)
     setattr(cls, "__temporal_workflow_definition", changed)
 

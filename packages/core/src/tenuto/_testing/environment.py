@@ -21,7 +21,7 @@ from tenuto._testing.other_services import create_endpoints
 from tenuto._testing.outbox import KitRelay
 from tenuto._testing.quiet import wait_for_quiet
 from tenuto._testing.skipping import fire_next_timer
-from tenuto._testing.started import Started, read_start
+from tenuto._testing.started import Started, read_starts
 from tenuto._testing.state import KitState
 from tenuto._testing.worker import KitWorkerFactory
 from tenuto._worker.embedded import Worker
@@ -59,9 +59,7 @@ class TemporalEnv:
     def started(self) -> list[Started]:
         """What clients and the outbox have started so far, in order."""
         self._relay.flush()
-        return [
-            apart(read_start(self._app, request)) for request in list(self._state.starts.values())
-        ]
+        return apart(read_starts(self._app, list(self._state.starts.values())))
 
     def mock(self, activity: object, **options: object) -> MagicMock:
         """Replace an activity, a workflow's `run` method or a Nexus operation.

@@ -18,6 +18,7 @@ from tenuto._base.clocks import real_time_ns
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.side_queues import apps_queue
 from tenuto._features.in_tests.hurrying import hurry
+from tenuto._features.jobs.names import RUN_BATCH
 from tenuto._features.maps.items import BATCH
 from tenuto._sdk.bridge import WorkflowActivation, WorkflowActivationCompletion
 from tenuto._testing.state import ActivityTimeout, KitState, Run
@@ -119,9 +120,10 @@ class _Instance(instance.Instance):
             if ("workflow", body.workflow_type) in self.state.mocks:
                 body.task_queue = self.state.queue_of_mocks
             self.require_worker(body.workflow_type, body.task_queue)
-        elif (
-            kind in ("schedule_activity", "schedule_local_activity") and body.activity_type != BATCH
-        ):
+        elif kind in (
+            "schedule_activity",
+            "schedule_local_activity",
+        ) and body.activity_type not in (BATCH, RUN_BATCH):
             hurry(body.retry_policy)
         if kind == "schedule_activity":
             is_mocked = ("activity", body.activity_type) in self.state.mocks

@@ -1,15 +1,18 @@
 """What a test has started."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from tenuto._app.application import Application
 from tenuto._app.given_options import noted_in
 from tenuto._base.loops import apart
+from tenuto._features.batched.contents import unpack_jobs
 from tenuto._features.in_tests.record import of_this_test
-from tenuto._features.jobs.names import activity_of
+from tenuto._features.jobs.names import activity_of, is_a_batch
 from tenuto._features.jobs.sent import SentJob
+from tenuto._features.jobs.tried import Tried
+from tenuto._payloads.decoding import decoded
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,17 @@ class Started:
 def started() -> list[Started]:
     """The workflows and jobs that the `in_tests` setting has recorded in this test, in order."""
     return [apart(read_start(each.app, each.request)) for each in of_this_test()]
+
+
+async def read_starts(app: Application, requests: Sequence[Any]) -> list[Started]:
+    """A batch stands for its jobs, each once even if it has gone on by itself."""
+    own: list[Any] = []
+    for request in requests:
+        if is_a_batch(request.workflow_type.name):
+            own += unpack_jobs(*await decoded(app.connection.client, request.input.payloads))
+        elif Tried.KEY not in request.header.fields:
+            own.append(request)
+    return [await read_start(app, each) for each in own]
 
 
 async def read_start(app: Application, request: Any) -> Started:

@@ -15,7 +15,7 @@ from tenuto._base.settings.model import QueueSettings
 from tenuto._definitions.arguments import Arguments
 from tenuto._definitions.records import ActivityRecord
 from tenuto._features.in_tests.hurrying import hurry
-from tenuto._features.jobs.names import ENDED
+from tenuto._features.jobs.names import ENDED, RUN_BATCH
 from tenuto._features.maps.items import BATCH
 from tenuto._injection.wiring import Needs
 from tenuto._testing.other_services import MockedWorkflow, OtherServices, is_a_mocks, mock_caller
@@ -91,7 +91,7 @@ class KitWorkerFactory(WorkerFactory):
         is_bug = isinstance(original, AssertionError | SystemExit) or attempt.has_unsendable_result
         is_declared = marks.get(_MOCKED) or marks.get(_HAS_RULES)
         is_meant = is_declared or isinstance(error, (FailureError, *self._state.expected))
-        has_entered = _ENTERED in marks or attempt.start.activity_type in (BATCH, ENDED)
+        has_entered = _ENTERED in marks or attempt.start.activity_type in (BATCH, RUN_BATCH, ENDED)
         if is_bug or not (is_meant and has_entered):
             self._state.fail(original if isinstance(original, Exception) else error)
         else:

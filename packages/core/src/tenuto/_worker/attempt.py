@@ -44,7 +44,9 @@ class Attempt:
         self.is_detached = False
         """Whether something else heartbeats for it."""
         self.is_reported = False
-        """Whether its child process has logged its failure."""
+        """Whether its failure has been logged elsewhere, as by its child process."""
+        self.is_counted = False
+        """Whether the metrics have it already."""
         self.has_returned = False
         self.has_unsendable_result = False
         """Whether no payload can hold its result, so that another attempt would do no better."""

@@ -40,11 +40,11 @@ class Series:
             self._run.record(float(ran), kind)
 
 
-def series_of_attempts(app: Application) -> Series | None:
+def series_of(app: Application, subject: str) -> Series | None:
     """None unless the worker has a runtime that may export them."""
     runtime = app.settings.client_options.get("runtime")
     runtime = runtime or (Runtime.default() if has_default_runtime() else None)
-    return Series(runtime.metric_meter, "attempt") if runtime else None
+    return Series(runtime.metric_meter, subject) if runtime else None
 
 
 def note_attempt(series: Series, attempt: Attempt, error: BaseException | None) -> None:

@@ -26,7 +26,7 @@ from tenuto._worker.executors import on_the_loop
 from tenuto._worker.failures import RETRY_LIMIT, sendable, stand_in, would_harm_the_worker
 from tenuto._worker.feature import Feature, features_of
 from tenuto._worker.lateness import CancelRequestedError, TimedOutError
-from tenuto._worker.metrics import note_attempt, series_of_attempts
+from tenuto._worker.metrics import note_attempt, series_of
 from tenuto._worker.reporting import is_retried, report_stop
 from tenuto._worker.tracebacks import trim_traceback
 
@@ -47,7 +47,7 @@ class AttemptMonitor:
         self._app, self._report = app, report
         self._converter = app.connection.client.data_converter
         self._features = features_of(app, Feature.around_attempt)
-        self._series = series_of_attempts(app)
+        self._series = series_of(app, "attempt")
         self.size_limit = size_limit
         self._may_shrink = may_shrink
 
@@ -92,7 +92,7 @@ class AttemptMonitor:
         return token in self.running and self.running[token].is_held
 
     def _count(self, attempt: Attempt, error: BaseException | None) -> None:
-        if self._series:
+        if self._series and not attempt.is_counted:
             note_attempt(self._series, attempt, error)
 
     async def _finished(self, attempt: Attempt, result: object) -> object:

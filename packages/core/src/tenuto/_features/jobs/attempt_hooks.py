@@ -59,9 +59,10 @@ class AttemptHooks(Feature):
 def _owner(info: activity.Info, attempt: Attempt) -> tuple[str, bool]:
     """The id that an attempt works for, and whether that is a job's."""
     id = info.workflow_id or info.activity_id
+    if job := CallRules.read(attempt.headers).job:
+        return job, True
     if info.workflow_type == MAP_PART:
-        rules = CallRules.read(attempt.headers)
-        return rules.job or id.rpartition("/map-")[0], bool(rules.job)
+        return id.rpartition("/map-")[0], False
     return id, bool(activity_of(info.workflow_type or ""))
 
 

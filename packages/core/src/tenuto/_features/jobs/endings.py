@@ -34,7 +34,7 @@ logger = logging.getLogger("tenuto.job")
 
 _LONGEST_ERROR = 2000
 _ROOM = 16_384
-_TIME_FOR_A_HOOK = timedelta(minutes=10)
+TIME_FOR_A_HOOK = timedelta(minutes=10)
 
 
 @dataclass(frozen=True)
@@ -165,7 +165,7 @@ async def _tell_hooks(name: str, values: Sequence[RawValue]) -> None:
     await workflow.execute_activity(
         names.ENDED,
         args=[name, *values],
-        start_to_close_timeout=_TIME_FOR_A_HOOK,
+        start_to_close_timeout=TIME_FOR_A_HOOK,
         heartbeat_timeout=AUTO_HEARTBEAT_TIMEOUT,
         summary=name[:200],
     )
@@ -175,7 +175,7 @@ async def _keep(ending: Ending) -> None:
     await workflow.execute_activity(
         names.KEEP,
         ending.as_value(),
-        start_to_close_timeout=_TIME_FOR_A_HOOK,
+        start_to_close_timeout=TIME_FOR_A_HOOK,
         heartbeat_timeout=AUTO_HEARTBEAT_TIMEOUT,
     )
 

@@ -18,6 +18,7 @@ from tenuto._features.jobs.ids import make_way
 from tenuto._features.jobs.listeners import Listeners, check_listeners
 from tenuto._features.jobs.own_activities import JobBinding, own_activities
 from tenuto._features.jobs.resending import send_once
+from tenuto._features.jobs.tried import Tried, repeat_the_failure
 from tenuto._features.jobs.workflow import job_class
 from tenuto._sdk.service import Rpc
 from tenuto._worker.attempt import Attempt
@@ -41,6 +42,8 @@ class Jobs(Feature):
 
     async def around_attempt(self, app: Application, attempt: Attempt, proceed: Proceed) -> object:
         start, began = attempt.start, monotonic()
+        if Tried.KEY in start.header_fields:
+            await repeat_the_failure(app.connection.client, attempt)
         result = await proceed()
         is_its_jobs = start.workflow_type == names.job_type(start.activity_type)
         if is_its_jobs and attempt.payload and attempt.payload.ByteSize() < attempt.size_limit / 2:

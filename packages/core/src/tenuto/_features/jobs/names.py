@@ -29,16 +29,32 @@ PAGED = "tenuto-paged-v1"
 """The metadata key of a result that only counts the items. The query RESULTS has theirs."""
 RETURNS_EXCEPTIONS = "tenuto-exceptions-v1"
 """The metadata key of such a result, if errors belong among the items' results."""
-_PREFIX = "job:"
+RUN_BATCH = "tenuto.job.batch.v1"
+"""The activity that runs a batch of jobs."""
+_PREFIX, _OF_A_BATCH = "job:", "@tenuto-batch-v1"
 
 
 def job_type(activity: str) -> str:
     return _PREFIX + activity
 
 
+def batch_type(activity: str) -> str:
+    return job_type(activity) + _OF_A_BATCH
+
+
+def is_a_batch(workflow_type: str) -> bool:
+    return workflow_type.endswith(_OF_A_BATCH)
+
+
+def types_of(activities: Iterable[str]) -> list[str]:
+    """The types of their jobs and their batches."""
+    return [kind(name) for name in activities for kind in (job_type, batch_type)]
+
+
 def activity_of(workflow_type: str) -> str | None:
-    """The activity's name, or None for a workflow that is no job."""
-    return workflow_type.removeprefix(_PREFIX) if workflow_type.startswith(_PREFIX) else None
+    """The activity's name, or None for a workflow that is neither a job nor a batch of them."""
+    name = workflow_type.removeprefix(_PREFIX).removesuffix(_OF_A_BATCH)
+    return name if workflow_type.startswith(_PREFIX) else None
 
 
 def ending_id(id: str, run_id: str) -> str:

@@ -42,6 +42,11 @@ class Rerun:
 
     @classmethod
     async def of_closed(cls, sdk: Client, run: WorkflowExecutionDescription) -> Self:
+        if names.is_a_batch(run.workflow_type):
+            raise TenutoError(
+                f"{run.id!r} is a batch, and a retry would repeat the jobs that it has finished. "
+                "Enqueue the others again."
+            )
         history = await sdk.get_workflow_handle(run.id, run_id=run.run_id).fetch_history()
         job = _whole(run.id, await SentJob.of_history(sdk, history.events))
         plan, args = _without_its_past(job.plan, run.start_time), job.args

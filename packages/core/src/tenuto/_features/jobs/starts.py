@@ -22,6 +22,7 @@ from tenuto._database.stores import Transaction
 from tenuto._definitions import options as opt
 from tenuto._definitions.activities import BaseActivity, spec_of
 from tenuto._definitions.arguments import Arguments
+from tenuto._definitions.batching import BaseBatched, Batching, refuse_what_a_batch_lacks
 from tenuto._definitions.binding import bind, parameters_of
 from tenuto._definitions.signatures import Signature
 from tenuto._definitions.specs import ActivitySpec
@@ -54,6 +55,7 @@ class JobStart:
     """None for another app's job."""
     parts: Parts | None = None
     """For a job of many items: those that its start has no room for."""
+    batching: Batching | None = None
 
     @property
     def is_heard(self) -> bool:
@@ -78,7 +80,7 @@ class JobStart:
 
 def job_start(
     app: Application,
-    activity: AnyActivity | str,
+    activity: AnyActivity | BaseBatched[...] | str,
     args: Sequence[object],
     kwargs: Mapping[str, object],
     *,
@@ -86,6 +88,11 @@ def job_start(
 ) -> JobStart:
     if isinstance(activity, str):
         return _by_name(app, activity, args, kwargs)
+    if isinstance(activity, BaseBatched):
+        refuse_what_a_batch_lacks(spec_of(activity.__wrapped__), app.registry.activity_defaults)
+        app.require_databases()
+        plain = job_start(app, activity.__wrapped__, args, kwargs)
+        return JobStart(app, plain.call, plain.spec, batching=activity.__tenuto_batching__)
     spec = _enqueueable(app, activity)
     arguments = _checked(app, spec, Arguments.of_call(spec.signature, args, kwargs))
     plan, options = planned(app, spec, arguments, None if is_scheduled else app.environment.now())

@@ -13,13 +13,13 @@ _LARGE_HISTORY = 5_000_000
 
 
 class Timing:
-    def __init__(self, plan: JobPlan) -> None:
-        info = workflow.info()
+    def __init__(self, plan: JobPlan, waited: timedelta) -> None:
+        """`waited` is its time in a batch, before this run."""
         self.plan = plan
         """That of the latest call."""
         self.calls = plan.calls
         """The times of the first and the last debounced call that no run has served."""
-        self._started = workflow.now() - (info.start_time - info.workflow_start_time)
+        self._started = workflow.now() - wait_for_a_worker() - waited
         self._enqueued = self._due = self._started
         self._lag = _NONE
         """How long the latest debounced call waited for a worker to hear of it."""
@@ -86,6 +86,11 @@ class Timing:
 
     def _before_expiry(self, time: datetime) -> datetime:
         return min(time, self.expires_at or time)
+
+
+def wait_for_a_worker() -> timedelta:
+    """The time from this run's start to its first task."""
+    return workflow.info().start_time - workflow.info().workflow_start_time
 
 
 def _has_a_long_history() -> bool:

@@ -24,6 +24,7 @@ from tenuto._features.jobs.listeners import Listeners
 from tenuto._features.jobs.many import ManyItems
 from tenuto._features.jobs.plan import JobPlan
 from tenuto._features.jobs.timing import Timing
+from tenuto._features.jobs.tried import Tried
 from tenuto._features.limits.semaphores import Semaphore
 from tenuto._features.maps.headers import Items, StoredOptions
 from tenuto._features.maps.items import OWN_MAP
@@ -50,7 +51,8 @@ class JobWorkflow:
     @workflow.init
     def __init__(self, *args: RawValue) -> None:
         self._args, self._headers = args, workflow.info().headers
-        self._timing = Timing(JobPlan.read(self._headers))
+        self._tried = Tried.read(self._headers)
+        self._timing = Timing(JobPlan.read(self._headers), self._tried.waited)
         self._served = deque(self._plan.served, _MOST_SERVED)
         self._many = ManyItems(args)
         self._taken: _Call | None = None
@@ -162,7 +164,7 @@ class JobWorkflow:
     async def _run_one(self, rules: CallRules, options: Options) -> RawValue:
         self._began = workflow.now()
         try:
-            with sending(rules.as_headers()):
+            with sending(rules.as_headers() | self._tried.as_headers()):
                 result: RawValue = await workflow.execute_activity(
                     str(self.record.name), args=self._args, result_type=RawValue, **options
                 )
@@ -215,5 +217,5 @@ def job_class(record: ActivityRecord, listeners: Listeners) -> type:
     """The workflow whose type names that activity."""
     own = {"record": record, "listeners": listeners, "__module__": __name__}
     cls = type(JobWorkflow.__name__, (JobWorkflow,), own)
-    redeclare_workflow(cls, JobWorkflow, names.job_type(str(record.name)), raw_signal=names.AGAIN)
+    redeclare_workflow(cls, JobWorkflow, names.job_type(str(record.name)), names.AGAIN)
     return cls

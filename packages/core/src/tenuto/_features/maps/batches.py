@@ -65,7 +65,7 @@ class Batch(ABC):
         self._begun = len(self.outcomes), saved.tries, saved.since
         """The latest item's index, with its `tries` and `since`. The loop reads it in one piece."""
         # An item may be what killed that worker, so now each is saved before it begins.
-        self._has_lost_a_worker = saved.paused_by != info.attempt - 1
+        self._has_lost_a_worker = saved.paused_by < info.attempt - 1
         self._is_full = False
         """Whether its outcomes are too large for a heartbeat, and so must be returned."""
         self._deadline = math.inf, ""

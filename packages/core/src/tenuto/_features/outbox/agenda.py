@@ -4,9 +4,11 @@ from collections import OrderedDict
 from collections.abc import Iterable
 
 from tenuto._base.clocks import monotonic
+from tenuto._features.outbox.gathering import Gatherer
 from tenuto._features.outbox.table import Due, OutboxTable
 
 BATCH = 50
+_GROUPS_AT_ONCE = 10
 _FRESH_SECONDS = 0.1
 # Reading a large table is slow, so that gets a twentieth of the time.
 _LOOKING_SHARE = 1 / 20
@@ -16,20 +18,22 @@ _QUICK_LOOK_SECONDS = 0.05
 
 
 class Agenda:
-    def __init__(self, table: OutboxTable) -> None:
-        self._table = table
+    def __init__(self, table: OutboxTable, gatherer: Gatherer) -> None:
+        self._table, self._gatherer = table, gatherer
+        self._groups = OrderedDict[str, None]()
         self._untried, self._tried, self._moving = (OrderedDict[str, None]() for _ in range(3))
         self._last_id = 0
         self._next_look = self._next_glance = 0.0
 
     def __bool__(self) -> bool:
-        return bool(self._untried or self._tried or self._moving)
+        return bool(self._untried or self._tried or self._moving or self._groups)
 
     def look(self) -> None:
         """Read the whole table, for rows that have become due or have committed late."""
         if (began := monotonic()) >= self._next_look:
             self._last_id = self._table.last_id()
             self._add(self._table.due_lines())
+            self._groups.update(dict.fromkeys(self._gatherer.due()))
             if (took := monotonic() - began) > _QUICK_LOOK_SECONDS:
                 self._next_look = began + min(took / _LOOKING_SHARE, took + _LONGEST_REST_SECONDS)
             self._next_glance = monotonic() + _FRESH_SECONDS
@@ -37,6 +41,14 @@ class Agenda:
     def go_on_with(self, workflow_ids: Iterable[str]) -> None:
         """Note ids whose next row may be due now."""
         self._moving.update(dict.fromkeys(workflow_ids))
+
+    def gather(self) -> None:
+        """Make a few batches of jobs, for `take` to give. A large group waits for its next turn."""
+        for group in _pop(self._groups, _GROUPS_AT_ONCE):
+            batch, left, due_in = self._gatherer.gather(group)
+            self.go_on_with(filter(None, [batch]))
+            if batch and left and not due_in:
+                self._groups[group] = None
 
     def take(self) -> set[str]:
         """The next batch. The newest untried rows are in it, and so are the oldest."""

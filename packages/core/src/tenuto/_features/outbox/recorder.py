@@ -16,11 +16,13 @@ from tenuto._base.errors import PayloadTooLargeError
 from tenuto._base.generics import T
 from tenuto._database.open_writes import send_now
 from tenuto._features.outbox.requests import KINDS, target_of
-from tenuto._features.outbox.table import EARLY_SIGNAL
+from tenuto._features.outbox.table import BATCHED, EARLY_SIGNAL
 from tenuto._payloads.limits import DEFAULT_LIMIT, REQUEST_LIMIT, check_size
 from tenuto._sdk.service import Rpc, Service
 
-_KIND_OF_RPC = {kind.rpc: name for name, kind in KINDS.items() if name != EARLY_SIGNAL}
+_KIND_OF_RPC = {
+    kind.rpc: name for name, kind in KINDS.items() if name not in (EARLY_SIGNAL, BATCHED)
+}
 _recorded: ContextVar[list["Recorded"]] = ContextVar("tenuto_recorded")
 _clients: WeakKeyDictionary[Connection, client.Client] = WeakKeyDictionary()
 

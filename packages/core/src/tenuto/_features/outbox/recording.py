@@ -12,9 +12,11 @@ from tenuto._base.callers import call_site
 from tenuto._base.generics import T
 from tenuto._database.hazards import OutboxCall
 from tenuto._database.stores import Transaction, Within
-from tenuto._features.outbox.background import send_soon, table_of
+from tenuto._features.outbox.background import table_of
+from tenuto._features.outbox.groups import Group
+from tenuto._features.outbox.quick_send import send_soon
 from tenuto._features.outbox.recorder import Recorded, record
-from tenuto._features.outbox.table import EARLY_SIGNAL
+from tenuto._features.outbox.table import BATCHED, EARLY_SIGNAL
 from tenuto._features.outbox.terms import KeyReusedError, Terms
 
 
@@ -65,6 +67,9 @@ def _write(
     if terms.wait_for_start:
         kind = EARLY_SIGNAL
         request.control = str(terms.wait_for_start // timedelta(milliseconds=1))
-    table.add(kind, id, request.SerializeToString())
+    group, wait = None, 0.0
+    if terms.batching and (group := Group.of(request, terms.batching.size)):
+        kind, wait = BATCHED, 0 if app.environment.is_test else terms.batching.wait.total_seconds()
+    table.add(kind, group.id if group else id, request.SerializeToString(), int(wait * 1000))
     app.environment.note_deferred_request(store, app.framework)
-    transaction.follow(call, lambda: send_soon(app, store, id))
+    transaction.follow(call, lambda: send_soon(app, store, group or id, wait))

@@ -11,6 +11,7 @@ from tenuto._base.loops import run_blocking
 from tenuto._base.timings import LEASE_SECONDS
 from tenuto._features.outbox.agenda import Agenda
 from tenuto._features.outbox.delivery import Delivery
+from tenuto._features.outbox.gathering import Gatherer
 from tenuto._features.outbox.lines import Lines
 from tenuto._features.outbox.outcomes import (
     MOVED_ON,
@@ -38,7 +39,8 @@ class Relay:
     def __init__(self, connection: Connection, table: OutboxTable) -> None:
         self._connection = connection
         self._table = table
-        self.agenda = Agenda(table)
+        self.gatherer = Gatherer(connection, table)
+        self.agenda = Agenda(table, self.gatherer)
         self._lines = {each: Lines(table, passing=each) for each in (False, True)}
         self._early_signals = _Recent(lambda _: table.count_early_signals(), seconds=10)
         self._starts = _Recent(table.start_saved_ms, seconds=1)
@@ -47,8 +49,12 @@ class Relay:
     def sweep(self, go_on: Callable[[], bool] = lambda: True) -> None:
         """Send all that is due. A long line for one id goes on beside the other ids."""
         self.agenda.look()
-        while go_on() and (batch := self.agenda.take()):
-            self.agenda.go_on_with(self.send(batch))
+        while go_on():
+            self.agenda.gather()
+            if batch := self.agenda.take():
+                self.agenda.go_on_with(self.send(batch))
+            elif not self.agenda:
+                return
 
     def send(self, workflow_ids: Collection[str]) -> set[str]:
         """Try the first row of each id. Returns the ids whose next row may now be due."""

@@ -8,7 +8,7 @@ from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import WorkflowIdConflictPolicy, WorkflowIdReusePolicy
 from temporalio.api.workflowservice import v1 as api
 
-from tenuto._features.outbox.table import EARLY_SIGNAL, FORMAT, STANDALONE, Row
+from tenuto._features.outbox.table import BATCHED, EARLY_SIGNAL, FORMAT, STANDALONE, Row
 
 
 class Kind(NamedTuple):
@@ -18,6 +18,7 @@ class Kind(NamedTuple):
 
 KINDS = {
     "start": Kind("start_workflow_execution", api.StartWorkflowExecutionRequest),
+    BATCHED: Kind("start_workflow_execution", api.StartWorkflowExecutionRequest),
     "signal-with-start": Kind(
         "signal_with_start_workflow_execution", api.SignalWithStartWorkflowExecutionRequest
     ),
@@ -64,13 +65,19 @@ def signal_of(
     )
 
 
-def read_request(row: Row) -> Any:
+def checked_bytes(row: Row) -> bytes:
     """Raises ValueError, with the reason, if the row can't be trusted."""
     if not 1 <= row.format <= FORMAT:
         raise ValueError(f"Its format is {row.format}, and this release reads 1 to {FORMAT}.")
     data = row.request.encode() if isinstance(row.request, str) else bytes(row.request)
     if row.kind not in KINDS or zlib.crc32(data) != row.checksum:
         raise ValueError("Its row is damaged.")
+    return data
+
+
+def read_request(row: Row) -> Any:
+    """Raises as `checked_bytes` does."""
+    data = checked_bytes(row)
     try:
         return KINDS[row.kind].request_type.FromString(data)
     except DecodeError:

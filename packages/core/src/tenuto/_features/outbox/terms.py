@@ -1,4 +1,4 @@
-"""The outbox's options for a signal that may come twice, or before its workflow."""
+"""The outbox's options: for a signal that may come twice or early, and for a batched job."""
 
 import hashlib
 import json
@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 
 from tenuto._base.durations import Duration, as_timedelta
 from tenuto._client.options import RpcOptions
+from tenuto._definitions.batching import Batching
 
 
 class SignalOptions(RpcOptions, total=False):
@@ -24,6 +25,7 @@ class Terms(NamedTuple):
     wait_for_start: timedelta | None = None
     fingerprint: str = ""
     """What a repeat of the key must have too."""
+    batching: Batching | None = None
 
     @classmethod
     def taken_from(cls, options: dict[str, object]) -> Self:

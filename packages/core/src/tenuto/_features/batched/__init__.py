@@ -1,0 +1,1 @@
+"""Batched jobs: many small ones as one run. The outbox gathers them."""
