@@ -117,7 +117,7 @@ class Driver:
             await asyncio.sleep(2)
             client, running = self._cluster.client, "ExecutionStatus = 'Running'"
             [(waiting,)] = self._cluster.query(
-                "SELECT count(*) FROM tenuto_outbox WHERE state = 'waiting'"
+                "SELECT count(*) FROM tenuto_outbox WHERE state NOT IN ('failed', 'missed')"
             )
             workflows, jobs = (
                 await client.count_workflows(running),

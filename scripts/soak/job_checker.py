@@ -22,6 +22,8 @@ def check_jobs(stories, attempts):
             if (ran := len(keys[number])) not in allowed:
                 kind = "lost" if ran < min(allowed) else "doubled" if max(allowed) else "orphaned"
                 yield Finding(kind, story.id, f"{story.kind}: {number} ran {ran} times")
+        for number in [each for each in story.finished if not spans[each]]:
+            yield Finding("lost", story.id, f"{story.kind}: {number} never succeeded")
         held = sorted(span for number in story.exclusive for span in spans[number])
         if any(later[0] < earlier[1] for earlier, later in itertools.pairwise(held)):
             yield Finding("over the limit", story.id, f"its attempts ran at {held}")

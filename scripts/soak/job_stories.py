@@ -30,6 +30,7 @@ from tenuto._inspection import retrying
 KINDS = {
     "reused_id": 10,
     "debounced": 10,
+    "batched": 8,
     "replaced": 6,
     "overtaken": 6,
     "streamed": 5,
@@ -86,6 +87,8 @@ class JobStory:
         self.runs = {}
         """For each number that was sent, how often its job may run."""
         self.findings = []
+        self.finished = []
+        """Numbers of which an attempt must reach its end."""
         self.exclusive = []
         """Numbers whose attempts must not overlap."""
         self._cluster, self._random = cluster, random.Random(f"{seed} {id}")
@@ -149,6 +152,12 @@ class JobStory:
         number, handle = self._through_the_outbox(job, overtake if self._cluster.database else None)
         if handle:
             self._expect(f"the result of {number}", number, outcome(handle))
+
+    def batched(self):
+        job = jobs.small.batched(size=8)
+        for _ in range(20):
+            self._through_the_outbox(job, commits=self._random.random() < 0.8)
+        self.finished = [number for number, runs in self.runs.items() if runs == {1}]
 
     def in_a_child(self):
         number, handle = self._send(jobs.in_a_child.with_options(id=self.id))

@@ -7,6 +7,7 @@ import time
 import uuid
 from pathlib import Path
 
+from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 import tenuto
@@ -34,6 +35,16 @@ def picky(number: int, waits_for_file: str) -> int:
     if waits_for_file and not Path(waits_for_file).exists():
         raise ApplicationError("Not yet", non_retryable=True)
     return number
+
+
+@tenuto.activity(**PATIENTLY)
+def small(number: int) -> None:
+    """One in five fails in its batch. Only the attempt that succeeds is its "end"."""
+    note("run", number)
+    time.sleep(0.05)
+    if number % 5 == 0 and activity.info().attempt == 1:
+        raise ApplicationError("Not yet")
+    note("end", number, began=0)
 
 
 @tenuto.activity(**PATIENTLY, process=True)

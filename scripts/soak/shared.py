@@ -66,6 +66,8 @@ def overrun_turns(number):
 
 def call(outbox, request):
     number, id = request.number, request.id
+    if request.kind == "job" and number % 8 > 3 and hasattr(post(number), "batched"):
+        return outbox.enqueue(post(number).batched(size=4, wait=1), number, "job")
     if request.kind == "job" and number % 4 > 1 and hasattr(outbox, "enqueue"):
         return outbox.enqueue(post(number).with_options(id=id_of_job(number)), number, "job")
     if request.kind == "job":
