@@ -13,7 +13,8 @@ from tenuto._worker.local_server import FAST_FILE
 
 MODULES = {
     "starts": ("start", "outbox", "inside"),
-    "peers": ("dbos", "queues"),
+    "peers": ("dbos",),
+    "job_queues": ("queues",),
     "workers": ("throughput", "orm", "open_workflows", "growth"),
     "jobs": ("enqueue", "processes", "rate", "semaphore", "crowds", "mapping"),
     "backlogs": ("outbox_growth",),

@@ -42,7 +42,6 @@ def outbox_growth():
                 f"{name}, {state}, {'one id' if on_one_id else 'many ids'}",
                 f"a look {many[0] / few[0]:.1f}x, a row {many[1] / few[1] if few[1] else 0:.1f}x, "
                 f"a fresh job {few[2]:.2f} s and {many[2]:.2f} s",
-                "10x, 1x, 2 s",
             )
 
 

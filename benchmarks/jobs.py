@@ -38,8 +38,8 @@ def enqueue():
             "async": lambda: runner.run(atimed(jobs.add_one.aenqueue(1))),
         }
         found = interleave(contenders, rounds=7, repeats=150)
-    show_ratio("enqueue, against the SDK's start", found["blocking"], found["sdk"], "<= 1.1x")
-    show_ratio("aenqueue", found["async"], found["sdk"], "<= 1.1x")
+    show_ratio("enqueue, against the SDK's start", found["blocking"], found["sdk"])
+    show_ratio("aenqueue", found["async"], found["sdk"])
 
 
 def processes():
@@ -59,8 +59,8 @@ def processes():
             rounds=5,
         )
         warm = interleave({name: partial(each_call, name) for name in (False, True)}, rounds=5)
-    show_ratio("eight CPU-bound jobs: times faster", cpu["threads"], cpu["children"], ">= 1.7x")
-    show_ratio("an attempt in a warm child, against a thread", warm[True], warm[False], "+10 ms")
+    show_ratio("eight CPU-bound jobs: times faster", cpu["threads"], cpu["children"])
+    show_ratio("an attempt in a warm child, against a thread", warm[True], warm[False])
 
 
 def rate():
@@ -68,7 +68,7 @@ def rate():
         times = sorted(jobs.limited.enqueue_many(range(420), concurrency=420).result(timeout=None))
     for what, since in (("the first 30 s", times[0]), ("30 s after the first five", times[0] + 5)):
         count = sum(since <= each < since + 30 for each in times)
-        show(f"10/s over three workers, in {what}", f"{count / 300:.2f}x", "within 10%")
+        show(f"10/s over three workers, in {what}", f"{count / 300:.2f}x")
 
 
 def semaphore():
@@ -78,7 +78,7 @@ def semaphore():
         ]
     busy = sum(end - began for began, end in spans)
     whole = max(end for _, end in spans) - min(began for began, _ in spans)
-    show("one-second jobs keep a semaphore of five busy", f"{busy / whole / 5:.0%}", ">= 85%")
+    show("one-second jobs keep a semaphore of five busy", f"{busy / whole / 5:.0%}")
 
 
 def crowds():
@@ -96,7 +96,7 @@ def crowds():
         began = time.monotonic()
         most = max(each.result(timeout=None) for each in handles())
         rate = count / (time.monotonic() - began)
-        show(what, f"at most {most} holders, {rate:.0f} turns a second", f"<= {limit}")
+        show(what, f"at most {most} holders, {rate:.0f} turns a second")
 
     def crowd(key, count, limit):
         return client.start_workflow(jobs.Crowd.run, key, count, limit, id=new_id())
@@ -121,5 +121,5 @@ def mapping():
             return seconds / count, (worker.memory_info().rss - before) / count
 
     few, many = cost(10_000), cost(100_000)
-    show_ratio("map of 100,000 against 10,000: time an item", [many[0]], [few[0]], "<= 1x")
-    show_ratio("  memory an item", [many[1]], [few[1]], "<= 1x", unit=("KiB", 1 / 1024))
+    show_ratio("map of 100,000 against 10,000: time an item", [many[0]], [few[0]])
+    show_ratio("  memory an item", [many[1]], [few[1]], unit=("KiB", 1 / 1024))

@@ -21,9 +21,9 @@ async def atimed(awaitable):
     return time.perf_counter() - began
 
 
-def interleave(contenders, *, rounds, repeats=1):
+def interleave(contenders, *, rounds, repeats=1, warms_up=True):
     """Each contender returns one measurement. This returns each one's median in every round."""
-    for measure in contenders.values():  # To warm up.
+    for measure in contenders.values() if warms_up else ():
         for _ in range(min(repeats, 10)):
             measure()
     medians, names = {name: [] for name in contenders}, list(contenders)
@@ -38,14 +38,14 @@ def interleave(contenders, *, rounds, repeats=1):
     return medians
 
 
-def show_ratio(what, these, those, target="", unit=("ms", 1000)):
+def show_ratio(what, these, those, unit=("ms", 1000)):
     ratios = [this / that for this, that in zip(these, those, strict=True)]
     sides = " against ".join(
         f"{statistics.median(side) * unit[1]:.2f} {unit[0]}" for side in (these, those)
     )
     spread = f"{statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
-    show(what, f"{spread}, {sides}", target)
+    show(what, f"{spread}, {sides}")
 
 
-def show(what, figure, target=""):
-    print(f"{what:<52} {figure}{f'  [target {target}]' if target else ''}", flush=True)
+def show(what, figure):
+    print(f"{what:<52} {figure}", flush=True)

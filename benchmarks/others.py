@@ -39,7 +39,6 @@ def kit():
     show(
         "a test of a year's renewals, set-up included",
         f"{seconds[3]:.2f} s ({seconds[0]:.2f} to {seconds[-1]:.2f})",
-        "about 1 s",
     )
 
 
@@ -67,7 +66,7 @@ def backlog():
     (few, early), (many, late) = drain(10_000), drain(100_000)
     names = ("a backlog of 100,000 rows: time a row, against 10,000", "  in CPU", "  in SQL")
     for what, this, that in zip(names, many, few, strict=True):
-        show_ratio(what, [this], [that], "<= 1x")
+        show_ratio(what, [this], [that])
     show_ratio("  the relay's memory", [late], [early], unit=("MiB", 1))
 
 
@@ -113,7 +112,6 @@ def tokens():
         show(
             f"2,000 tokens in 20 s, the slowest of {readers} readers",
             f"{delays[1000]:.2f} s late, {delays[-1]:.2f} s at most, a history of {events}",
-            "0.5 s",
         )
 
 

@@ -46,9 +46,9 @@ def start():
             rounds=7,
             repeats=150,
         )
-    show_ratio("start from a blocking view", found["blocking"], found["sdk"], "<= 1.05x")
+    show_ratio("start from a blocking view", found["blocking"], found["sdk"])
     show_ratio("  django-temporalio", found["peer"], found["sdk"])
-    show_ratio("start from an async view", found["async"], found["sdk"], "<= 1.05x")
+    show_ratio("start from an async view", found["async"], found["sdk"])
 
 
 def outbox():
@@ -89,10 +89,8 @@ def outbox():
     added = [
         with_start - bare for with_start, bare in zip(found["with"], found["bare"], strict=True)
     ]
-    show_ratio("time that an outbox start adds to a transaction", added, found["sdk"], "<= 0.5x")
-    show_ratio(
-        "commit to workflow started, through the outbox", found["delay"], found["sdk"], "<= 3x"
-    )
+    show_ratio("time that an outbox start adds to a transaction", added, found["sdk"])
+    show_ratio("commit to workflow started, through the outbox", found["delay"], found["sdk"])
 
 
 def inside():
@@ -115,16 +113,16 @@ def inside():
         async def as_a_job(number):
             await (await temporal.aclient.enqueue(step, number)).result()
 
-        for what, steps, call, target in (
-            ("a workflow with no activity", 0, as_a_workflow, ""),
-            ("a workflow with one", 1, as_a_workflow, ""),
-            ("a job", 1, as_a_job, "<= 0.7x"),
+        for what, steps, call in (
+            ("a workflow with no activity", 0, as_a_workflow),
+            ("a workflow with one", 1, as_a_workflow),
+            ("a job", 1, as_a_job),
         ):
             contenders = {
                 name: lambda run=run, n=steps: runner.run(atimed(run(n)))
                 for name, run in (("sdk", with_the_sdk), ("tenuto", call))
             }
             found = interleave(contenders, rounds=5, repeats=40)
-            show_ratio(f"worker inside, {what}", found["tenuto"], found["sdk"], target)
+            show_ratio(f"worker inside, {what}", found["tenuto"], found["sdk"])
         for worker in workers:
             runner.run(worker.__aexit__(None, None, None))

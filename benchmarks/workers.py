@@ -72,17 +72,14 @@ def throughput():
             return count / seconds
 
         rates = interleave({kind: partial(rate, kind) for kind in workers}, rounds=7)
-    show_ratio(
-        "three-activity workflows a second", rates["tenuto"], rates["sdk"], ">= 1.1x", ("/s", 1)
-    )
+    show_ratio("three-activity workflows a second", rates["tenuto"], rates["sdk"], ("/s", 1))
     show_ratio(
         "worker CPU a workflow, against no sandbox",
         cpu["tenuto"][1:],
         cpu["unsandboxed"][1:],
-        "<= 1.15x",
     )
     show_ratio("  the SDK's default sandbox", cpu["sdk"][1:], cpu["unsandboxed"][1:])
-    show_ratio("  against not checking helpers", cpu["tenuto"][1:], cpu["unwatched"][1:], "<= 1.1x")
+    show_ratio("  against not checking helpers", cpu["tenuto"][1:], cpu["unwatched"][1:])
 
 
 def orm():
@@ -94,8 +91,8 @@ def orm():
             return timed(lambda: workers[kind].execute(1, "Fan", "query", 32))
 
         found = interleave({kind: partial(run, kind) for kind in workers}, rounds=7)
-    show_ratio("32 async ORM activities: times faster", found["sdk"], found["tenuto"], ">= 15x")
-    show_ratio("  with Django's pool of connections", found["sdk"], found["pooled"], ">= 15x")
+    show_ratio("32 async ORM activities: times faster", found["sdk"], found["tenuto"])
+    show_ratio("  with Django's pool of connections", found["sdk"], found["pooled"])
 
 
 def _hold_open(name, count):
@@ -127,12 +124,10 @@ def _hold_open(name, count):
 def open_workflows():
     few, many = _hold_open("WaitingAlone", 1000), _hold_open("WaitingAlone", 10_000)
     show("10,000 open workflows, all cached", f"{many[0]:.0f} MiB, {many[1]} lost")
-    show_ratio("  CPU a workflow, against 1,000", [many[2]], [few[2]], "within 1.3x")
-    show_ratio(
-        "  memory a workflow, against 1,000", [many[3]], [few[3]], "within 1.3x", ("KiB", 1024)
-    )
+    show_ratio("  CPU a workflow, against 1,000", [many[2]], [few[2]])
+    show_ratio("  memory a workflow, against 1,000", [many[3]], [few[3]], ("KiB", 1024))
     memory, lost, *_ = _hold_open("Waiting", 10_000)
-    show("  from a module of four workflows", f"{memory:.0f} MiB, {lost} lost", "<= 550 MiB")
+    show("  from a module of four workflows", f"{memory:.0f} MiB, {lost} lost")
 
 
 def growth():
@@ -145,6 +140,5 @@ def growth():
             "memory at activity 20,000, against 2,000",
             [worker.memory()],
             [early],
-            "<= 1.10x",
             ("MiB", 1),
         )

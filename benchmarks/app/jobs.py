@@ -7,6 +7,7 @@ from collections import Counter
 from temporalio import workflow
 
 import tenuto
+from benchmarks.tally import tally
 
 TIMEOUT = {"start_to_close_timeout": 120}
 
@@ -14,6 +15,11 @@ TIMEOUT = {"start_to_close_timeout": 120}
 @tenuto.activity(**TIMEOUT)
 def add_one(number: int) -> int:
     return number + 1
+
+
+@tenuto.activity(**TIMEOUT)
+def count(number: int) -> None:
+    tally()
 
 
 @tenuto.activity(**TIMEOUT)
