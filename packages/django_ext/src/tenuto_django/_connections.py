@@ -27,16 +27,17 @@ _tidy_loops: weakref.WeakSet[asyncio.AbstractEventLoop] = weakref.WeakSet()
 @contextmanager
 def tidy_connections() -> Iterator[None]:
     """Check and release this thread's database connections."""
-    db.reset_queries()
-    db.close_old_connections()
     _ignore_what_connecting_sets()
+    own = db.connections.all()  # Each look at them costs as much as a small attempt's body.
+    for connection in own:
+        connection.queries_log.clear()
+        connection.close_if_unusable_or_obsolete()
+        # A worker idles for far longer than a web server, so don't wait for CONN_HEALTH_CHECKS.
+        connection.health_check_enabled = True
     with ExitStack() as stack:
-        stack.callback(db.close_old_connections)
-        for connection in db.connections.all():
-            # A worker idles for far longer than a web server, so don't wait for CONN_HEALTH_CHECKS.
-            connection.health_check_enabled = True
-            stack.callback(_replace_if_changed, connection, _added_attributes(connection))
-            stack.enter_context(connection.execute_wrapper(_notice_changes))
+        for connection in own:
+            connection.execute_wrappers.append(_notice_changes)
+            stack.callback(_release, connection, _added_attributes(connection))
         yield
 
 
@@ -83,16 +84,17 @@ def _ignore_what_connecting_sets() -> None:
 
 def _added_attributes(connection: BaseDatabaseWrapper) -> dict[str, object]:
     """The attributes that others have put on a connection, such as django-tenants' tenant."""
-    return {
-        name: value
-        for name, value in vars(connection).items()
-        if not (name in _DJANGOS_OWN or name.startswith("_") or hasattr(type(connection), name))
-    }
+    own, kind = vars(connection), type(connection)
+    names = own.keys() - _DJANGOS_OWN
+    return {name: own[name] for name in names if not (name[0] == "_" or hasattr(kind, name))}
 
 
-def _replace_if_changed(connection: BaseDatabaseWrapper, before: dict[str, object]) -> None:
+def _release(connection: BaseDatabaseWrapper, before: dict[str, object]) -> None:
+    connection.execute_wrappers.pop()
     if connection in _changed or _added_attributes(connection) != before:
         if getattr(connection, "pool", None) and connection.connection:
             connection.connection.close()  # So that the pool makes another.
         connection.close()
         del db.connections[connection.alias]
+    else:
+        connection.close_if_unusable_or_obsolete()

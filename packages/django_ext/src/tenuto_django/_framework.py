@@ -3,9 +3,11 @@
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import (
+    AbstractContextManager,
     ExitStack,
     asynccontextmanager,
     contextmanager,
+    nullcontext,
     suppress,
 )
 from importlib import import_module
@@ -157,11 +159,16 @@ def _task_backends() -> list[Any]:
     return [backend for backend in task_backends.all() if hasattr(backend, "task_queues")]
 
 
-@contextmanager
-def _request_locale() -> Iterator[None]:
+def _request_locale() -> AbstractContextManager[None]:
+    """Each attempt has its own `contextvars`, so it inherits no other's locale."""
     context = current_context()
+    language, zone = context.get("language"), context.get("time_zone")
+    return _locale(language, zone) if language or zone else nullcontext()
+
+
+@contextmanager
+def _locale(language: object, zone: object) -> Iterator[None]:
     with ExitStack() as stack:
-        language, zone = context.get("language"), context.get("time_zone")
         if isinstance(language, str) and translation.check_for_language(language):
             stack.enter_context(translation.override(language))
         with suppress(ZoneInfoNotFoundError, ValueError):
@@ -171,7 +178,7 @@ def _request_locale() -> Iterator[None]:
 
 @contextmanager
 def _locale_of_a_worker() -> Iterator[None]:
-    with translation.override(settings.LANGUAGE_CODE), _request_locale():
+    with translation.override(settings.LANGUAGE_CODE), timezone.override(None), _request_locale():
         yield
 
 

@@ -1,6 +1,7 @@
 """What travels beside a call's arguments. docs/formats.md lists these formats."""
 
 import copy
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -15,6 +16,7 @@ from temporalio.common import RawValue
 
 from tenuto._payloads.converter import ENCRYPTED, missing_key
 
+_SMALL = 1024
 _outgoing: ContextVar[list[Mapping[str, Payload]]] = ContextVar("tenuto_headers")
 
 
@@ -43,9 +45,11 @@ class Header:
     def read(cls, headers: Mapping[str, Payload]) -> Self:
         if cls.KEY not in headers:
             return cls()
-        if headers[cls.KEY].metadata.get("encoding") == ENCRYPTED.encode():
-            raise missing_key(headers[cls.KEY])
-        header: Self = _adapter(cls).validate_json(headers[cls.KEY].data)
+        if (payload := headers[cls.KEY]).metadata.get("encoding") == ENCRYPTED.encode():
+            raise missing_key(payload)
+        data = payload.data
+        parse: Any = _parsed if len(data) < _SMALL else _parsed.__wrapped__
+        header: Self = parse(cls, data)
         return header
 
     @classmethod
@@ -63,6 +67,12 @@ class Header:
 
 
 _adapters: dict[type, TypeAdapter[Any]] = {}
+
+
+@functools.lru_cache(maxsize=256)
+def _parsed(cls: type, data: bytes) -> Any:
+    """Several steps of each attempt read its rules."""
+    return _adapter(cls).validate_json(data)
 
 
 def _adapter(cls: type) -> TypeAdapter[Any]:

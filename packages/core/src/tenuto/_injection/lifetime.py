@@ -9,6 +9,8 @@ from contextlib import (
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
+from tenuto._base.lazy import lazy
+
 T = TypeVar("T")
 
 
@@ -20,8 +22,11 @@ class Lifetime:
 
     def __init__(self) -> None:
         self.values: dict[object, Any] = {}
-        self.on_loop = AsyncExitStack()
         self.on_thread: ExitStack | None = None
+
+    @lazy
+    def on_loop(self) -> AsyncExitStack:
+        return AsyncExitStack()
 
     def enter(self, resource: AbstractContextManager[T]) -> T:
         value = resource.__enter__()

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from typing import Any, ClassVar
 
 from pydantic import TypeAdapter, ValidationError
+from pydantic_core import from_json
 from temporalio.api.common.v1 import Payload
 from temporalio.contrib.pydantic import PydanticJSONPlainPayloadConverter, PydanticPayloadConverter
 from temporalio.converter import (
@@ -30,6 +31,7 @@ from tenuto._payloads.zones import note_zones, restore_zones
 JSON = "json/plain"
 ENCRYPTED = "binary/tenuto-aes256gcm-v1"
 KEY_ID = "encryption-key-id"
+_PLAIN = (int, str, bool)
 
 is_new_input: ContextVar[Callable[[], bool]] = ContextVar("tenuto_is_new_input", default=bool)
 """Says whether input is new, and so must meet its type's constraints. Accepted input need not."""
@@ -46,9 +48,8 @@ class JsonConverter(PydanticJSONPlainPayloadConverter):
 
     def to_payload(self, value: object) -> Payload:
         if (notes := NOTES_OF_SCALARS.get(type(value))) is not None:  # Maps write thousands.
-            return Payload(
-                metadata={"encoding": JSON.encode(), **notes}, data=write_json(value, ())
-            )
+            data = b"%d" % value if type(value) is int else write_json(value, ())
+            return Payload(metadata={"encoding": JSON.encode(), **notes}, data=data)
         survey = shapes.Survey(value)
         if survey.has_iterator:
             value = repeatable(value)
@@ -69,6 +70,10 @@ class JsonConverter(PydanticJSONPlainPayloadConverter):
         return payload
 
     def from_payload(self, payload: Payload, type_hint: Hint = None) -> object:
+        if type_hint in _PLAIN and len(payload.metadata) == 1:  # Maps read thousands.
+            with suppress(ValueError):
+                if type(value := from_json(payload.data)) is type_hint:
+                    return value
         value, is_stable = self._as_its_type(payload, type_hint), reading_run.get()
         if is_stable and (notes_a_set(payload) or self.adapters.derived(holds_set, type_hint)):
             return with_stable_sets(value, is_stable)

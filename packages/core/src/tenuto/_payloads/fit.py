@@ -3,6 +3,7 @@
 import itertools
 from datetime import date
 from decimal import Decimal
+from types import NoneType
 from typing import Any
 from uuid import UUID
 
@@ -19,7 +20,7 @@ from tenuto._payloads.leaves import children
 from tenuto._payloads.reading import describe, read_json
 
 _json = JsonConverter()
-_SCALARS = (bool, int, float, str, UUID, date)
+_SCALARS = (bool, int, float, str, UUID, date, NoneType)
 _MOST_NAMED = 3
 
 

@@ -10,6 +10,7 @@ from temporalio.api.common.v1 import Payload
 
 from tenuto._base.clocks import monotonic
 from tenuto._base.errors import PayloadTooLargeError
+from tenuto._base.lazy import lazy
 from tenuto._base.observers import Ids
 from tenuto._definitions.arguments import Arguments
 from tenuto._definitions.binding import Binding
@@ -54,8 +55,15 @@ class Attempt:
         """The body's task, or the id of its thread."""
         self.context = copy_context()
         self.began = self.last_heartbeat = monotonic()
-        self._deadline = self.began + _allowed_seconds(start)
-        self.ids: Ids = {
+
+    @lazy
+    def _deadline(self) -> float:
+        return self.began + _allowed_seconds(self.start)
+
+    @lazy
+    def ids(self) -> Ids:
+        start = self.start
+        return {
             "activity_type": start.activity_type,
             "activity_id": start.activity_id,
             "attempt": start.attempt,

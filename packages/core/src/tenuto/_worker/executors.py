@@ -8,9 +8,14 @@ import asyncio
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
-from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    ExitStack,
+    asynccontextmanager,
+)
 from contextvars import ContextVar
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from temporalio import activity
 
@@ -20,6 +25,8 @@ from tenuto._base.loops import is_on_loop, run_blocking
 from tenuto._database.hazards import WriteGuard
 from tenuto._database.stores import Databases, Transaction, Within, beside_the_orm
 from tenuto._injection.dependencies import Dependency
+from tenuto._injection.lifetime import Lifetime
+from tenuto._sdk.declarations import DeclaredActivity
 from tenuto._worker.attempt import Attempt
 from tenuto._worker.failures import stand_in
 
@@ -51,7 +58,7 @@ class Executor(ABC):
 
     @classmethod
     @abstractmethod
-    def for_sdk(cls, perform: Perform) -> Function:
+    def for_sdk(cls, perform: Perform, declared: DeclaredActivity) -> Function:
         """The function that the SDK calls with an attempt's arguments."""
 
     @abstractmethod
@@ -63,9 +70,11 @@ class Executor(ABC):
     ) -> AbstractAsyncContextManager[Within]: ...
 
     @abstractmethod
-    def injecting(
-        self, attempt: Attempt, dependencies: Iterable[Dependency]
-    ) -> AbstractAsyncContextManager[None]: ...
+    def holding(self, lifetime: Lifetime) -> AbstractAsyncContextManager[object]:
+        """Closes what `inject` opens inside it."""
+
+    @abstractmethod
+    async def inject(self, attempt: Attempt, dependencies: Iterable[Dependency]) -> None: ...
 
     @abstractmethod
     async def wait(self, coroutine: Pending[T]) -> T:
@@ -85,7 +94,7 @@ class OnLoop(Executor):
         self._was_cancelled = False
 
     @classmethod
-    def for_sdk(cls, perform: Perform) -> Function:
+    def for_sdk(cls, perform: Perform, declared: DeclaredActivity) -> Function:
         async def run(*args: object) -> object:
             executor = cls()
             return await executor._shielded(perform(executor, args))
@@ -111,14 +120,12 @@ class OnLoop(Executor):
     ) -> AbstractAsyncContextManager[Within]:
         return databases.abegin(using, seconds, guard)
 
-    @asynccontextmanager
-    async def injecting(
-        self, attempt: Attempt, dependencies: Iterable[Dependency]
-    ) -> AsyncIterator[None]:
-        async with attempt.lifetime.on_loop:
-            for dependency in dependencies:
-                attempt.injected[dependency] = await dependency.aget(attempt.lifetime)
-            yield
+    def holding(self, lifetime: Lifetime) -> AbstractAsyncContextManager[object]:
+        return lifetime.on_loop
+
+    async def inject(self, attempt: Attempt, dependencies: Iterable[Dependency]) -> None:
+        for dependency in dependencies:
+            attempt.injected[dependency] = await dependency.aget(attempt.lifetime)
 
     async def wait(self, coroutine: Pending[T]) -> T:
         return await coroutine
@@ -137,27 +144,42 @@ class OnLoop(Executor):
             self._is_in_the_body = False
 
 
+class _Blocking(AbstractAsyncContextManager[object]):
+    """An `asynccontextmanager` would cost a small attempt too much."""
+
+    def __init__(self, manager: AbstractContextManager[object]) -> None:
+        self._manager = manager
+
+    async def __aenter__(self) -> object:
+        return self._manager.__enter__()
+
+    async def __aexit__(self, *error: Any) -> bool | None:
+        return self._manager.__exit__(*error)
+
+
 class OnThread(Executor):
-    def __init__(self) -> None:
-        self._shield = ExitStack()
+    def __init__(self, shield: ExitStack | None) -> None:
+        """Only a thread that the SDK may interrupt needs a shield."""
+        self._shield = shield
 
     @classmethod
-    def for_sdk(cls, perform: Perform) -> Function:
+    def for_sdk(cls, perform: Perform, declared: DeclaredActivity) -> Function:
         def run(*args: object) -> object:
-            executor = cls()
-            with executor._shield:
+            if declared.no_thread_cancel_exception:
+                return run_with_no_loop(perform(cls(None), args))
+            with ExitStack() as shield:
+                executor = cls(shield)
                 executor._raise_shield()
                 return run_with_no_loop(perform(executor, args))
 
         return run
 
     def _raise_shield(self) -> None:
-        self._shield.enter_context(activity.shield_thread_cancel_exception())
+        if self._shield:
+            self._shield.enter_context(activity.shield_thread_cancel_exception())
 
-    @asynccontextmanager
-    async def scope(self, framework: Framework) -> AsyncIterator[None]:
-        with framework.attempt_scope():
-            yield
+    def scope(self, framework: Framework) -> AbstractAsyncContextManager[object]:
+        return _Blocking(framework.attempt_scope())
 
     @asynccontextmanager
     async def transaction(
@@ -169,15 +191,14 @@ class OnThread(Executor):
         with databases.begin(using, seconds, guard) as transaction:
             yield within
 
-    @asynccontextmanager
-    async def injecting(
-        self, attempt: Attempt, dependencies: Iterable[Dependency]
-    ) -> AsyncIterator[None]:
-        with ExitStack() as attempt.lifetime.on_thread:
-            for dependency in dependencies:
-                if dependency not in attempt.injected:
-                    attempt.injected[dependency] = dependency.get(attempt.lifetime)
-            yield
+    def holding(self, lifetime: Lifetime) -> AbstractAsyncContextManager[object]:
+        lifetime.on_thread = ExitStack()
+        return _Blocking(lifetime.on_thread)
+
+    async def inject(self, attempt: Attempt, dependencies: Iterable[Dependency]) -> None:
+        for dependency in dependencies:
+            if dependency not in attempt.injected:
+                attempt.injected[dependency] = dependency.get(attempt.lifetime)
 
     async def wait(self, coroutine: Pending[T]) -> T:
         return run_blocking(coroutine)
@@ -187,7 +208,8 @@ class OnThread(Executor):
 
     async def call_body(self, body: Callable[[], object]) -> object:
         try:
-            self._shield.close()
+            if self._shield:
+                self._shield.close()
             result = body()
             # As from an `async def` behind a decorator that is a `def`.
             return run_blocking(result) if inspect.iscoroutine(result) else result

@@ -13,7 +13,7 @@ from temporalio.api.common.v1 import Payload
 from tenuto._app.application import Application, current_app
 from tenuto._base.generics import Function, Hint
 from tenuto._definitions.binding import Binding
-from tenuto._definitions.headers import CallRules
+from tenuto._definitions.headers import CallRules, Parameters
 from tenuto._definitions.records import ActivityRecord
 from tenuto._injection.lifetime import Lifetime
 from tenuto._injection.wiring import Needs
@@ -39,12 +39,13 @@ class ActivityRunner:
 
     def outer_steps(self) -> Sequence[OuterStep]:
         """The steps on the worker's loop."""
+        has_dependencies = bool(self.needs.function or self.needs.constructor)
         return (
             self.adopt_context,
-            self.heartbeat,
+            *[self.heartbeat] * bool(self.record.options.get("auto_heartbeat")),
             self.end_retries_on_final_errors,
             self.prepare_features,
-            self.open_async_dependencies,
+            *[self.open_async_dependencies] * has_dependencies,
         )
 
     def inner_steps(self) -> Sequence[InnerStep]:
@@ -61,6 +62,7 @@ class ActivityRunner:
         self._reading = features_of(app, Feature.binding)
         self._preparing = features_of(app, Feature.before_scope)
         self._surrounding = features_of(app, Feature.within_scope)
+        self._bind = functools.lru_cache(maxsize=16)(functools.partial(_bind, record))
         self._function = record.function
         for dependency in needs.function.values():
             self._function = dependency.unwrap(self._function)
@@ -82,14 +84,17 @@ class ActivityRunner:
             return None
         rules = CallRules.read(headers)
         special = (each.binding(self._app, self.record, rules) for each in self._reading)
-        binding = next(filter(None, special), None) or self.record.binding(rules.parameters, count)
+        if binding := next(filter(None, special), None):
+            hints = binding.hints(count)
+        else:
+            binding, hints = self._bind(rules.parameters, count)
         current_attempt.get().binding = binding
-        return binding.hints(count)
+        return hints
 
     def for_sdk(self) -> Function:
         declared = self.record.declared
         executor = OnLoop if declared.is_async else OnThread
-        return self._as_the_activity(executor.for_sdk(self._run_inner), declared)
+        return self._as_the_activity(executor.for_sdk(self._run_inner, declared), declared)
 
     def _as_the_activity(self, function: Function, declared: DeclaredActivity) -> Function:
         for name in ("__module__", "__name__", "__qualname__", "__doc__"):
@@ -148,7 +153,8 @@ class ActivityRunner:
         if self.record.declared.is_async:
             return await proceed()
         on_the_loop = (each for each in self.needs if each.needs_loop(attempt.lifetime))
-        async with OnLoop().injecting(attempt, on_the_loop):
+        async with attempt.lifetime.on_loop:
+            await OnLoop().inject(attempt, on_the_loop)
             return await proceed()
 
     async def open_scope(self, attempt: Attempt, executor: Executor, proceed: Proceed) -> object:
@@ -167,7 +173,8 @@ class ActivityRunner:
     async def open_dependencies(
         self, attempt: Attempt, executor: Executor, proceed: Proceed
     ) -> object:
-        async with executor.injecting(attempt, self.needs):
+        async with executor.holding(attempt.lifetime):
+            await executor.inject(attempt, self.needs)
             return await proceed()
 
     async def call_body(self, attempt: Attempt, executor: Executor) -> object:
@@ -193,3 +200,8 @@ class ActivityRunner:
                 **{name: attempt.injected[each] for name, each in needs.constructor.items()}
             )
         return self._function(instance, *args, **named)
+
+
+def _bind(record: ActivityRecord, sent: Parameters, count: int) -> tuple[Binding, list[Hint]]:
+    binding = record.binding(sent, count)
+    return binding, binding.hints(count)

@@ -1,5 +1,6 @@
 """Counting the attempts of items, of which the server knows nothing."""
 
+import copy
 import dataclasses
 import time
 from collections.abc import Mapping
@@ -88,7 +89,7 @@ class ItemCall:
 
     def attempt(self, left: timedelta | None) -> tuple[Start, activity.Info]:
         """The present attempt, which has that much time `left` of the item's own."""
-        start, info = Start(), self.calls.info
+        start = Start()
         start.CopyFrom(self.calls.template)
         start.activity_id, start.attempt = self.id, self.tries
         start.input.extend(self.item)
@@ -97,13 +98,14 @@ class ItemCall:
             start.header_fields[name].CopyFrom(header)
         if left:
             start.schedule_to_close_timeout.FromTimedelta(left)
-        return start, dataclasses.replace(
-            info,
+        info = copy.copy(self.calls.info)  # `dataclasses.replace` is much slower.
+        vars(info).update(
             activity_id=self.id,
             attempt=self.tries,
             task_token=info.task_token + f"{self.id} {self.tries}".encode(),
             schedule_to_close_timeout=left,
         )
+        return start, info
 
     def pause_after(self, start: Start, error: Exception) -> timedelta | None:
         """The time until the next attempt, or None if that failure is final."""
