@@ -45,7 +45,8 @@ class DjangoDatabases(ext.Databases):
         return self.store(using or in_use)
 
     def autocommit(self, *, is_lasting: bool) -> ext.Transaction:
-        return self.store(next((each.name for each in self.stores()), None))
+        alias = next(filter(may_have_tables, [DEFAULT_DB_ALIAS, *connections]), None)
+        return _Alias(alias) if alias else self.store(None)
 
     def joinable(self) -> tuple[None, str] | None:
         used = connections.all(initialized_only=True)
@@ -112,15 +113,15 @@ class _Alias(ext.Store, ext.Transaction):
     """A database alias as both store and transaction, since each thread has its own connection."""
 
     def __init__(self, alias: str) -> None:
-        self.name = alias
-        self.vendor = connections[alias].vendor
+        self.name, connection = alias, connections[alias]
+        self.vendor, self._schema = connection.vendor, _shared_schema(connection)
         self.store = self
         option = "" if alias == DEFAULT_DB_ALIAS else f" --database {alias}"
         self.how_to_create = (
             f"Run `manage.py migrate{option}`. If this call is in a migration, add "
             '("tenuto", "0002_bytes_on_mysql") to its dependencies.'
         )
-        if _shared_schema(alias):
+        if self._schema:
             self.how_to_create = f"List tenuto_django in SHARED_APPS. {self.how_to_create}"
 
     @property
@@ -130,7 +131,7 @@ class _Alias(ext.Store, ext.Transaction):
     def execute(self, sql: str, parameters: Mapping[str, Any]) -> Sequence[Sequence[object]]:
         try:
             with connections[self.name].cursor() as cursor:
-                cursor.execute(_in_djangos_style(sql, _shared_schema(self.name)), parameters)
+                cursor.execute(_in_djangos_style(sql, self._schema), parameters)
                 return list(cursor.fetchall()) if cursor.description else [()] * cursor.rowcount
         except DatabaseError as error:
             self.explain(error)
@@ -140,7 +141,7 @@ class _Alias(ext.Store, ext.Transaction):
         own = connections[self.name]
         if not (own.in_atomic_block or own.get_autocommit()):
             return  # Django can't tell when the app commits by hand. A worker's relay sends it.
-        transaction.on_commit(after_commit, self.name, robust=True)
+        own.on_commit(after_commit, robust=True)
 
     def follow_in_a_test(self, call: ext.OutboxCall, after_commit: Callable[[], None]) -> None:
         on_own_commit(connections[self.name], after_commit)
@@ -207,15 +208,15 @@ def may_have_tables(alias: str) -> bool:
         and not connection.settings_dict["TEST"].get("MIRROR")
         # The router of django-tenants answers for the schema of the moment.
         and (
-            _shared_schema(alias)
+            _shared_schema(connection)
             or router.allow_migrate(alias, "tenuto", model_name="outboxrequest")
         )
     )
 
 
-def _shared_schema(alias: str) -> str | None:
+def _shared_schema(connection: BaseDatabaseWrapper) -> str | None:
     """The schema of django-tenants where every tenant's rows go, so that a relay finds them."""
-    if hasattr(connections[alias], "set_schema_to_public"):
+    if hasattr(connection, "set_schema_to_public"):
         return str(getattr(settings, "PUBLIC_SCHEMA_NAME", "public"))
     return None
 

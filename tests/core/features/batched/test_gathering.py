@@ -9,6 +9,7 @@ from sqlalchemy import create_engine
 import tenuto
 from scripts.processes import wait_until
 from tenuto._features.outbox.relay import Relay
+from tenuto._features.outbox.requests import read_request
 from tenuto._features.outbox.table import OutboxTable
 from tests.core.features.outbox.outboxes import command, drain, rows, sweep
 from tests.helpers import answer
@@ -144,3 +145,18 @@ def test_tenants_that_can_be_searched_for_share_no_batch(with_ledger, no_relay):
     drain(store)
     assert sizes(store, 5) == [2, 3]
     assert len(answer(store.temporal, "list", "--context", "tenant=acme", "--type", "post")) == 1
+
+
+def test_a_copied_request_is_what_the_sdk_would_have_built(with_ledger, no_relay):
+    settings = {"searchable_context": "tenant", "fairness_key": "tenant"}
+    store, post = make(with_ledger, "sync-sqlite", **settings)
+    for tenant, user in (("acme", 1), ("globex", 2), ("acme", 3)):
+        with tenuto.bind_context(tenant=tenant, user=user), store.transaction() as outbox:
+            outbox.enqueue(post.batched(), tenant, detail=[user])
+            outbox.enqueue(post, tenant, detail=[user])
+    requests = [read_request(row) for row in store.table.rows_of("default", None, 6)]
+    assert len({each.request_id for each in requests} | {e.workflow_id for e in requests}) == 12
+    for each in requests:
+        each.identity = each.identity.replace(each.request_id, "")
+        each.request_id = each.workflow_id = ""
+    assert requests[::2] == requests[1::2]

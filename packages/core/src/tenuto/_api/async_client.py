@@ -62,7 +62,8 @@ from tenuto._definitions.options import ByNameOptions
 from tenuto._features.jobs.ids import start_with_parts
 from tenuto._features.jobs.starts import JobStart, job_start
 from tenuto._features.limits.rate_routing import route
-from tenuto._features.outbox.joining import atell_hooks, transaction_for
+from tenuto._features.outbox.batched_jobs import awrite_batched, goes_in_a_batch
+from tenuto._features.outbox.joining import atell_hooks, transaction_with_writes
 from tenuto._features.outbox.recorder import recording_client
 from tenuto._features.outbox.recording import write_within
 from tenuto._features.outbox.terms import Terms
@@ -114,7 +115,9 @@ class AsyncClient:
         After uncommitted writes it is sent with their commit. `activity.with_options` takes its
         options. For another app's job, pass its name, and its `task_queue` and options here.
         """
-        handle = await self._enqueue(job := job_start(self._app, activity, args, kwargs))
+        if goes_in_a_batch(job := job_start(self._app, activity, args, kwargs)):
+            return await awrite_batched(job)
+        handle = await self._enqueue(job)
         return None if job.batching else handle
 
     # overloads: start, StartOptions
@@ -525,10 +528,10 @@ class AsyncClient:
         return await self._send_job(job)
 
     async def _send_job(self, job: JobStart) -> AsyncWorkflowHandle[Any, Any]:
-        if not (within := transaction_for(job)):
+        if not (within := transaction_with_writes(self._app, "enqueue")):
             return await self._start_job(job)
-        recorded, terms = self._recording()._start_job(job), Terms(batching=job.batching)
-        handle, request = await write_within(self._app, within, terms, recorded)
+        recorded = self._recording()._start_job(job)
+        handle, request = await write_within(self._app, within, Terms(), recorded)
         return handle._once_sent(request)
 
     async def _start_job(self, job: JobStart) -> AsyncWorkflowHandle[Any, Any]:

@@ -127,8 +127,10 @@ class AsyncOutbox(AsyncWriter):
     ) -> AsyncJobHandle[Any]: ...
     async def enqueue(self, activity: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Run an activity as a job, with the commit. The handle waits for it to be sent."""
-        handle = await self._write_job(job := job_start(self._app, activity, args, kwargs))
-        return None if job.batching else handle
+        job = job_start(self._app, activity, args, kwargs)
+        if job.batching:
+            return await self._write_batched(job)
+        return await self._write_job(job)
 
     # overloads for many items: AsyncJobHandle[list[{}]]
     # fmt: off

@@ -11,6 +11,7 @@ from tenuto._definitions.activities import BaseActivity
 from tenuto._definitions.batching import BaseBatched
 from tenuto._definitions.options import ByNameOptions
 from tenuto._features.jobs.starts import JobStart, job_start
+from tenuto._features.outbox.batched_jobs import goes_in_a_batch, write_batched
 from tenuto._features.outbox.joining import tell_hooks
 
 
@@ -35,7 +36,9 @@ class ClientExtras:
         After uncommitted writes it is sent with their commit. `activity.with_options` takes its
         options. For another app's job, pass its name, and its `task_queue` and options here.
         """
-        handle = self._enqueue(job := job_start(self._async._app, activity, args, kwargs))
+        if goes_in_a_batch(job := job_start(self._async._app, activity, args, kwargs)):
+            return write_batched(job)
+        handle = self._enqueue(job)
         return None if job.batching else handle
 
     def _enqueue(self, job: JobStart) -> WorkflowHandle[Any, Any]:

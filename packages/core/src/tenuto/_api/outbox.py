@@ -125,8 +125,10 @@ class Outbox(Writer):
     ) -> JobHandle[Any]: ...
     def enqueue(self, activity: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Run an activity as a job, with the commit. The handle waits for it to be sent."""
-        handle = self._write_job(job := job_start(self._app, activity, args, kwargs))
-        return None if job.batching else handle
+        job = job_start(self._app, activity, args, kwargs)
+        if job.batching:
+            return self._write_batched(job)
+        return self._write_job(job)
 
     # overloads for many items: JobHandle[list[{}]]
     # fmt: off

@@ -12,6 +12,7 @@ from tenuto._base.callers import call_site
 from tenuto._base.generics import T
 from tenuto._client.bridge import block_with_context, refuse_to_block
 from tenuto._features.jobs.starts import JobStart
+from tenuto._features.outbox.batched_jobs import awrite_batched, write_batched
 from tenuto._features.outbox.recorder import Recorded, record
 from tenuto._features.outbox.recording import write_all, write_within
 from tenuto._features.outbox.terms import Terms
@@ -29,12 +30,13 @@ class AsyncWriter:
     async def _write(self, call: _Call[T], /, *args: object, **options: object) -> T:
         return (await self._record(Terms(), call, *args, **options))[0]
 
+    async def _write_batched(self, job: JobStart) -> None:
+        await awrite_batched(job, self._within)
+
     async def _write_job(self, job: JobStart) -> AsyncJobHandle[Any]:
         if job.is_heard:
             await self._within(job.tell_hooks)
-        handle, start = await self._record(
-            Terms(batching=job.batching), self._client._start_job, job
-        )
+        handle, start = await self._record(Terms(), self._client._start_job, job)
         return handle._once_sent(start)
 
     async def _record(
@@ -51,11 +53,15 @@ class Writer:
     def _write(self, call: _Call[T], /, *args: object, **options: object) -> T:
         return self._record(Terms(), call, *args, **options)[0]
 
+    def _write_batched(self, job: JobStart) -> None:
+        refuse_to_block()
+        write_batched(job, self._join())
+
     def _write_job(self, job: JobStart) -> JobHandle[Any]:
         if job.is_heard:
             refuse_to_block()
             job.tell_hooks(self._join())
-        handle, start = self._record(Terms(batching=job.batching), self._client._start_job, job)
+        handle, start = self._record(Terms(), self._client._start_job, job)
         return WorkflowHandle(handle._once_sent(start))
 
     def _record(

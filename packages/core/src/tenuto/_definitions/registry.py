@@ -7,6 +7,7 @@ from typing import Any
 from temporalio.common import SearchAttributeKey
 
 from tenuto._base.generics import Options
+from tenuto._base.lazy import lazy
 from tenuto._definitions import discovery
 from tenuto._definitions.activities import BaseActivity, spec_of
 from tenuto._definitions.records import ActivityRecord, WorkflowRecord
@@ -74,7 +75,7 @@ class Registry:
         modules = {each for record in self.workflows for each in workflow_modules(record.cls)}
         return sorted(modules, key=lambda module: module.__name__)
 
-    @property
+    @lazy
     def queues(self) -> set[str]:
         definitions = (self.workflows, self.activities, self.services)
         return {self.queue_of(record) for records in definitions for record in records}

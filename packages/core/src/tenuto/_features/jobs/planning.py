@@ -54,8 +54,12 @@ def planned(
     return plan.with_terms(options, now), start
 
 
+def new_id(name: str) -> str:
+    return f"{name}-{uuid.uuid4().hex}"
+
+
 def start_options(name: str, queue: str, options: Options) -> Options:
-    id = f"{name}-{uuid.uuid4().hex}" if options.get("id") is None else options["id"]
+    id = new_id(name) if options.get("id") is None else options["id"]
     check_id(id)
     start = {"id": id, "task_queue": features_queue(queue), "id_conflict_policy": _USE_EXISTING}
     if memo := options.get("memo"):

@@ -4,10 +4,11 @@ import dataclasses
 import functools
 import inspect
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypeAlias
+from weakref import WeakKeyDictionary
 
 from temporalio import activity as sdk_activity
 from temporalio.api.common.v1 import Payload
@@ -24,6 +25,7 @@ from tenuto._definitions.activities import BaseActivity, spec_of
 from tenuto._definitions.arguments import Arguments
 from tenuto._definitions.batching import BaseBatched, Batching, refuse_what_a_batch_lacks
 from tenuto._definitions.binding import bind, parameters_of
+from tenuto._definitions.registry import Registry
 from tenuto._definitions.signatures import Signature
 from tenuto._definitions.specs import ActivitySpec
 from tenuto._features.jobs import names
@@ -31,7 +33,7 @@ from tenuto._features.jobs.hooks import hooks_with, job_of
 from tenuto._features.jobs.job import JobState
 from tenuto._features.jobs.parts import Parts
 from tenuto._features.jobs.plan import JobPlan
-from tenuto._features.jobs.planning import planned, start_options, timing_of
+from tenuto._features.jobs.planning import new_id, planned, start_options, timing_of
 from tenuto._features.maps.headers import StoredOptions
 from tenuto._features.maps.items import rows_of
 from tenuto._payloads import storage
@@ -43,6 +45,9 @@ AnyActivity: TypeAlias = BaseActivity[..., Any, Any]
 # They pass through the job's history twice, and the server ends one that has 50 MB.
 _MOST_ITEM_BYTES = 10_000_000
 _MOST_BYTES_OF_AN_ITEM = 2_000_000
+_MOST_KNOWN = 1000
+_batched_calls: WeakKeyDictionary[Registry, dict[Hashable, Call]] = WeakKeyDictionary()
+"""What is the same for all the batched jobs of a kind, since planning it costs more than a row."""
 
 
 @dataclass(frozen=True)
@@ -89,16 +94,37 @@ def job_start(
     if isinstance(activity, str):
         return _by_name(app, activity, args, kwargs)
     if isinstance(activity, BaseBatched):
-        refuse_what_a_batch_lacks(spec_of(activity.__wrapped__), app.registry.activity_defaults)
-        app.require_databases()
-        plain = job_start(app, activity.__wrapped__, args, kwargs)
-        return JobStart(app, plain.call, plain.spec, batching=activity.__tenuto_batching__)
+        return _batched(app, activity, args, kwargs)
     spec = _enqueueable(app, activity)
     arguments = _checked(app, spec, Arguments.of_call(spec.signature, args, kwargs))
     plan, options = planned(app, spec, arguments, None if is_scheduled else app.environment.now())
     options["result_type"] = spec.signature.returns
     names_of_it = (spec.name, *spec.behaviour.aliases)
     return JobStart(app, _call(app, names_of_it, plan, options, arguments, spec.given), spec)
+
+
+def _batched(
+    app: Application,
+    activity: BaseBatched[...],
+    args: Sequence[object],
+    kwargs: Mapping[str, object],
+) -> JobStart:
+    spec = _enqueueable(app, activity.__wrapped__)
+    arguments = _checked(app, spec, Arguments.of_call(spec.signature, args, kwargs))
+    known = _batched_calls.get(app.registry) or _batched_calls.setdefault(app.registry, {})
+    kind = spec, arguments.skipped, arguments.keywords, app.environment.is_test
+    if not (call := known.get(kind)):
+        refuse_what_a_batch_lacks(spec, app.registry.activity_defaults)
+        app.require_databases()
+        plan, options = planned(app, spec, arguments, app.environment.now())
+        call = _call(app, [spec.name], plan, options, Arguments(), spec.given)
+        if not plan.rules.expires_at:
+            if len(known) >= _MOST_KNOWN:
+                known.clear()
+            known[kind] = call
+    own = {"id": new_id(spec.name), "args": arguments}
+    call = Call(call.name, call.options | own, call.headers)
+    return JobStart(app, call, spec, batching=activity.__tenuto_batching__)
 
 
 def _by_name(

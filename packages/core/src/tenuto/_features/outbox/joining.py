@@ -1,49 +1,36 @@
 """The transaction for a client's call that has met uncommitted writes."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
 from tenuto._app.application import Application, InNamespace
 from tenuto._base.errors import TenutoError
 from tenuto._client.bridge import afterwards
-from tenuto._database.open_writes import is_sending_now, refuse_amid_writes, uncommitted_writes
+from tenuto._database.open_writes import refuse_amid_writes, uncommitted_writes
 from tenuto._database.stores import Databases, Transaction, Within, beside_the_orm
 from tenuto._features.jobs.starts import JobStart
 
 
 def transaction_with_writes(app: Application, call: str) -> Within | None:
-    using = _holder_of_writes(app, call)
+    using = holder_of_writes(app, call)
     return _joined(app.require_databases(), *using) if using else None
-
-
-def transaction_for(job: JobStart) -> Within | None:
-    """Without writes to join, a batched job gets one of its own, unless it is to go at once."""
-    app = job.app
-    if (within := transaction_with_writes(app, "enqueue")) or not job.batching:
-        return within
-    if is_sending_now.get() or app.is_offline or isinstance(app, InNamespace):
-        return None  # As a plain job, which no rollback undoes and which needs no relay.
-    databases = app.require_databases()
-    alone = functools.partial(databases.autocommit, is_lasting=not app.environment.is_test)
-    return _put_off(alone) or (lambda work: databases.call_blocking(lambda: work(alone())))
 
 
 def tell_hooks(job: JobStart, call: str) -> None:
     """Run `Hooks.enqueued` for a client's blocking call, before that call begins its loop."""
     if job.is_heard:
-        using = _holder_of_writes(job.app, call)
+        using = holder_of_writes(job.app, call)
         job.tell_hooks(job.app.require_databases().join(*using) if using else None)
 
 
 async def atell_hooks(job: JobStart, call: str) -> None:
-    if job.is_heard and (using := _holder_of_writes(job.app, call)):
+    if job.is_heard and (using := holder_of_writes(job.app, call)):
         await job.app.require_databases().ajoin(*using)(job.tell_hooks)
     elif job.is_heard:
         await beside_the_orm(job.app.databases, job.tell_hooks)
 
 
-def _holder_of_writes(app: Application, call: str) -> tuple[object, str | None] | None:
+def holder_of_writes(app: Application, call: str) -> tuple[object, str | None] | None:
     """Return None if the caller has no uncommitted writes. Raise if the outbox can't join them."""
     if not (writes := uncommitted_writes()):
         return None
@@ -62,15 +49,11 @@ def _holder_of_writes(app: Application, call: str) -> tuple[object, str | None] 
 
 
 def _joined(databases: Databases, session: object, using: str | None) -> Within:
-    return _put_off(lambda: databases.join(session, using)) or databases.ajoin(session, using)
-
-
-def _put_off(join: Callable[[], Transaction]) -> Within | None:
     """A blocking call's rows are written once that call has left its loop."""
     if (later := afterwards.get()) is None:
-        return None
+        return databases.ajoin(session, using)
 
     async def put_off(work: Callable[[Transaction], Any], /) -> Any:
-        later.append(lambda: work(join()))
+        later.append(lambda: work(databases.join(session, using)))
 
     return put_off

@@ -4,7 +4,6 @@ import atexit
 import os
 import threading
 
-from tenuto._app.application import Application
 from tenuto._app.connection import Connection
 from tenuto._database.deadlines import connect_with_deadline
 from tenuto._database.stores import Store
@@ -109,12 +108,10 @@ class _QuickSender:
 _senders: dict[tuple[int, Connection, str], _QuickSender] = {}
 
 
-def send_soon(app: Application, store: Store, what: str | Group, wait: float = 0) -> None:
+def send_soon(connection: Connection, store: Store, what: str | Group, wait: float = 0) -> None:
     """Send the rows of a workflow id at once, or a group's jobs within that many seconds."""
-    if app.environment.is_test:
-        return
-    key = (os.getpid(), app.connection, store.name)
-    sender = _senders.get(key) or _senders.setdefault(key, _QuickSender(app.connection, store))
+    key = (os.getpid(), connection, store.name)
+    sender = _senders.get(key) or _senders.setdefault(key, _QuickSender(connection, store))
     if isinstance(what, Group):
         sender.remind(what, wait, 1)
     else:

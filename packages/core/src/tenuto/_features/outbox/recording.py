@@ -72,4 +72,9 @@ def _write(
         kind, wait = BATCHED, 0 if app.environment.is_test else terms.batching.wait.total_seconds()
     table.add(kind, group.id if group else id, request.SerializeToString(), int(wait * 1000))
     app.environment.note_deferred_request(store, app.framework)
-    transaction.follow(call, lambda: send_soon(app, store, group or id, wait))
+
+    def after_the_commit() -> None:
+        if not app.environment.is_test:  # The kit has a relay of its own.
+            send_soon(connection, store, group or id, wait)
+
+    transaction.follow(call, after_the_commit)
