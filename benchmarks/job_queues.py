@@ -34,7 +34,7 @@ def _start_celery(stack):
     worker = ("celery", "-A", with_celery.__name__, "worker", "-c", 2)
     stack.enter_context(_peer(*worker))
     # celery-batches must be free to fetch a whole batch.
-    stack.enter_context(_peer(*worker, "-Q", "batches", "-n", "b", "--prefetch-multiplier", 0))
+    stack.enter_context(_peer(*worker, "-Q", "batches", "-n", "b", "--prefetch-multiplier", 1000))
     return with_celery
 
 
