@@ -1,5 +1,6 @@
 """`./dev generate`: write the repeated overloads and the blocking twins. `--check` only looks."""
 
+import ast
 import re
 import subprocess
 import sys
@@ -27,6 +28,16 @@ def generated():
             yield _twin(name, DELEGATING[name], twins.delegating(source, module))
         elif name in TRANSLATED:
             yield _twin(name, TRANSLATED[name], twins.translated(source))
+    for package in ("", "ext/"):
+        name = f"{package}_homes.py"
+        yield name, _finished(name, _homes((CORE / package / "_exports.py").read_text()))
+
+
+def _homes(exports):
+    imports = [each for each in ast.parse(exports).body if isinstance(each, ast.ImportFrom)]
+    homes = dict(sorted((name.name, each.module) for each in imports for name in each.names))
+    heading = "The module of each name in _exports.py. `./dev generate` writes it."
+    return f'"""{heading}"""\n\nHOMES = {homes!r}\n'
 
 
 def _twin(original, name, source):

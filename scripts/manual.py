@@ -30,7 +30,9 @@ def pages():
 
 def signatures(module):
     # Read and not imported, since Django's modules need a project.
-    names = griffe.load("tenuto._exports" if module == "tenuto" else module).exports
+    names = griffe.load(
+        f"{module}._exports" if module in ("tenuto", "tenuto.ext") else module
+    ).exports
     return "\n\n".join([f"# `{module}`", *(f"::: {module}.{name}" for name in names)])
 
 

@@ -16,6 +16,7 @@ import django
 import grimp
 import pytest
 
+from tenuto._homes import HOMES
 from tenuto._sdk.compatibility import NEWEST_TESTED, PRIVATE_NAMES
 
 ROOT = Path(__file__).parents[2]
@@ -204,6 +205,28 @@ def test_the_core_loads_no_framework_and_no_extra():
         "dependency_injector",
         "cryptography",
     } & set(loaded)
+
+
+def loaded_by(code):
+    said = subprocess.check_output(
+        [sys.executable, "-c", f"{code}\nimport sys; print(*sys.modules)"]
+    )
+    return set(said.decode().split())
+
+
+def test_declaring_an_activity_loads_neither_pydantic_nor_the_engine():
+    loaded = loaded_by("import tenuto; tenuto.activity(start_to_close_timeout=1)(lambda: 1)")
+    assert "pydantic" not in loaded
+    assert not [name for name in loaded if re.match(r"tenuto\._(app|client|worker|features)", name)]
+
+
+def test_an_app_loads_no_pages_or_commands_and_all_that_a_workflow_may_ask_for():
+    """A first import inside a run would count against its time."""
+    loaded = loaded_by("from tenuto import activity, ext; ext.Extension")
+    assert not [name for name in loaded if re.match(r"tenuto\._(dash|comm|inspection)", name)]
+    assert {*HOMES.values(), "tenuto._definitions.workflow_calls"} - loaded == {
+        "tenuto._features.events.publishing"  # It is small, and imports only what is loaded.
+    }
 
 
 def test_ci_runs_the_versions_that_it_means_to():

@@ -1,4 +1,9 @@
-"""`@tenuto.activity`, with the calls that need an app."""
+"""`@tenuto.activity`, with the calls that need an app.
+
+Those import what they need when they are made, so that declaring an activity loads little.
+"""
+
+from __future__ import annotations
 
 import inspect
 import sys
@@ -16,10 +21,8 @@ from typing import (
     overload,
 )
 
-from tenuto._api import enqueueing
-from tenuto._api.async_handles import AsyncWorkflowHandle
-from tenuto._api.enqueueing import asender_for, sender_for
-from tenuto._api.handles import WorkflowHandle
+from temporalio import workflow
+
 from tenuto._base.durations import Duration, per_second
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.generics import (
@@ -39,9 +42,12 @@ from tenuto._definitions.activities import (
 from tenuto._definitions.batching import BaseBatched, Batching
 from tenuto._definitions.inject_warning import mute_inject_warning
 from tenuto._definitions.specs import Behaviour
-from tenuto._features.maps.items import MapOptions, Takes
-from tenuto._features.maps.workflow import run_map
 from tenuto._sdk.declarations import DeclaredActivity, declared_activity
+
+if TYPE_CHECKING:
+    from tenuto._api.async_handles import AsyncWorkflowHandle
+    from tenuto._api.handles import WorkflowHandle
+    from tenuto._features.maps.items import MapOptions, Takes
 
 Rest = ParamSpec("Rest")
 Called = TypeVar("Called")
@@ -60,15 +66,19 @@ class Activity(BaseActivity[P, Called, Result]):
         After uncommitted writes, inside Django's `atomic` and in a transactional activity, the job
         is sent with the commit.
         """
+        from tenuto._api.enqueueing import sender_for
+
         return sender_for(self).enqueue(self, *args, **kwargs)
 
     async def aenqueue(
         self, /, *args: P.args, **kwargs: P.kwargs
     ) -> AsyncWorkflowHandle[Any, Result]:
         """`enqueue` for a coroutine."""
+        from tenuto._api.enqueueing import asender_for
+
         return await (await asender_for(self)).enqueue(self, *args, **kwargs)
 
-    def batched(self, size: int = 500, wait: Duration = 0.25) -> "Batched[P]":
+    def batched(self, size: int = 500, wait: Duration = 0.25) -> Batched[P]:
         """For small jobs in great numbers: gather them in the outbox, and send many as one.
 
         A batch goes once it has `size` jobs, or `wait` seconds after its first.
@@ -111,7 +121,9 @@ class Activity(BaseActivity[P, Called, Result]):
     # fmt: on
     def enqueue_many(self: Any, /, *iterables: Iterable[object], **options: Any) -> Any:
         """Enqueue one job that runs `map` with these items and options."""
-        return enqueueing.enqueue_many(self, iterables, options)
+        from tenuto._api.enqueueing import enqueue_many
+
+        return enqueue_many(self, iterables, options)
 
     # overloads for many items: AsyncWorkflowHandle[Any, list[{}]]
     # fmt: off
@@ -149,7 +161,9 @@ class Activity(BaseActivity[P, Called, Result]):
     # fmt: on
     async def aenqueue_many(self: Any, /, *iterables: Iterable[object], **options: Any) -> Any:
         """`enqueue_many` for a coroutine."""
-        return await enqueueing.aenqueue_many(self, iterables, options)
+        from tenuto._api.enqueueing import aenqueue_many
+
+        return await aenqueue_many(self, iterables, options)
 
     # overloads for many items: list[{}]
     # fmt: off
@@ -192,7 +206,11 @@ class Activity(BaseActivity[P, Called, Result]):
         task runs `batch_size` items. The first item that fails for good ends the rest, unless
         `return_exceptions` puts its error among the results.
         """
-        return await self._holding(lambda: run_map(self, iterables, options))
+        with workflow.unsafe.imports_passed_through():
+            from tenuto._definitions.workflow_calls import WorkflowCalls
+            from tenuto._features.maps.workflow import run_map
+
+        return await WorkflowCalls(spec_of(self)).holding(lambda: run_map(self, iterables, options))
 
     if not TYPE_CHECKING:  # Or mypy would accept every name.
 
@@ -202,8 +220,8 @@ class Activity(BaseActivity[P, Called, Result]):
             raise AttributeError(f"An activity has no attribute {name!r}.{advice}")
 
     def __get__(
-        self: "Activity[Concatenate[Any, Rest], Called, Result]", instance: object, owner: type
-    ) -> "Activity[Rest, Called, Result]":
+        self: Activity[Concatenate[Any, Rest], Called, Result], instance: object, owner: type
+    ) -> Activity[Rest, Called, Result]:
         bound: Any = self
         if instance is not None and spec_of(self).is_method:
             bound = with_spec(self, instance=instance)
@@ -215,10 +233,14 @@ class Batched(BaseBatched[P]):
 
     def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> None:
         """Save a job in the outbox. It joins the open transaction, as any job does."""
+        from tenuto._api.enqueueing import sender_for
+
         sender_for(self.__wrapped__).enqueue(self, *args, **kwargs)
 
     async def aenqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> None:
         """`enqueue` for a coroutine."""
+        from tenuto._api.enqueueing import asender_for
+
         await (await asender_for(self.__wrapped__)).enqueue(self, *args, **kwargs)
 
 

@@ -17,7 +17,7 @@ from tenuto._base.options import for_the_sdk
 from tenuto._client.options import StandaloneOptions
 from tenuto._definitions.activities import spec_of
 from tenuto._definitions.arguments import Arguments
-from tenuto._definitions.binding import parameters_of
+from tenuto._definitions.binding import parameters_of, rules_of
 from tenuto._definitions.headers import CallRules, MessageParameters, sending
 from tenuto._definitions.options import ActivityOptions, CallOptions, sdk_options
 from tenuto._definitions.records import (
@@ -95,7 +95,7 @@ def standalone_call(
         _check_types(app, record.signature, options, has_result=True)
         options = _standalone_options(record) | options
         plain = CallRules(parameters=parameters_of(record.signature))
-        rules = spec_of(record.declaration).rules() if record.declaration else plain
+        rules = rules_of(spec_of(record.declaration)) if record.declaration else plain
     queue = queue or registry.default_queue
     return Call(name, options | {"task_queue": queue}, headers | rules.as_headers())
 

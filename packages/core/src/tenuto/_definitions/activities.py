@@ -1,27 +1,24 @@
-"""What `@tenuto.activity` declares, and the calls that a workflow makes of it."""
+"""What `@tenuto.activity` declares."""
 
 import copy
 import dataclasses
 import functools
-import sys
-from collections.abc import Callable, Coroutine, Iterator, Mapping
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from types import TracebackType
-from typing import Any, Generic, Self, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, Unpack
 
 from temporalio import workflow
 
 from tenuto._base.errors import TenutoError
 from tenuto._base.generics import Function, Options, P
 from tenuto._definitions import options as opt
-from tenuto._definitions.arguments import Arguments
-from tenuto._definitions.headers import sending
 from tenuto._definitions.signatures import Signature, signature_of
 from tenuto._definitions.specs import ActivitySpec, Behaviour
-from tenuto._payloads.fit import why_unreadable
 from tenuto._sdk.declarations import DeclaredActivity, declare_activity
-from tenuto._sdk.workflows import fail_task
+
+if TYPE_CHECKING:
+    from tenuto._definitions.workflow_calls import WorkflowCalls
 
 Called = TypeVar("Called")
 Result = TypeVar("Result")
@@ -59,31 +56,15 @@ class BaseActivity(Generic[P, Called, Result]):
 
     def execute(self, *args: P.args, **kwargs: P.kwargs) -> Coroutine[Any, Any, Result]:
         """In a workflow: run the activity, and return its result."""
-        return self._run(
-            workflow.start_activity,
-            self._checked(args, kwargs),
-            spec_of(self).options_in_a_workflow(),
-        )
+        return _workflow_calls()(spec_of(self)).execute(args, kwargs, is_local=False)
 
     def start(self, *args: P.args, **kwargs: P.kwargs) -> workflow.ActivityHandle[Result]:
         """In a workflow: start the activity, and return the SDK's handle."""
-        arguments, options = self._checked(args, kwargs), spec_of(self).options_in_a_workflow()
-        if spec_of(self).option("semaphore"):
-            raise TypeError(
-                f"{spec_of(self).name} has a semaphore, which only `execute` can wait for."
-            )
-        return self._start(workflow.start_activity, arguments, options)
+        return _workflow_calls()(spec_of(self)).start(args, kwargs)
 
     def execute_local(self, *args: P.args, **kwargs: P.kwargs) -> Coroutine[Any, Any, Result]:
         """In a workflow: run it as a local activity, in the workflow's own worker."""
-        if spec_of(self).behaviour.remote:
-            raise TypeError(f"{spec_of(self).name} is remote, so it can't run as a local activity.")
-        arguments = self._checked(args, kwargs)
-        return self._run(
-            workflow.start_local_activity,
-            arguments,
-            spec_of(self).options_in_a_workflow(is_local=True),
-        )
+        return _workflow_calls()(spec_of(self)).execute(args, kwargs, is_local=True)
 
     def with_options(self, **options: Unpack[opt.CallOptions]) -> Self:
         """The same activity with other options."""
@@ -98,48 +79,6 @@ class BaseActivity(Generic[P, Called, Result]):
     def __repr__(self) -> str:
         return f"<activity {spec_of(self).name}>"
 
-    def _start(
-        self, start: Function, args: Arguments, options: Options
-    ) -> workflow.ActivityHandle[Result]:
-        with sending(spec_of(self).rules(args).as_headers()):
-            handle: workflow.ActivityHandle[Result] = start(
-                spec_of(self).name,
-                args=args,
-                result_type=spec_of(self).signature.returns,
-                **options,
-            )
-        return handle
-
-    def _run(
-        self, start: Function, args: Arguments, options: Options
-    ) -> Coroutine[Any, Any, Result]:
-        async def run() -> Result:
-            return await self._start(start, args, options)
-
-        return self._holding(run)
-
-    def _holding(self, call: Callable[[], Coroutine[Any, Any, Any]]) -> Coroutine[Any, Any, Any]:
-        async def hold(semaphore: opt.Limit) -> object:
-            async with semaphore:
-                return await call()
-
-        return hold(semaphore) if (semaphore := spec_of(self).option("semaphore")) else call()
-
-    def _checked(self, args: tuple[object, ...], kwargs: Mapping[str, object]) -> Arguments:
-        positions = Arguments.of_call(spec_of(self).signature, args, kwargs)
-        if not workflow.in_workflow():
-            raise TenutoError(
-                f"Only a workflow can execute {self.__name__}. To run the plain function, call it. "
-                f"For a background job, use {self.__name__}.enqueue(...)."
-            )
-        # Once scheduled, wrong arguments would be retried for ever, and no fix could change them.
-        is_new = not workflow.unsafe.is_replaying()
-        if is_new and (error := positions.first_misfit(spec_of(self).signature, why_unreadable)):
-            caller = sys._getframe(2)
-            place = TracebackType(None, caller, caller.f_lasti, caller.f_lineno)
-            fail_task(error.with_traceback(place))
-        return positions
-
     @contextmanager
     def _plain_call(self) -> Iterator[None]:
         if workflow.in_workflow():
@@ -152,6 +91,15 @@ class BaseActivity(Generic[P, Called, Result]):
             yield
         finally:
             is_a_plain_call.reset(token)
+
+
+@functools.cache
+def _workflow_calls() -> "type[WorkflowCalls]":
+    """Imported this late, since it needs Pydantic and a declaration doesn't."""
+    with workflow.unsafe.imports_passed_through():
+        from tenuto._definitions.workflow_calls import WorkflowCalls
+
+    return WorkflowCalls
 
 
 def spec_of(activity: BaseActivity[..., Any, Any]) -> ActivitySpec:

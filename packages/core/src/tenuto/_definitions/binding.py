@@ -7,8 +7,10 @@ from typing import TypeVar
 
 from tenuto._base.generics import Hint
 from tenuto._definitions.arguments import Arguments
-from tenuto._definitions.headers import Parameters
+from tenuto._definitions.headers import CallRules, Parameters
+from tenuto._definitions.options import class_name
 from tenuto._definitions.signatures import Signature
+from tenuto._definitions.specs import ActivitySpec
 
 T = TypeVar("T")
 
@@ -70,6 +72,15 @@ def parameters_of(signature: Signature, arguments: Arguments | None = None) -> P
     if arguments is None:
         return Parameters(signature.names)
     return Parameters(signature.names, arguments.skipped, arguments.keywords)
+
+
+def rules_of(spec: ActivitySpec, arguments: Arguments | None = None) -> CallRules:
+    parameters = parameters_of(spec.signature, arguments)
+    if "retry_on" not in spec.overrides:
+        return CallRules(parameters=parameters)
+    errors = spec.overrides["retry_on"]
+    names = map(class_name, (BaseException,) if errors is None else errors)
+    return CallRules(list(names), parameters)
 
 
 def bind(signature: Signature, sent: Parameters, count: int) -> Binding:

@@ -6,15 +6,7 @@ from typing import Any
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.generics import Function, Options
 from tenuto._definitions import options as opt
-from tenuto._definitions.arguments import Arguments
-from tenuto._definitions.binding import parameters_of
-from tenuto._definitions.headers import CallRules
 from tenuto._definitions.signatures import Signature
-from tenuto._sdk.workflows import notes_of_this_run
-
-DEFAULTS = "activity_defaults"
-"""The key under which a run keeps that setting."""
-_NOT_FOR_LOCAL = ("task_queue", "heartbeat_timeout", "priority")
 
 
 @dataclass(frozen=True)
@@ -68,20 +60,3 @@ class ActivitySpec:
         if not opt.has_timeout(options):
             raise ConfigurationError(opt.needs_timeout(self.name))
         return options
-
-    def options_in_a_workflow(self, *, is_local: bool = False) -> Options:
-        """The keyword arguments for the SDK's call."""
-        options = self.options_to_run(notes_of_this_run().get(DEFAULTS, {}))
-        for name in (*opt.EnqueueOptions.__annotations__, *opt.JobOptions.__annotations__):
-            if self.overrides.get(name) is not None:
-                raise TypeError(f"{self.name}: {name} is for `enqueue`, and not for a workflow.")
-        without = _NOT_FOR_LOCAL if is_local else ("local_retry_threshold",)
-        return {k: v for k, v in opt.sdk_options(options).items() if k not in without}
-
-    def rules(self, arguments: Arguments | None = None) -> CallRules:
-        parameters = parameters_of(self.signature, arguments)
-        if "retry_on" not in self.overrides:
-            return CallRules(parameters=parameters)
-        errors = self.overrides["retry_on"]
-        names = map(opt.class_name, (BaseException,) if errors is None else errors)
-        return CallRules(list(names), parameters)

@@ -3,7 +3,6 @@
 import inspect
 import pkgutil
 from collections.abc import Iterator
-from importlib.metadata import version
 from types import CodeType
 from typing import Any
 
@@ -27,7 +26,6 @@ PRIVATE_NAMES = {
     "temporalio.activity:_Definition.from_callable": "__temporal_activity_definition",
     "temporalio.activity:_Context.__init__": "cancelled_event cancellation_details client",
     "temporalio.activity:_Context.set": "",
-    "temporalio.activity:_Context.reset": "",
     "temporalio.worker._activity:_ThreadExceptionRaiser.set_thread_id": "",
     "temporalio.worker._activity:_ThreadExceptionRaiser.shielded": "",
     "temporalio.activity:_ActivityCancellationDetailsHolder.__init__": "details",
@@ -67,16 +65,22 @@ PRIVATE_NAMES = {
 }
 
 
-def require_private_names() -> None:
-    if missing := list(missing_names()):
+FOR_DECLARING = ("temporalio.workflow:", "temporalio.activity:", "temporalio.common:")
+"""The others wait for an app, since looking for them imports the SDK's worker."""
+
+
+def require_private_names(among: tuple[str, ...] = ("",)) -> None:
+    if missing := list(missing_names(among)):
+        from importlib.metadata import version  # Slow to import.
+
         raise ConfigurationError(
             f"temporalio {version('temporalio')} lacks what this release of Tenuto relies on: "
             f"{', '.join(missing)}. Upgrade Tenuto, or install temporalio {NEWEST_TESTED}."
         )
 
 
-def missing_names() -> Iterator[str]:
-    for path, names in PRIVATE_NAMES.items():
+def missing_names(among: tuple[str, ...]) -> Iterator[str]:
+    for path, names in (each for each in PRIVATE_NAMES.items() if each[0].startswith(among)):
         try:
             found = {
                 name for code in _code_of(pkgutil.resolve_name(path)) for name in _names_in(code)

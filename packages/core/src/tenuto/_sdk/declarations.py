@@ -3,13 +3,15 @@
 import dataclasses
 import traceback
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from temporalio import activity, workflow
 from temporalio.common import RawValue
-from temporalio.worker import WorkflowRunner
 
 from tenuto._base.generics import Function, Hint
+
+if TYPE_CHECKING:
+    from temporalio.worker import WorkflowRunner
 
 # `SdkInstance` cuts a list of hints to the number of arguments.
 _RAW_VALUES: list[type] = [RawValue] * 1000
@@ -81,7 +83,7 @@ def redeclare_workflow(cls: type, base: type, name: str, *raw_signals: str) -> N
     setattr(cls, "__temporal_workflow_definition", changed)
 
 
-def load_in_runner(runner: WorkflowRunner, cls: type) -> None:
+def load_in_runner(runner: "WorkflowRunner", cls: type) -> None:
     """Load a workflow as a starting worker does."""
     definition = workflow._Definition.from_class(cls)
     if definition and definition.sandboxed:

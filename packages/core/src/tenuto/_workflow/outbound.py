@@ -15,7 +15,7 @@ from tenuto._base.options import as_retry_policy
 from tenuto._definitions.binding import parameters_of
 from tenuto._definitions.headers import CallRules, take_outgoing
 from tenuto._definitions.registry import Registry
-from tenuto._definitions.specs import DEFAULTS
+from tenuto._definitions.workflow_calls import DEFAULTS
 from tenuto._payloads.context.fairness import with_fairness
 from tenuto._payloads.context.nexus import NexusContext
 from tenuto._payloads.context.searchable import of_the_app, with_tags

@@ -12,6 +12,7 @@ from tenuto._base.side_queues import features_queue
 from tenuto._client.calls import check_id
 from tenuto._definitions import options as opt
 from tenuto._definitions.arguments import Arguments
+from tenuto._definitions.binding import rules_of
 from tenuto._definitions.registry import Registry
 from tenuto._definitions.specs import ActivitySpec
 from tenuto._features.jobs import names
@@ -43,7 +44,7 @@ def planned(
     cleared += ["on_failure"] * ("on_failure" in spec.overrides)
     plan = JobPlan(
         StoredOptions.of({key: value for key, value in own.items() if value != declared.get(key)}),
-        spec.rules(arguments),
+        rules_of(spec, arguments),
         cleared=tuple(cleared),
         on_failure=_own_on_failure(registry, spec),
         **timing_of(name, options),

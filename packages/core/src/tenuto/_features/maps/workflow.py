@@ -20,7 +20,9 @@ from tenuto._base.generics import Options
 from tenuto._base.side_queues import features_queue
 from tenuto._definitions.activities import BaseActivity, spec_of
 from tenuto._definitions.arguments import Arguments
+from tenuto._definitions.binding import rules_of
 from tenuto._definitions.headers import sending
+from tenuto._definitions.workflow_calls import WorkflowCalls
 from tenuto._features.events.live import Live
 from tenuto._features.events.messages import Progress
 from tenuto._features.maps.headers import Items, StoredOptions
@@ -69,8 +71,8 @@ async def run_map(
         values[index] = value_of(outcome, signature.returns, converter)
 
     label = str(next(notes_of_this_run().setdefault("maps", itertools.count(1))))
-    stored = StoredOptions.of(spec.options_in_a_workflow())
-    items = Items(spec.name, stored, spec.rules(), many, label)
+    stored = StoredOptions.of(WorkflowCalls(spec).options())
+    items = Items(spec.name, stored, rules_of(spec), many, label)
     # Writing more at once could take longer than the SDK lets a workflow run without a pause.
     await run_items(items, written(), take, items_at_a_time=2500)
     return values
