@@ -61,6 +61,8 @@ class Semaphore:
         _places.set((*_places.get(), place))
 
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if isinstance(error, GeneratorExit):
+            return  # Its run is being collected, in whatever context is current.
         *outer, place = _places.get()
         _places.set(tuple(outer))
         await place.give_up(error)
