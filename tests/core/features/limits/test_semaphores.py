@@ -12,6 +12,8 @@ from temporalio.client import WorkflowFailureError
 import tenuto
 from scripts.processes import wait_until
 from tenuto._features.limits.lines import ASK
+from tenuto._features.limits.names import line_id
+from tenuto.testing import TemporalEnv
 from tests.helpers import command, enqueue_many
 
 inside, most, entered = collections.Counter(), collections.Counter(), collections.defaultdict(list)
@@ -270,3 +272,18 @@ def test_the_waiters_go_on_when_the_first_callers_queue_loses_its_workers(
             wait_until(lambda: "waits for" in command(second, "describe", waiter.id))
         holder.terminate()
         wait_until(lambda: "waits for" not in command(second, "describe", waiter.id), seconds=40)
+
+
+def test_a_line_with_no_waiter_looks_ever_more_rarely_and_at_once_when_one_comes(make_temporal, id):
+    with TemporalEnv(make_temporal()) as env:
+        holder = env.client.start_workflow(Holder.run, id, 1, "first", id=id)
+        for _ in range(8):
+            env.advance("1d")
+        events = env.client.get_workflow_handle(line_id(id)).fetch_history().events
+        looks = [e for e in events if e.HasField("activity_task_scheduled_event_attributes")]
+        timers = [e.timer_started_event_attributes.start_to_fire_timeout.seconds for e in events]
+        assert (len(looks), [each for each in timers if each > 10]) == (4, [60, 240, 960, 3840])
+        holder.terminate()
+        env.client.start_workflow(Holder.run, id, 1, "second", id=f"{id}-2")
+        env.advance(10)
+        assert entered[id] == ["first", "second"]

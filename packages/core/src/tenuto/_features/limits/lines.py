@@ -5,6 +5,7 @@ import json
 import zlib
 from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ TELL = "tenuto.semaphore.tell.v1"
 FIND_CLOSED = "tenuto.semaphore.find_closed.v1"
 LOOK_EVERY = timedelta(seconds=10)
 
+_FIRST_REST, _LONGEST_REST = timedelta(minutes=1), timedelta(days=1)
 _LONG_HISTORY = 4000
 _MOST_ANSWERS_AT_ONCE = 100
 _MOST_LOOKED_AT = 500
@@ -131,9 +133,15 @@ class Line:
         """Drop holders that were terminated or timed out, and so couldn't say that they left."""
         # A busy line may continue as new more often than this looks.
         pause = timedelta(0) if workflow.info().continued_run_id else LOOK_EVERY
+        rest = _FIRST_REST
         while True:
             if pause:
                 await workflow.sleep(pause)
+            # Every look is billed, and a dead holder harms nobody until someone waits.
+            if not self._waiters and workflow.patched("tenuto-line-rests-v1"):
+                with suppress(TimeoutError):
+                    await workflow.wait_condition(lambda: bool(self._waiters), timeout=rest)
+                rest = min(4 * rest, _LONGEST_REST)
             pause, holders = LOOK_EVERY, list(self._holders.values())
             for start in range(0, len(holders), _MOST_LOOKED_AT):
                 await self._drop_the_closed(holders[start : start + _MOST_LOOKED_AT])
