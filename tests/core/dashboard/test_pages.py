@@ -1,5 +1,6 @@
 """What the pages say and do, through Flask's test client."""
 
+import asyncio
 import html
 import re
 import uuid
@@ -9,6 +10,10 @@ from urllib.parse import urljoin
 import pytest
 from sqlalchemy import create_engine
 from temporalio import client as sdk
+from temporalio import workflow
+from temporalio.client import Client, WorkflowFailureError
+from temporalio.exceptions import ApplicationError
+from temporalio.worker import Worker
 
 import tenuto
 from scripts.processes import free_port, wait_until
@@ -19,6 +24,7 @@ from tenuto._inspection.causes import in_general
 from tenuto._inspection.kinds import kinds_of
 from tenuto._inspection.selection import Selection
 from tests.core.dashboard import desk, sites
+from tests.helpers import command
 
 
 class Desk:
@@ -302,3 +308,27 @@ def test_another_apps_work_is_marked_and_cant_be_ticked(idle, id):
 def test_causes_keep_what_tells_them_apart():
     assert in_general("HTTPError: HTTP 402 for order 17") == "HTTPError: HTTP 402 for order …"
     assert in_general("E: Can't pay 'ada', don't retry") == "E: Can't pay …, don't retry"
+
+
+@workflow.defn(name="job:charge", sandboxed=False)
+class JobOfTheFirstRelease:
+    @workflow.run
+    async def run(self) -> None:
+        raise ApplicationError("It kept no failures.")
+
+
+def test_a_job_that_failed_before_failures_were_kept_needs_attention(idle, id):
+    queue = f"{idle.temporal._application.settings.task_queue}@tenuto-jobs"
+
+    async def fail_it():
+        sdk = await Client.connect(str(idle.temporal._application.endpoint.address))
+        async with Worker(sdk, task_queue=queue, workflows=[JobOfTheFirstRelease]):
+            with pytest.raises(WorkflowFailureError):
+                await sdk.execute_workflow(JobOfTheFirstRelease.run, id=id, task_queue=queue)
+
+    asyncio.run(fail_it())
+    with idle.temporal.worker():
+        fail(idle, f"kept-{id}", 1)
+        idle.until("1 run failed in the last week")
+        assert len(idle.ticks(status="Failed", type="job:charge", q=id)) == 1
+        assert "failed in the last week: 1." in command(idle.temporal, "status", status=1)

@@ -63,6 +63,11 @@ class Filters:
         return clauses + [_equal(*pair) for pair in self.attributes.items()]
 
 
+def jobs_not_kept(app: Application) -> str:
+    """The jobs whose failure only their own run tells of. One that is kept has a patch's marker."""
+    return ARE_JOBS + " AND TemporalChangeVersion IS NULL" * bool(app.settings.keep_failed_jobs)
+
+
 def by_key(app: Application, given: Mapping[str, str]) -> dict[SearchAttributeKey[Any], str]:
     """The filled-in values of the search attributes that the app declares."""
     return {key: given[key.name] for key in app.registry.search_attributes if given.get(key.name)}

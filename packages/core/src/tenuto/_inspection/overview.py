@@ -37,7 +37,7 @@ class Overview:
     """An app's health, as far as the server knows."""
 
     failed: list[Summary]
-    """The latest runs that failed in the last week, and that nobody has dealt with."""
+    """The latest runs that failed in the last week, are not kept, and nobody has dealt with."""
     stuck: list[Summary]
     open: int
     looked_at: int
@@ -92,16 +92,11 @@ async def overview(app: Application) -> Overview:
     failed = everything.of_runs(
         on_the_queues_of(app), FAILED, f"CloseTime > {_ago(_FAILURES_SINCE)}"
     )
-    are_kept = bool(app.settings.keep_failed_jobs)  # Then they are counted exactly anyway.
-    jobs, has_more_jobs = await _failed(
-        sdk, f"{failed} AND {listings.ARE_JOBS}", 0 if are_kept else _MOST_FAILED_EXAMINED
-    )
-    workflows, has_more = await _failed(
-        sdk, f"{failed} AND {listings.ARE_NO_JOBS}", _MOST_FAILED_EXAMINED
-    )
+    jobs, has_more_jobs = await _failed(sdk, f"{failed} AND {listings.jobs_not_kept(app)}")
+    workflows, has_more = await _failed(sdk, f"{failed} AND {listings.ARE_NO_JOBS}")
     return Overview(
         failed=[*workflows, *jobs],
-        has_more_failures=has_more or (has_more_jobs and not are_kept),
+        has_more_failures=has_more or has_more_jobs,
         stuck=[run for run in runs.values() if run.stuck],
         open=max(known.open, len(runs)) if is_cut_short else len(runs),
         looked_at=len(runs),
@@ -131,10 +126,10 @@ async def _examined(sdk: Client, query: str) -> list[Summary]:
     return await listings.summaries(sdk, runs)
 
 
-async def _failed(sdk: Client, query: str, most_examined: int) -> tuple[list[Summary], bool]:
+async def _failed(sdk: Client, query: str) -> tuple[list[Summary], bool]:
     """The latest failures that need someone, and whether older ones were left unexamined."""
     listed, found = sdk.list_workflows(query, page_size=_MOST_FAILED), list[Summary]()
-    for _ in range(max(most_examined // _MOST_FAILED, 1)):
+    for _ in range(_MOST_FAILED_EXAMINED // _MOST_FAILED):
         await listed.fetch_next_page()
         runs = listed.current_page or ()
         are_open = await asyncio.gather(*(unless_gone(_needs_someone(sdk, run)) for run in runs))

@@ -13,13 +13,13 @@ from tenuto._features.jobs.names import KEPT, activity_of
 from tenuto._inspection.causes import has_the_key
 from tenuto._inspection.listings import (
     ALL_JOBS,
-    ARE_JOBS,
     ARE_NO_JOBS,
     PAGE_SIZE,
     PATIENCE,
     STUCK,
     Filters,
     by_key,
+    jobs_not_kept,
     page_of,
     token_of,
 )
@@ -59,9 +59,8 @@ class Search:
         choices = []
         if not self.type or self.type.startswith(ALL_JOBS):
             choices.append(" AND ".join([self._selection.of_failures(), *self._clauses]))
-        kinds = [ARE_NO_JOBS] * with_workflows
-        kinds += [ARE_JOBS] * (not self.app.settings.keep_failed_jobs)
-        if kinds and not self.cause:
+        kinds = [ARE_NO_JOBS] * with_workflows + [f"({jobs_not_kept(self.app)})"]
+        if not self.cause:
             choices.append(self._of_runs(FAILED, f"({' OR '.join(kinds)})", *more))
         return " OR ".join(f"({each})" for each in choices) or "WorkflowId = ''"
 

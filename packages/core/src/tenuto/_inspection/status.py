@@ -58,8 +58,7 @@ async def _ask_the_server(app: Application, status: Status) -> None:
         await causes_of(Selection(app)),
         found.has_more_failures,
     )
-    are_kept = bool(app.settings.keep_failed_jobs)
-    status.failed_workflows = [run for run in found.failed if not (run.job and are_kept)]
+    status.failed_workflows = found.failed
     for queue in found.queues:
         if not queue.workers or queue.trouble:
             say(queue.trouble or f"No worker serves the queue {queue.name!r}.")

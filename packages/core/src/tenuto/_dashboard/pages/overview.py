@@ -42,7 +42,7 @@ def show(visit: Visit) -> View:
     stuck, failed = list[list[Summary]](), list[Summary]()
     if found := deep.value:
         stuck = _alike([run for run in found.stuck if not _is_held(run)])
-        failed = [run for run in found.failed if not (run.job and app.settings.keep_failed_jobs)]
+        failed = found.failed
         problems += _on_examination(visit, found, sum(map(len, stuck)), len(failed))
     queues = quick.value.queues if quick.value else []
     context: Context = {
