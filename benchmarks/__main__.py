@@ -19,6 +19,8 @@ MODULES = {
     "jobs": ("enqueue", "processes", "rate", "semaphore", "crowds", "mapping"),
     "backlogs": ("outbox_growth",),
     "pages": ("dashboard",),
+    "actions": ("actions",),
+    "imports": ("imports",),
     "others": ("flags", "kit", "backlog", "tokens", "schedules"),
 }
 ROWS = {row: module for module, rows in MODULES.items() for row in rows}
@@ -47,7 +49,9 @@ def main(rows):
             print(f"[{row}]", flush=True)
             temporal._application.reset()
             # A new one, which has no other row's load.
-            with TemporalServer(*FAST, *on_disk, lasting=bool(on_disk), port=port):
+            os.environ["BENCH_METRICS"] = str(free_port())
+            metrics = f"--metrics-port={os.environ['BENCH_METRICS']}"
+            with TemporalServer(*FAST, *on_disk, metrics, lasting=bool(on_disk), port=port):
                 run()
         connections.close_all()
 

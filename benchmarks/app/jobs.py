@@ -93,3 +93,12 @@ class Locally:
     async def run(self, count: int, in_a_child: bool) -> None:
         for _ in range(count):
             await (spin_in_a_child if in_a_child else spin).execute_local(0)
+
+
+@workflow.defn
+class Turns:
+    @workflow.run
+    async def run(self, count: int) -> None:
+        for _ in range(count):
+            async with tenuto.Semaphore("turns"):
+                pass
