@@ -51,6 +51,7 @@ nav:
           - transactions.md
           - schedules.md
           - flow-control.md
+          - batched-jobs.md
           - patterns.md
           - injection.md
           - testing.md

@@ -31,6 +31,13 @@ SOURCE = """
     async def mail(to: str) -> bool:
         return True
 
+    async def small(client: tenuto.Client, outbox: tenuto.AsyncOutbox) -> None:
+        charge.batched(size=10, wait="1s").with_options(expires=5).enqueue(1, note="a")
+        await mail.batched().aenqueue("a")
+        await outbox.enqueue(mail.batched(), "a")
+        mail.batched().enqueue(1)  # wrong
+        client.enqueue(mail.batched(), 1)  # wrong
+
     class Texts:
         @tenuto.activity(start_to_close_timeout=5)
         def send(self, to: str) -> int:
