@@ -21,11 +21,11 @@ MODULES = {
     "pages": ("dashboard",),
     "actions": ("actions",),
     "imports": ("imports",),
-    "others": ("flags", "kit", "backlog", "tokens", "schedules"),
+    "others": ("flags", "kit", "tokens", "schedules"),
 }
 ROWS = {row: module for module, rows in MODULES.items() for row in rows}
 # `dbos` is about the server of `--dev`. For the others, a state in memory would pass 20 GiB.
-ON_DISK = ("dbos", "backlog", "mapping", "schedules")
+ON_DISK = ("dbos", "mapping", "schedules")
 
 
 def main(rows):

@@ -105,11 +105,11 @@ def crowds():
         drain("1,000 keys", lambda: [crowd(f"key {n}", 3, 2) for n in range(1000)], 3000, 2)
         gate = client.start_workflow(jobs.Gate.run, "one", id=new_id())
         wait_until(lambda: len(gate.fetch_history().events) > 6)
-        waiting = [crowd("one", 20, 50) for _ in range(500)]
-        while in_line() <= 10_000:
+        waiting = [crowd("one", 20, 50) for _ in range(150)]
+        while in_line() <= 3000:
             time.sleep(5)
         gate.cancel()
-        drain("10,000 waiters on one key", lambda: waiting, 10_000, 50)
+        drain("3,000 waiters on one key", lambda: waiting, 3000, 50)
 
 
 def mapping():

@@ -1,4 +1,4 @@
-"""The server's flags, the test kit, a long backlog, live events and many schedules."""
+"""The server's flags, the test kit, live events and many schedules."""
 
 import statistics
 import sys
@@ -6,10 +6,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
-from unittest.mock import patch
-
-import psutil
-from django.db import connection, transaction
 
 import tenuto
 from benchmarks.app import flows, jobs, plain
@@ -20,9 +16,6 @@ from benchmarks.measuring import interleave, new_id, show, show_ratio, timed
 from benchmarks.workers import each
 from scripts.processes import Process
 from scripts.servers import FAST, TemporalServer
-from tenuto._features.outbox import recording
-from tenuto._features.outbox.relay import Relay
-from tenuto._inspection.outbox import open_tables
 from tenuto.testing import TemporalEnv
 from tenuto_django import temporal
 
@@ -40,34 +33,6 @@ def kit():
         "a test of a year's renewals, set-up included",
         f"{seconds[3]:.2f} s ({seconds[0]:.2f} to {seconds[-1]:.2f})",
     )
-
-
-def backlog():
-    def drain(count):
-        with patch.object(recording, "send_soon", lambda *_: None):
-            for _ in range(count // 1000):
-                with transaction.atomic():
-                    for _ in range(1000):
-                        temporal.outbox().start_workflow(
-                            Steps.run, 0, id=new_id(), start_delay=86400
-                        )
-        statements, cpu = [], time.process_time()
-
-        def timing(execute, *statement):
-            statements.append(timed(lambda: execute(*statement)))
-
-        with open_tables(temporal._application) as tables, connection.execute_wrapper(timing):
-            relay = Relay(temporal._application.connection, tables["default"])
-            seconds = timed(relay.sweep)
-        assert relay.delivered == count
-        spent = seconds, time.process_time() - cpu, sum(statements)
-        return [part / count for part in spent], psutil.Process().memory_info().rss / 2**20
-
-    (few, early), (many, late) = drain(10_000), drain(100_000)
-    names = ("a backlog of 100,000 rows: time a row, against 10,000", "  in CPU", "  in SQL")
-    for what, this, that in zip(names, many, few, strict=True):
-        show_ratio(what, [this], [that])
-    show_ratio("  the relay's memory", [late], [early], unit=("MiB", 1))
 
 
 def flags():
@@ -136,10 +101,10 @@ def schedules():
         return temporal.aclient.set_schedule(f"user-{number}", Steps.run, 0, cron="0 9 1 1 *")
 
     before = measure()
-    each(set_one, range(10_000))
-    while len(list(temporal.client.list_schedules())) < 10_000:
+    each(set_one, range(3000))
+    while len(list(temporal.client.list_schedules())) < 3000:
         time.sleep(5)
     after = measure()
     added = [late - early for late, early in zip(after["plan"], before["plan"], strict=True)]
-    show_ratio("what 10,000 schedules add to `plan`, against a listing", added, after["list"])
+    show_ratio("what 3,000 schedules add to `plan`, against a listing", added, after["list"])
     show_ratio("  a worker's start, against none", after["worker"], before["worker"])

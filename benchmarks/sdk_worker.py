@@ -15,7 +15,7 @@ def build(client, queue, **options):
     return Worker(
         client,
         task_queue=queue,
-        workflows=[flows.Steps, flows.Fan, flows.Waiting],
+        workflows=[flows.Steps, flows.Fan],
         activities=[plain.step, plain.query],
         activity_executor=ThreadPoolExecutor(100),
         **options,

@@ -95,14 +95,16 @@ def orm():
     show_ratio("  with Django's pool of connections", found["sdk"], found["pooled"])
 
 
-def _hold_open(name, count):
+def _hold_open(count):
     with ExitStack() as stack:
         worker = Contender(stack, "tenuto", BENCH_CACHE=str(count + 100))
         worker.execute(100, "Steps", 0)
         cpu, memory, client = worker.cpu(), worker.memory(), temporal.aclient
 
         async def open_one(number):
-            handle = await client.start_workflow(name, number, id=new_id(), task_queue=worker.queue)
+            handle = await client.start_workflow(
+                "WaitingAlone", number, id=new_id(), task_queue=worker.queue
+            )
             await handle.query("__temporal_workflow_metadata", timeout=None)  # Now it is cached.
             return handle
 
@@ -122,12 +124,10 @@ def _hold_open(name, count):
 
 
 def open_workflows():
-    few, many = _hold_open("WaitingAlone", 1000), _hold_open("WaitingAlone", 10_000)
+    few, many = _hold_open(1000), _hold_open(10_000)
     show("10,000 open workflows, all cached", f"{many[0]:.0f} MiB, {many[1]} lost")
     show_ratio("  CPU a workflow, against 1,000", [many[2]], [few[2]])
     show_ratio("  memory a workflow, against 1,000", [many[3]], [few[3]], ("KiB", 1024))
-    memory, lost, *_ = _hold_open("Waiting", 10_000)
-    show("  from a module of four workflows", f"{memory:.0f} MiB, {lost} lost")
 
 
 def growth():

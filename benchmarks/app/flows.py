@@ -33,17 +33,3 @@ class Fan:
         return await asyncio.gather(
             *(workflow.execute_activity(name, n, **TIMEOUT) for n in range(count))
         )
-
-
-@workflow.defn
-class Waiting:
-    is_released = False
-
-    @workflow.run
-    async def run(self, number: int) -> int:
-        await workflow.wait_condition(lambda: self.is_released)
-        return number
-
-    @workflow.signal
-    def release(self) -> None:
-        self.is_released = True
