@@ -21,7 +21,7 @@ from tenuto._features.events.appending import LOG, Owner
 from tenuto._features.jobs import names
 from tenuto._features.jobs.kept import FailedJob
 from tenuto._features.outbox.requests import read_request
-from tenuto._features.outbox.table import WAITING, OutboxTable
+from tenuto._features.outbox.table import BATCHED, WAITING, OutboxTable
 from tenuto._inspection import standalone
 from tenuto._inspection.outbox import tables_if_any
 from tenuto._inspection.selection import Selection
@@ -169,7 +169,11 @@ class Eraser:
         while rows := table.rows_of(table.namespace, id, _PAGE):
             for row in rows:
                 entry = table.entry(row.id)
-                if entry and entry.state == WAITING and "start" in entry.kind:
+                if (
+                    entry
+                    and entry.state == WAITING
+                    and ("start" in entry.kind or entry.kind == BATCHED)
+                ):
                     raise TenutoError(f"The outbox is about to start {id!r}, so it is open work.")
             for row in rows:
                 if not table.discard(row.id) and table.entry(row.id):
