@@ -144,7 +144,8 @@ def test_a_job_that_fails_goes_on_alone_with_its_key_and_its_attempts(make, sett
     assert (b"binary/plain" in history) == (not settings)
 
 
-def test_a_job_that_outlives_its_timeout_or_expires_holds_up_no_other(make):
+def test_a_job_that_outlives_its_timeout_or_expires_holds_up_no_other(make, caplog):
+    caplog.set_level("DEBUG", "tenuto.activity")
     app, whats = make(), {"waits": {"start_to_close_timeout": 0.2}, "late": {"expires": 0.001}}
     for what in ("waits", "late", "works"):
         job = do.batched(size=3, wait=30).with_options(max_attempts=1, **whats.get(what, {}))
@@ -156,6 +157,7 @@ def test_a_job_that_outlives_its_timeout_or_expires_holds_up_no_other(make):
             ("works", "completed"),
         ]
     assert (len(seen["waits"]), seen["late"]) == (1, [])
+    assert f"(id {seen['enqueued'][1]}) failed on attempt" not in caplog.text
 
 
 def test_cancelling_a_batch_tells_the_hooks_which_jobs_have_run(make):

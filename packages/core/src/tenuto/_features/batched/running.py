@@ -5,10 +5,11 @@ import dataclasses
 from contextlib import suppress
 from datetime import timedelta
 
-from temporalio import activity, exceptions
+from temporalio import activity
 from temporalio.api.common.v1 import Payload
 from temporalio.api.enums.v1 import WorkflowIdReusePolicy
 from temporalio.common import RawValue
+from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError, RPCStatusCode
 
 from tenuto._base.clocks import monotonic
@@ -22,7 +23,7 @@ from tenuto._features.jobs.job import JobState
 from tenuto._features.jobs.plan import JobPlan
 from tenuto._features.jobs.sent import SentJob
 from tenuto._features.jobs.tried import Tried
-from tenuto._features.maps.batches import Batch, timeout
+from tenuto._features.maps.batches import Batch
 from tenuto._features.maps.item_calls import ItemCall, ItemCalls
 from tenuto._features.transactions.key_recipe import key_of
 from tenuto._features.transactions.table import ResultTable
@@ -70,16 +71,23 @@ class _JobsBatch(Batch):
         except Exception:  # As a job, it shows what is wrong and waits for that to be mended.
             return await on_the_loop(self._send(request, {}, Tried(self._waited)))
         if self.resume(call).tries:
-            error, is_final = timeout(exceptions.TimeoutType.HEARTBEAT), call.is_on_its_last
-            return await on_the_loop(self._go_on(request, job, error, is_final=is_final))
-        # A deploy may have given it a rate, which only its own task can keep to.
-        if self._record.behaviour.has_rate or not (attempt := call.next_attempt()):
+            lost = ApplicationError(
+                "Its worker was lost, or it never returned.", type="TimeoutError"
+            )
+            return await on_the_loop(self._go_on(request, job, lost, is_final=call.is_on_its_last))
+        if self._needs_its_own_run(job.plan) or not (attempt := call.next_attempt()):
             return await on_the_loop(self._go_on(request, job, None, is_final=False))
         outcome = await self.attempt(call, *attempt)
         if isinstance(outcome, Exception):
             is_final = not is_retried(attempt[0], outcome)
             return await on_the_loop(self._go_on(request, job, outcome, is_final=is_final))
         return self._completed(began)
+
+    def _needs_its_own_run(self, plan: JobPlan) -> bool:
+        """Only that can end it as expired, or keep to a rate that a deploy has brought."""
+        expires_at = plan.rules.expires_at
+        has_expired = expires_at is not None and expires_at <= self.app.environment.now()
+        return has_expired or self._record.behaviour.has_rate
 
     @property
     def _waited(self) -> timedelta:
