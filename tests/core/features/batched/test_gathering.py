@@ -11,6 +11,7 @@ from scripts.processes import wait_until
 from tenuto._features.outbox.relay import Relay
 from tenuto._features.outbox.requests import read_request
 from tenuto._features.outbox.table import OutboxTable
+from tests import helpers
 from tests.core.features.outbox.outboxes import command, drain, rows, sweep
 from tests.helpers import answer
 from tests.site.stores import EACH_DATABASE, Awaited
@@ -160,3 +161,21 @@ def test_a_copied_request_is_what_the_sdk_would_have_built(with_ledger, no_relay
         each.identity = each.identity.replace(each.request_id, "")
         each.request_id = each.workflow_id = ""
     assert requests[::2] == requests[1::2]
+
+
+def test_delete_refuses_jobs_that_wait_for_their_batch(with_ledger, no_relay):
+    store, post = make(with_ledger, "sync-sqlite")
+    fill(store, post.batched(wait=600), "ab")
+    group = store.table.waiting(1)[0].workflow_id
+    assert "it is open work" in helpers.command(store.temporal, "delete", group, status=1)
+    assert len(rows(store)) == 2
+
+
+def test_describe_shows_the_jobs_of_a_batch(with_ledger, no_relay):
+    store, post = make(with_ledger, "sync-sqlite")
+    fill(store, post.batched(wait=0), "a")
+    drain(store)
+    assert sizes(store, 1) == [1]
+    [batch] = answer(store.temporal, "list", "--type", "post")
+    count, jobs = answer(store.temporal, "describe", batch["id"])["input"]
+    assert (count, [(id[:5], args) for id, args in jobs.items()]) == ("1 job", [("post-", ["a"])])

@@ -17,8 +17,10 @@ from tenuto._app.application import Application
 from tenuto._base.durations import in_words
 from tenuto._base.failure_chains import failure_chain
 from tenuto._base.generics import T
+from tenuto._base.plurals import counted
 from tenuto._base.side_queues import apps_queue
 from tenuto._client.diagnosis import Diagnosis
+from tenuto._features.batched.contents import unpack_jobs
 from tenuto._features.events.live_state import live_state
 from tenuto._features.events.messages import Progress
 from tenuto._features.jobs.kept import FailedJob
@@ -28,7 +30,6 @@ from tenuto._features.limits.holders import holders_of
 from tenuto._features.patterns.saga import MEMO_KEY
 from tenuto._inspection.timeline import Span, spans_of
 from tenuto._payloads.context.searchable import of_the_app
-from tenuto._payloads.packing import unpacked
 from tenuto._payloads.storage import stored_payloads_explained
 from tenuto._payloads.writing import write_json
 
@@ -226,7 +227,11 @@ async def _input(app: Application, kind: str, events: Sequence[HistoryEvent]) ->
         return await sdk.data_converter.decode(started.input.payloads)
     job = await SentJob.of_history(sdk, events)
     if is_a_batch(kind):
-        return [f"{len(unpacked(job.args[0])):,} jobs"]
+        jobs = {
+            each.workflow_id: await sdk.data_converter.decode(each.input.payloads)
+            for each in unpack_jobs(job.args[0])
+        }
+        return [counted(len(jobs), "job"), jobs]
     return [f"{many.count:,} items"] if (many := job.plan.many) else job.values(None)
 
 

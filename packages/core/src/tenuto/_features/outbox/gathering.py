@@ -16,6 +16,7 @@ from temporalio.common import RawValue, WorkflowIDConflictPolicy
 
 from tenuto._app.connection import Connection
 from tenuto._base.loops import run_blocking
+from tenuto._base.plurals import counted
 from tenuto._features.batched.contents import Request, pack_jobs
 from tenuto._features.jobs.names import activity_of, batch_type
 from tenuto._features.outbox.groups import Group, shared_by
@@ -139,7 +140,7 @@ class Gatherer:
                     id=batch,
                     task_queue=shared.task_queue.name,
                     id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
-                    static_summary=f"{len(jobs):,} jobs",
+                    static_summary=counted(len(jobs), "job"),
                 )
             )
         request: Request = start.request
