@@ -72,7 +72,7 @@ class _Telling:
                 if self.is_stopped:
                     return
                 try:
-                    self._tell(hooks, index)
+                    copy_context().run(self._tell, hooks, index)
                 except Exception:
                     id = self._jobs[index].workflow_id
                     logger.exception("The hook %s.ended has failed for %r", name, id)
