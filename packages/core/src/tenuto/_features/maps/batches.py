@@ -29,7 +29,7 @@ from tenuto._worker.lateness import CancelRequestedError, TimedOutError, handle_
 MOST_BYTES = 100_000
 """A batch ends once its outcomes pass this, so any one item has the rest of a payload."""
 _FRAMING_BYTES = 20_000
-LOOK_EVERY = 0.25
+_LOOK_EVERY = 0.25
 _LONGEST_SILENCE = 2
 _Why = activity.ActivityCancellationDetails
 
@@ -48,9 +48,6 @@ class _Checkpoint(NamedTuple):
 
 class Batch(ABC):
     """Its abstract methods may run on a thread, and reach the loop by `on_the_loop`."""
-
-    saves_every: float = _LONGEST_SILENCE
-    """The seconds between two saves while it moves. Temporal Cloud bills each as a heartbeat."""
 
     def __init__(self, host: Host, name: str, count: int, most_bytes: int = MOST_BYTES) -> None:
         self.app, self.name = host.workers.app, name
@@ -72,6 +69,9 @@ class Batch(ABC):
         """The running item's time and id."""
         self._stopped_by: BaseException | None = None
         self._why: _Why | None = None
+        # Temporal Cloud bills each save, but only a save tells a batch to stop committing.
+        is_transactional = self.each.runner.record.behaviour.transactional
+        self._saves_every = _LOOK_EVERY if is_transactional else _LONGEST_SILENCE
         self._saving = asyncio.Lock()
         self._saved, self._saved_at = self._begun, monotonic()
 
@@ -87,7 +87,7 @@ class Batch(ABC):
         working = asyncio.create_task(self.each.work_through(self._run_items))
         while not working.done():
             try:
-                await asyncio.wait([working], timeout=LOOK_EVERY)
+                await asyncio.wait([working], timeout=_LOOK_EVERY)
                 if not working.done():
                     await self._look_after_it()
             except asyncio.CancelledError as cancellation:
@@ -132,7 +132,7 @@ class Batch(ABC):
         for index in range(len(self.outcomes), self._count):
             if self._stopped_by:
                 return
-            if monotonic() - looked_at > LOOK_EVERY:
+            if monotonic() - looked_at > _LOOK_EVERY:
                 await on_the_loop(hold_if_paused(self.app, self._attempt, self.name))
                 looked_at = monotonic()
             self.outcomes.append(outcome := await self.outcome_of(index))
@@ -165,7 +165,7 @@ class Batch(ABC):
             # If the item doesn't end, the silence makes the server retry the batch.
             self.each.cancel(_Why(timed_out=True), only=id)
         is_new, silence = self._saved != self._begun, now - self._saved_at
-        is_due = silence >= (self.saves_every if is_new else _LONGEST_SILENCE)
+        is_due = silence >= (self._saves_every if is_new else _LONGEST_SILENCE)
         if is_new if now > deadline else is_due:
             await self._save()
 

@@ -6,7 +6,7 @@ from temporalio.common import RawValue
 
 from tenuto._base.generics import Function
 from tenuto._definitions.options import AUTO_HEARTBEAT_TIMEOUT
-from tenuto._features.maps.batches import LOOK_EVERY, MOST_BYTES, Batch, timeout
+from tenuto._features.maps.batches import MOST_BYTES, Batch, timeout
 from tenuto._features.maps.headers import Items
 from tenuto._features.maps.item_calls import ItemCall, MapCalls
 from tenuto._features.maps.items import BATCH, failed, is_failure
@@ -34,8 +34,6 @@ class _MapBatch(Batch):
         self._items, self._rows = items, unpack_items(part, items.many.arity)
         most_bytes = min(MOST_BYTES, _BYTES_OF_ALL_BATCHES // min(items.many.concurrency, 1000))
         super().__init__(host, items.activity, len(self._rows), most_bytes)
-        if self.each.runner.record.behaviour.transactional:
-            self.saves_every = LOOK_EVERY  # Only a save tells it to stop committing.
         attempt = current_attempt.get()
         headers = {k: v for k, v in attempt.headers.items() if k not in (HEADER, Items.KEY)}
         noted = CallNote(fences=note_of(attempt).fences).add_to(headers)
