@@ -3,6 +3,7 @@ import base64
 import threading
 from collections import Counter, defaultdict
 from contextlib import contextmanager
+from contextvars import ContextVar
 from decimal import Decimal
 
 import pytest
@@ -11,6 +12,7 @@ from temporalio import activity
 
 import tenuto
 from scripts.processes import wait_until
+from tenuto._features.batched.running import _JobsBatch
 from tenuto._features.outbox.quick_send import finish_sending
 from tenuto.sqlalchemy import metadata
 from tenuto.testing import TemporalEnv, started
@@ -18,6 +20,7 @@ from tests.helpers import answer, command, failed_jobs, replay
 
 seen = defaultdict(list)
 release = threading.Event()
+left_over = ContextVar("left_over", default=None)
 KEY = {"one": base64.b64encode(b"k" * 32).decode()}
 
 
@@ -32,6 +35,8 @@ class Recording(tenuto.Hooks):
 
     def ended(self, job):
         what = job.arguments.get("what")
+        seen["left over"].append(left_over.get())
+        left_over.set(what)
         if what == "upsets a hook" and not seen["upset"]:
             seen["upset"].append(job.id)
             raise ConnectionError
@@ -112,6 +117,7 @@ def test_each_job_has_its_own_context_key_and_hooks(make, caplog):
     calls = [call for what in ("a", "upsets a hook", "c") for call in seen[what]]
     assert [call[2:] for call in calls] == [(t, Decimal("1.10")) for t in ("acme", "globex", None)]
     assert len({call[1] for call in calls}) == 3
+    assert set(seen["left over"]) == {None}
     assert "3 completed, 0 went on as jobs, 0 were cancelled" in caplog.text
     replay(app, the_batch(app).id)
 
@@ -142,6 +148,24 @@ def test_a_job_that_fails_goes_on_alone_with_its_key_and_its_attempts(make, sett
         replay(app, seen["enqueued"][1])
     history = the_batch(app).fetch_history().events[0].SerializeToString()
     assert (b"binary/plain" in history) == (not settings)
+
+
+def test_a_failure_is_saved_before_its_job_is_sent_and_outlasts_an_outage(make, monkeypatch):
+    send, saved = _JobsBatch._send, []
+
+    async def send_at_the_second_try(batch, *args):
+        run = await app.aclient.get_workflow_handle(activity.info().workflow_id).describe()
+        details = run.raw_description.pending_activities[0].heartbeat_details.payloads
+        saved.append([each.data for each in details[1:2]])
+        if len(saved) == 1:
+            raise ConnectionError
+        return await send(batch, *args)
+
+    monkeypatch.setattr(_JobsBatch, "_send", send_at_the_second_try)
+    enqueue(app := make(), do, "is final")
+    with app.worker():
+        assert endings(1) == [("is final", "failed", 1)]
+    assert (saved, len(seen["is final"])) == ([[b"1"], [b"1"]], 1)
 
 
 def test_a_job_that_outlives_its_timeout_or_expires_holds_up_no_other(make, caplog):

@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import functools
 from contextlib import suppress
 from datetime import timedelta
 
@@ -80,7 +81,8 @@ class _JobsBatch(Batch):
         outcome = await self.attempt(call, *attempt)
         if isinstance(outcome, Exception):
             is_final = not is_retried(attempt[0], outcome)
-            return await on_the_loop(self._go_on(request, job, outcome, is_final=is_final))
+            go_on = functools.partial(self._go_on, request, job, outcome, is_final=is_final)
+            return await on_the_loop(self.save_and(go_on))
         return self._completed(began)
 
     def _needs_its_own_run(self, plan: JobPlan) -> bool:

@@ -7,6 +7,7 @@ import asyncio
 import base64
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from temporalio import activity, exceptions
@@ -31,6 +32,7 @@ MOST_BYTES = 100_000
 _FRAMING_BYTES = 20_000
 _LOOK_EVERY = 0.25
 _LONGEST_SILENCE = 2
+_PATIENCE = 300
 _Why = activity.ActivityCancellationDetails
 
 
@@ -126,6 +128,22 @@ class Batch(ABC):
             if self._stopped_by:
                 raise
             return error
+
+    async def save_and(self, act: Callable[[], Awaitable[Payload]]) -> Payload:
+        """On the loop: act on the present item's attempt, once no retry would make it again.
+
+        It waits out a short outage, since a retry of the batch would not know how that ended.
+        """
+        give_up_at = monotonic() + _PATIENCE
+        while True:
+            try:
+                if unsaved := await self._save():
+                    raise unsaved
+                return await act()
+            except Exception:
+                if self._stopped_by or monotonic() > give_up_at:
+                    raise
+            await asyncio.sleep(1)
 
     async def _run_items(self) -> None:
         size, looked_at = sum(map(Payload.ByteSize, self.outcomes)), -math.inf
