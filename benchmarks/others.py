@@ -98,7 +98,9 @@ def schedules():
         return interleave(contenders, rounds=3)
 
     def set_one(number):
-        return temporal.aclient.set_schedule(f"user-{number}", Steps.run, 0, cron="0 9 1 1 *")
+        return temporal.aclient.set_schedule(
+            f"user-{number}", Steps.run, 0, cron="0 9 1 1 *", time_zone="UTC"
+        )
 
     before = measure()
     each(set_one, range(3000))
