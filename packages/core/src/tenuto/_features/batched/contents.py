@@ -9,8 +9,11 @@ from typing import TypeAlias
 
 from temporalio.api.common.v1 import Payload
 from temporalio.api.workflowservice.v1 import StartWorkflowExecutionRequest
+from temporalio.client import Client
 
+from tenuto._features.jobs.sent import SentJob
 from tenuto._payloads.packing import packed, unpacked
+from tenuto._worker.executors import on_the_loop
 
 Request: TypeAlias = StartWorkflowExecutionRequest
 
@@ -26,3 +29,10 @@ def pack_jobs(serialised: Iterable[bytes]) -> Payload:
 
 def unpack_jobs(batch: Payload) -> list[Request]:
     return [Request.FromString(each.data) for each in unpacked(batch)]
+
+
+async def read_job(sdk: Client, request: Request) -> SentJob:
+    """Only a codec needs the loop. No job in a batch has a stored payload."""
+    if sdk.data_converter.payload_codec:
+        return await on_the_loop(SentJob.read(sdk, request.input, request.header))
+    return SentJob(sdk, [*request.input.payloads], dict(request.header.fields))

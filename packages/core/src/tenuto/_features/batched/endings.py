@@ -10,18 +10,17 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from tenuto._app.application import Application
 from tenuto._base.generics import Function
-from tenuto._features.batched.contents import GOES_ON, LAST_SAVE, TELL_HOOKS, unpack_jobs
+from tenuto._features.batched.contents import GOES_ON, LAST_SAVE, TELL_HOOKS, read_job, unpack_jobs
 from tenuto._features.jobs.endings import Ending, Took, logger
 from tenuto._features.jobs.hooks import hooks_with
 from tenuto._features.jobs.job import Hooks, JobState
 from tenuto._features.jobs.names import activity_of
 from tenuto._features.jobs.own_activities import ended_job
-from tenuto._features.jobs.sent import SentJob
 from tenuto._features.maps.batches import saved_outcomes
 from tenuto._payloads.context.values import fixed_context, from_headers
 from tenuto._payloads.packing import packed, unpacked
 from tenuto._worker.attempt import current_attempt
-from tenuto._worker.executors import left_loop, on_the_loop, run_with_no_loop
+from tenuto._worker.executors import left_loop, run_with_no_loop
 from tenuto._worker.heartbeats import beating
 
 
@@ -81,8 +80,7 @@ class _Telling:
 
     def _tell(self, hooks: Hooks, index: int) -> None:
         app, request, has_run = self._app, self._jobs[index], index < len(self._outcomes)
-        reading = SentJob.read(app.connection.client, request.input, request.header)
-        job = run_with_no_loop(on_the_loop(reading))
+        job = run_with_no_loop(read_job(app.connection.client, request))
         ending = Ending(
             request.workflow_id,
             "",

@@ -18,7 +18,7 @@ from tenuto._base.generics import Function
 from tenuto._database.deadlines import connect_with_deadline
 from tenuto._database.stores import MissingTablesError, dialect_for
 from tenuto._definitions.options import sdk_options
-from tenuto._features.batched.contents import COMPLETED, GOES_ON, Request, unpack_jobs
+from tenuto._features.batched.contents import COMPLETED, GOES_ON, Request, read_job, unpack_jobs
 from tenuto._features.jobs import names
 from tenuto._features.jobs.job import JobState
 from tenuto._features.jobs.plan import JobPlan
@@ -67,7 +67,7 @@ class _JobsBatch(Batch):
     async def outcome_of(self, index: int) -> Payload:
         request, began = self._jobs[index], monotonic()
         try:
-            job = await self._read(request)
+            job = await read_job(self._sdk, request)
             call = self._call_of(request, job)
         except Exception:  # As a job, it shows what is wrong and waits for that to be mended.
             return await on_the_loop(self._send(request, {}, Tried(self._waited)))
@@ -94,11 +94,6 @@ class _JobsBatch(Batch):
     @property
     def _waited(self) -> timedelta:
         return timedelta(seconds=monotonic() - self._due)
-
-    async def _read(self, request: Request) -> SentJob:
-        if self._sdk.data_converter.payload_codec:
-            return await on_the_loop(SentJob.read(self._sdk, request.input, request.header))
-        return SentJob(self._sdk, [*request.input.payloads], dict(request.header.fields))
 
     def _call_of(self, request: Request, job: SentJob) -> ItemCall:
         headers, plan = dict(job.headers), job.plan
