@@ -9,7 +9,7 @@ from tenuto._definitions import options as opt
 from tenuto._definitions.activities import BaseActivity, spec_of
 from tenuto._definitions.specs import ActivitySpec
 
-_LARGEST, _LONGEST_WAIT = 10_000, timedelta(hours=1)
+LARGEST_BATCH, _LONGEST_WAIT = 10_000, timedelta(hours=1)
 _OF_A_JOB = "its jobs have no run of their own"
 _CANNOT_BE_HONOURED = {
     **dict.fromkeys(opt.EnqueueOptions.__annotations__, _OF_A_JOB),
@@ -26,8 +26,8 @@ class Batching(NamedTuple):
 
     @classmethod
     def checked(cls, name: str, size: object, wait: object) -> Self:
-        if type(size) is not int or not 1 <= size <= _LARGEST:
-            raise ValueError(f"{name}: size must be a whole number from 1 to {_LARGEST:,}.")
+        if type(size) is not int or not 1 <= size <= LARGEST_BATCH:
+            raise ValueError(f"{name}: size must be a whole number from 1 to {LARGEST_BATCH:,}.")
         if (length := as_timedelta(wait, f"{name}: wait")) > _LONGEST_WAIT:
             raise ValueError(f"{name}: wait must be an hour at most.")
         return cls(size, length)

@@ -17,6 +17,7 @@ from temporalio.common import RawValue, WorkflowIDConflictPolicy
 from tenuto._app.connection import Connection
 from tenuto._base.loops import run_blocking
 from tenuto._base.plurals import counted
+from tenuto._definitions.batching import LARGEST_BATCH
 from tenuto._features.batched.contents import Request, pack_jobs
 from tenuto._features.jobs.names import activity_of, batch_type
 from tenuto._features.outbox.groups import Group, shared_by
@@ -37,7 +38,6 @@ from tenuto._payloads.packing import PART_BYTES
 
 _MS_TO_FINISH = 3000
 """After that, another relay finishes the batch."""
-_MOST_ROWS = 10_000
 _DELETED_AT_ONCE = 1000
 
 
@@ -94,7 +94,7 @@ class Gatherer:
 
     def _finish(self, batch: str) -> str | None:
         table, own = self._table, f"id = :id AND state = '{GATHERED}'"
-        rows = table.rows_of(table.namespace, batch, _MOST_ROWS, GATHERED)
+        rows = table.rows_of(table.namespace, batch, LARGEST_BATCH, GATHERED)
         if not (start := next((row for row in rows if row.kind != BATCHED), None)):
             if not (jobs := self._whole(rows)):
                 return None
