@@ -95,10 +95,14 @@ def test_the_series_answer_for_each_activity_and_are_all_in_the_manual(app):
     assert set(re.findall(r"tenuto_\w+", (DOCS / "alerts.yml").read_text())) <= served
 
 
-def test_the_backlog_has_the_side_queues_and_needs_no_worker(app):
+def test_the_backlog_has_the_side_queues_and_needs_no_worker(app, id):
     worker = app.start(*WORKER).wait_for("is ready")
-    script(app, "for _ in range(5): scarce.enqueue()")
-    worker.wait_for("Job scarce").stop()
+    # The first uses up the hour's rate. Its line in the log comes before its last task has ended.
+    script(app, "scarce.enqueue().result()")
+    script(app, f"for n in range(4): scarce.with_options(id=f'{id}-{{n}}').enqueue()")
+    held = [app.client.get_workflow_handle(f"{id}-{n}") for n in range(4)]
+    wait_until(lambda: all(job.describe().raw_description.pending_activities for job in held))
+    worker.stop()
     script(app, "for _ in range(25): work.enqueue(False)")
     ask = "import tenuto.ext; print(tenuto.ext.Inspector(temporal).queues()[0].backlog)"
     wait_until(lambda: 25 < int(script(app, ask)) < 30, lambda: script(app, ask))
