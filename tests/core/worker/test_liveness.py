@@ -23,6 +23,8 @@ QUICKLY = {
     "cancellation_type": workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
 }
 BEATING = {**QUICKLY, "auto_heartbeat": True, "heartbeat_timeout": 2}
+# By default the core sends a beat only once four fifths of the timeout have gone.
+PROMPT = {"max_heartbeat_throttle_interval": 0.25}
 events = []
 released = threading.Event()
 
@@ -89,6 +91,13 @@ class Keys:
         await keyed.with_options(activity_id="same").execute()
         await keyed.with_options(activity_id="same").execute()
         await keyed.execute_local()
+
+
+@pytest.fixture(scope="module")
+def temporal(make_temporal):
+    app = make_temporal(worker_options=PROMPT)
+    with app.worker():
+        yield app
 
 
 @pytest.fixture(autouse=True)
@@ -175,7 +184,8 @@ def test_clean_up_is_shielded_from_cancellation(make_temporal, package, id, kind
                 waiting = workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED
                 await job.with_options(cancellation_type=waiting).execute()
     """
-    app = make_temporal(modules=package({"job.py": source}), container=SlowToClose())
+    modules = package({"job.py": source})
+    app = make_temporal(modules=modules, container=SlowToClose(), worker_options=PROMPT)
     with app.worker():
         handle = app.client.start_workflow("Job", id=id)
         wait_until(lambda: events)

@@ -27,7 +27,9 @@ APP = """
         yield
 
     app = fastapi.FastAPI(lifespan=lifespan)
-    temporal = tenuto_fastapi.Temporal(app, modules="main", database=engine)
+    # By default the core sends a beat only once four fifths of the timeout have gone.
+    PROMPT = {"max_heartbeat_throttle_interval": 0.25}
+    temporal = tenuto_fastapi.Temporal(app, modules="main", database=engine, worker_options=PROMPT)
     OPTIONS = {"process": True, "max_attempts": 2, "retry_policy": RetryPolicy(0.01)}
 
     async def opener():
