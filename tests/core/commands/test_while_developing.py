@@ -34,6 +34,9 @@ APP = """
         breakpoint()
         return activity.info().attempt
 
+    @tenuto.activity(start_to_close_timeout=20, process=True)
+    def warm_up() -> None: ...
+
     async def slow(fails: bool) -> int:
         print("began", flush=True)
         await asyncio.sleep(100 * (activity.info().attempt == 1 and not fails))
@@ -60,6 +63,8 @@ PAST_EVERY_TIMEOUT = 7
 def test_a_breakpoint_gives_one_prompt_for_as_long_as_it_takes(project, name):
     os.mkfifo(project.write({"main.py": APP}).root / "keyboard")
     worker = project.start(*WORKER, "--dev").wait_for("is ready")
+    if name == "in_a_child":  # A child may take the whole timeout to start.
+        project.client.enqueue("warm_up", task_queue=project.queue).result()
     handle = project.client.enqueue(name, task_queue=project.queue)
     worker.wait_for(f"{name}()")
     later = time.monotonic() + PAST_EVERY_TIMEOUT

@@ -154,6 +154,7 @@ def test_a_crash_fails_only_its_own_attempt(app, worker):
 
 
 def test_a_timeout_kills_the_child_and_what_it_started(app, worker):
+    enqueue(app, "who").result()  # A child may take the whole timeout to start.
     handle = enqueue(app, "hang", "hung")
     hung = processes_in(app, "hung")
     with pytest.raises(WorkflowFailureError) as failure:
@@ -247,6 +248,9 @@ LOGGING = """
     buffered.addHandler(logging.handlers.MemoryHandler(100, target=to_the_terminal))
     buffered.warning("From the import")
 
+    @tenuto.activity(start_to_close_timeout=20, process=True)
+    def warm_up() -> None: ...
+
     @tenuto.activity(start_to_close_timeout=1, process=True, max_attempts=1)
     def talk() -> None:
         queued.warning("Through a queue")
@@ -259,6 +263,7 @@ LOGGING = """
 def test_what_a_child_has_said_outlasts_its_timeout(project):
     project.write({"main.py": LOGGING})
     worker = project.start("tenuto", "--app", "main:temporal", "worker", PYTHONUNBUFFERED="")
+    enqueue(project, "warm_up").result()  # A child may take the whole timeout to start.
     with pytest.raises(WorkflowFailureError):
         enqueue(project, "talk").result()
     worker.stop()
