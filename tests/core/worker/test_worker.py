@@ -8,7 +8,7 @@ from temporalio import activity, workflow
 from temporalio.common import RetryPolicy
 
 import tenuto
-from scripts.processes import free_port
+from scripts.processes import free_port, wait_until
 from tests.helpers import logged
 
 BILLING = "test-worker-billing"
@@ -163,10 +163,11 @@ def test_a_failed_workflow_task_is_an_error_with_traceback_and_ids(temporal, id,
     handle = temporal.client.start_workflow(Buggy.run, id=id)
     record = logged(caplog, id)
     assert isinstance(record.exc_info[1], KeyError)
-    assert 'raise KeyError("a bug")' in caplog.text
+    wait_until(lambda: 'raise KeyError("a bug")' in caplog.text, lambda: caplog.text)
     assert record.temporal_workflow["run_id"] == handle.run_id
     warners = {each.name for each in caplog.records if each.levelname == "WARNING"}
     assert warners <= {"temporalio.core"}  # Its line comes from a native thread, sooner or later.
+    wait_until(lambda: handle.describe().raw_description.pending_workflow_task.attempt > 1)
     with pytest.raises(tenuto.WaitTimeoutError, match="Its code keeps failing"):
         handle.result(timeout=0.5)
     handle.terminate()
