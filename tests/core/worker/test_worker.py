@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 from temporalio import activity, workflow
-from temporalio.common import RetryPolicy
+from temporalio.common import RetryPolicy, WorkflowIDConflictPolicy
 
 import tenuto
 from scripts.processes import free_port, wait_until
@@ -174,10 +174,15 @@ def test_a_failed_workflow_task_is_an_error_with_traceback_and_ids(temporal, id,
 
 
 def test_a_wait_names_the_activity_queue_that_nobody_polls(temporal, id):
+    handle = temporal.client.start_workflow(Stranded.run, id=id)
+    wait_until(lambda: handle.describe().raw_description.pending_activities)
+    joining = WorkflowIDConflictPolicy.USE_EXISTING
     with pytest.raises(
         tenuto.WaitTimeoutError, match="where is waiting. No worker polls .*nobody-polls-this"
     ):
-        temporal.client.execute_workflow(Stranded.run, id=id, timeout=1.5)
+        temporal.client.execute_workflow(
+            Stranded.run, id=id, id_conflict_policy=joining, timeout=0.2
+        )
 
 
 def test_changed_code_is_an_error_with_ids(make_temporal, package, id, caplog):
