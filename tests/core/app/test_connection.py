@@ -54,7 +54,7 @@ def test_calls_fail_while_temporal_is_down_and_work_once_it_is_back(make_tempora
         app.client.start_workflow(Echo.run, "a", id=id)
     assert caught.value.workflow_id == id
     with late:
-        handle = app.client.start_workflow(Echo.run, "a", id=id)
+        handle = app.client.start_workflow(Echo.run, "a", id=id, rpc_timeout=20)
         late.stop()
         with pytest.raises(tenuto.UnavailableError):
             handle.describe()
