@@ -101,7 +101,7 @@ def test_failures_are_counted_exactly_and_retried_with_one_summary(busy, id):
 
 def test_a_retried_job_is_one_row_with_its_present_state(busy, id):
     fail(busy, id, 1)
-    assert "Failed KeyError: 'vat'" in busy.until("Failed", "work", q=id)
+    busy.until("Failed KeyError: 'vat'", "work", q=id)
     [ticked] = busy.ticks(q=id)
     desk.broken.remove(id)
     form = {"action": "retry", "run": ticked.split()[0], "sure": "yes"}
