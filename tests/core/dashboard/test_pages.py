@@ -160,7 +160,9 @@ def test_a_failing_step_and_its_stopped_worker_are_both_shown_at_once(idle, id):
     desk.broken.add(id)
     with idle.temporal.worker():
         idle.client.enqueue(desk.ask_the_bank, id)
-        assert "Workers 1" in idle.until("The bank is closed")
+        wait_until(
+            lambda: "Workers 1" in (t := idle.page()) and "The bank is closed" in t, idle.page
+        )
     both = ("No worker serves the queue", "Workers 0", "The bank is closed")
     wait_until(lambda: all(each in idle.page() for each in both), idle.page, seconds=30)
 
