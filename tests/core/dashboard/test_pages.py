@@ -4,7 +4,7 @@ import asyncio
 import html
 import re
 import uuid
-from datetime import timedelta
+from datetime import UTC, timedelta
 from urllib.parse import urljoin
 
 import pytest
@@ -224,13 +224,13 @@ def test_the_overview_says_what_it_has_not_seen(busy, id, monkeypatch):
 
 def test_the_oldest_of_a_long_backlog_is_found(idle, monkeypatch):
     monkeypatch.setattr("tenuto._inspection.kinds._MOST_EXAMINED", 10)
-    first = idle.client.enqueue(desk.send_newsletter).describe().start_time
+    first = idle.client.enqueue(desk.send_newsletter).describe().raw_description
     for _ in range(24):
         idle.client.enqueue(desk.send_newsletter)
     idle.until("send_newsletter about 25 about 0", "jobs")
     kinds = idle.client.run(kinds_of(Selection(idle.temporal._application)))
     [since] = [each.waits_since for each in kinds if each.open]
-    assert abs(since - first) < timedelta(milliseconds=5)
+    assert since == first.pending_workflow_task.scheduled_time.ToDatetime(UTC)
 
 
 def test_many_viewers_share_one_look(server, monkeypatch):
