@@ -113,7 +113,8 @@ def test_a_supplier_is_down_and_a_deploy_fails_jobs(site, page, id):
     expect(page.get_by_text("Retried 16 runs.")).to_be_visible()
     expect(row(page, "charge", ".kinds").locator("[data-label=Waiting]")).to_have_text("16")
     site.look(page, "jobs")
-    follow(page, "Discard all", "button")
+    with page.expect_navigation():  # The retried cause may still have a row.
+        row(page, "LookupError").get_by_role("button", name="Discard all").click()
     expect(page.get_by_text("That is up to 4 runs.")).to_be_visible()
     site.look(page, "confirm")
     follow(page, "Yes, discard", "button")
