@@ -29,8 +29,10 @@ may_end = threading.Event()
 
 
 @tenuto.activity(start_to_close_timeout=60)
-def answer(count: int, pause: float = 0) -> None:
+def answer(count: int, pause: float = 0, holds_the_last: bool = False) -> None:
     for number in range(count):
+        if holds_the_last and number == count - 1:
+            may_end.wait(50)
         tenuto.publish(f"SECRET {number}")
         time.sleep(pause)  # An LLM's pace.
 
@@ -150,10 +152,12 @@ def temporal(make_temporal):
 
 
 def test_tokens_arrive_in_order_while_they_are_made_and_stay_secret(temporal):
-    handle = temporal.client.enqueue(answer, 2000, 0.002)
-    events = handle.events()
+    may_end.clear()
+    handle = temporal.client.enqueue(answer, 2000, 0.002, True)
+    events = handle.events(timeout=40)
     first = next(events)
     assert not handle.describe().close_time
+    may_end.set()
     assert values([first, *events]) == [f"SECRET {number}" for number in range(2000)]
     log = log_of(temporal, handle)
     assert (signals_in(handle), 0 < signals_in(log) < 200) == (0, True)
@@ -259,11 +263,13 @@ def test_a_lost_reply_doubles_no_event(make_temporal, monkeypatch):
         lost.append(None)
         if len(lost) % 2:
             raise publisher.RPCError("lost", publisher.RPCStatusCode.UNAVAILABLE, b"")
+        may_end.set()
 
+    may_end.clear()
     monkeypatch.setattr(publisher, "append", unconfirmed)
     app = make_temporal()
     with app.worker():
-        events = values(app.client.enqueue(answer, 100, 0.01).events())
+        events = values(app.client.enqueue(answer, 100, 0.01, True).events())
     assert events == [f"SECRET {number}" for number in range(100)]
     assert len(lost) > 2
 
