@@ -347,7 +347,7 @@ class TestCommands:
         query = f"TaskQueue STARTS_WITH '{temporal._application.settings.task_queue}'"
         wait_until(lambda: id in command(temporal, "list", "--query", query))
         assert command(temporal, "retry", id) == f"Enqueued {id} again.\n"
-        wait_until(lambda: "completed" in command(temporal, "describe", id))
+        wait_until(lambda: "status     completed" in command(temporal, "describe", id))
         assert seen[id] == [-1, -1]
         assert "has not failed: it is completed" in command(temporal, "retry", id, status=1)
 
