@@ -129,9 +129,11 @@ def test_the_id_of_another_workflow_is_refused(temporal, id):
 
 
 def test_a_refused_debounce_changes_nothing(temporal, id):
+    gates[id] = threading.Event()  # The delay alone may run out before the refusal.
     waiting = temporal.client.enqueue(note.with_options(id=id, start_delay=1), id, 7)
     with pytest.raises(tenuto.TenutoError, match="is the id of an open job:note"):
         temporal.client.enqueue(fail.with_options(id=id, debounce=0), id, "key")
+    gates[id].set()
     assert waiting.result() == 7
 
 
@@ -139,6 +141,7 @@ def test_one_call_and_many_items_never_share_an_id(temporal, id):
     def many(own):
         return temporal.client.run(enqueue_many(temporal, own, [[id], [7]], {}))
 
+    gates[id] = threading.Event()  # The delay alone may run out before the refusals.
     one, of_many = (note.with_options(id=f"{id}-{n}", start_delay=1) for n in ("one", "many"))
     temporal.client.enqueue(one, id, 7), many(of_many), many(of_many)
     with pytest.raises(tenuto.TenutoError, match="job of one call"):
@@ -146,6 +149,7 @@ def test_one_call_and_many_items_never_share_an_id(temporal, id):
     for job in (of_many, note.with_options(id=f"{id}-many", debounce=0)):
         with pytest.raises(tenuto.TenutoError, match="job of many items"):
             temporal.client.enqueue(job, id, 99)
+    gates[id].set()
     assert temporal.client.get_workflow_handle(f"{id}-many").result() == [7]
 
 
