@@ -307,7 +307,7 @@ def test_a_schedule_takes_an_activity(make_temporal, package, id):
         def tick(word: str) -> str:
             return f"{{word}} {{activity.info().retry_policy.maximum_attempts}}"
 
-        tenuto.schedule({id!r}, tick.with_options(max_attempts=6), "hello", every=3600)
+        tenuto.schedule({id!r}, tick.with_options(max_attempts=6), "hello", every="900d")
     """
     keys = {"a": base64.b64encode(os.urandom(32)).decode()}
     app = make_temporal(modules=package({"jobs.py": source}), encryption_keys=keys)
