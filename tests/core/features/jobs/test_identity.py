@@ -13,7 +13,7 @@ from scripts.processes import wait_until
 from scripts.proxy import DroppedError, Proxy
 from tests.helpers import enqueue_many
 
-runs = defaultdict(list)
+runs, held = defaultdict(list), set()
 ECHO = """
     @tenuto.activity(start_to_close_timeout=20)
     def echo(text: str) -> str:
@@ -25,6 +25,8 @@ ECHO = """
 async def note(key: str, value: int, seconds: float = 0) -> int:
     runs[key].append(value)
     await asyncio.sleep(seconds)
+    while key in held:
+        await asyncio.sleep(0.02)
     return value
 
 
@@ -99,9 +101,11 @@ def test_a_handle_cancels_its_own_job_and_no_later_one(temporal, id):
 
 def test_a_handle_cancels_a_job_that_it_has_joined_in_a_later_run(temporal, id):
     job = note.with_options(id=id)
-    first = temporal.client.enqueue(job.with_options(debounce=0), id, 1, 0.5)
+    held.add(id)
+    first = temporal.client.enqueue(job.with_options(debounce=0), id, 1)
     wait_until(lambda: runs[id])
     temporal.client.enqueue(job.with_options(debounce=600), id, 2)
+    held.remove(id)
     wait_until(lambda: first.describe().run_id != first.run_id)
     temporal.client.enqueue(job, id, 3).cancel()
     with pytest.raises(WorkflowFailureError):
