@@ -146,12 +146,14 @@ class TestThroughTheOutbox:
 
     def test_later_jobs_have_had_the_id_by_the_time_that_it_is_asked(self, store, id):
         job, client = self.echo.with_options(id=id), store.temporal.client
-        client.enqueue(job.with_options(start_delay=3), "first")
+        client.enqueue(job.with_options(start_delay=600), "first")
         handles = []
         for text in ("joins", "own"):
             with store.transaction() as outbox:
                 handles.append(outbox.enqueue(job, text))
             wait_until(lambda: not store.sql("SELECT id FROM tenuto_outbox"))
+            if text == "joins":  # Only now may the first one run.
+                client.enqueue(job.with_options(debounce=0), "first")
             client.get_workflow_handle(id).result()
         client.enqueue(job, "last").result()
         assert [each.result() for each in handles] == ["first", "own"]
