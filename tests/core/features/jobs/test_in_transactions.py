@@ -27,18 +27,19 @@ def make(with_ledger, kind, **options):
 @pytest.mark.parametrize("kind", KINDS)
 def test_only_a_committed_job_runs_and_a_repeated_id_is_no_failure(with_ledger, kind, id):
     store, flows = make(with_ledger, kind)
-    job = flows.post.with_options(id=id, start_delay=1)
+    job = flows.post.with_options(id=id)
     with store.transaction() as outbox:
         with store.savepoint_rolled_back():
             outbox.enqueue(flows.post, "rolled back")
         outbox.enqueue(job, "first", detail=1)
         handle = outbox.enqueue(job, "second")
         many = outbox.enqueue_many(flows.post, ["one", "two"], batch_size=2)
+    # With no worker yet, the repeat is sure to find the first job open.
+    wait_until(lambda: not store.sql("SELECT id FROM tenuto_outbox"))
     with store.temporal.worker():
         result = handle.result()
         assert getattr(result, "_target", result) == "first"
         many.result()
-        wait_until(lambda: not store.sql("SELECT id FROM tenuto_outbox"))
     assert store.ledger() == ["first", "one", "two"]
 
 
