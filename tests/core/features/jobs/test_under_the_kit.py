@@ -136,14 +136,14 @@ polls = []
 def poll(number: int) -> None:
     polls.append(number)
     if number < 3:
-        poll.with_options(id="poller", start_delay=60).enqueue(number + 1)
+        poll.with_options(id="poller", start_delay="1h").enqueue(number + 1)
 
 
 def test_a_job_that_enqueues_itself_under_its_id_runs_again(temporal_env):
     poll.with_options(id="poller").enqueue(1)
-    temporal_env.advance(59)
+    temporal_env.advance("59m")
     assert polls == [1]
-    temporal_env.advance(200)
+    temporal_env.advance("200m")
     assert polls == [1, 2, 3]
 
 
