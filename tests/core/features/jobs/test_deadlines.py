@@ -3,7 +3,7 @@ from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from temporalio import exceptions
+from temporalio import activity, exceptions
 from temporalio.client import WorkflowFailureError
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ApplicationError
@@ -17,7 +17,7 @@ begun, gates = defaultdict(list), {}
 
 @tenuto.activity(start_to_close_timeout=60)
 def note(key: str, pause: float | None = None) -> None:
-    begun[key].append(datetime.now(UTC))
+    begun[key].append(activity.info().started_time)
     if key in gates:
         assert gates[key].wait(50)
     if pause:
@@ -67,7 +67,7 @@ def test_no_retry_begins_after_the_expiry(temporal, id):
     last = datetime.now(UTC) + timedelta(seconds=3)
     assert end_of(temporal.client.enqueue(note.with_options(expires=last), id, 0.4)) == "expired"
     assert begun[id]
-    assert max(begun[id]) < last + timedelta(seconds=0.1)
+    assert max(begun[id]) < last
 
 
 @pytest.mark.parametrize("behind", ["a slot", "a semaphore"])
