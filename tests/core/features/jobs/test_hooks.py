@@ -83,6 +83,8 @@ def ship(order: Order, failures: int = 0, **extra: str) -> str | None:
 @tenuto.activity(start_to_close_timeout=30, auto_heartbeat=True, heartbeat_timeout=2)
 async def linger(seconds: float) -> str | None:
     await asyncio.sleep(seconds)
+    while (inside.get(), "held") in gates:
+        await asyncio.sleep(0.02)
     return inside.get()
 
 
@@ -220,11 +222,13 @@ def test_ended_can_enqueue_the_same_id_again(temporal, id):
 
 def test_each_debounced_run_ends_with_its_own_arguments(temporal, id):
     job = linger.with_options(id=id, debounce=0)
-    temporal.client.enqueue(job, 1)
+    gates[id, "held"] = True
+    temporal.client.enqueue(job, 0.01)
     wait_until(lambda: len(heard[id]) == 2)
     temporal.client.enqueue(job, 0)
+    del gates[id, "held"]
     wait_until(lambda: len(heard[id]) == 6)
-    assert {job.arguments["seconds"] for job in heard[id] if job.state == "completed"} == {0, 1}
+    assert {job.arguments["seconds"] for job in heard[id] if job.state == "completed"} == {0, 0.01}
 
 
 def test_a_workflows_call_and_each_item_get_only_attempt(temporal, id):
