@@ -146,6 +146,7 @@ def test_a_retry_that_fails_again_is_listed_once(app, id):
 def test_a_later_job_with_its_id_settles_it_only_if_it_did_the_same_work(app, id):
     for amount in (1, 2):
         fail(app, id, Decimal(amount))
+        failed_jobs(app, amount)  # A retry goes by the order in which they were kept.
     app.client.enqueue(bill.with_options(id=id), id, Decimal(2)).result()
     failed_jobs(app, 2)
     assert "Enqueued 1 job again" in command(app, "retry", "--type", "bill", "--yes")
