@@ -4,7 +4,7 @@ import asyncio
 import collections
 
 import pytest
-from temporalio import workflow
+from temporalio import activity, workflow
 from temporalio.client import WorkflowFailureError
 from temporalio.exceptions import ActivityError, ApplicationError
 
@@ -19,7 +19,9 @@ keys, broken = collections.defaultdict(list), set()
 async def step(id: str, name: str) -> str:
     keys[id, name].append(tenuto.idempotency_key())
     if (id, name) in broken:
-        await asyncio.sleep(0.2)  # What runs beside it finishes first.
+        run = activity.client().get_workflow_handle(id)
+        while len((await run.describe()).raw_description.pending_activities) > 1:
+            await asyncio.sleep(0.02)  # What runs beside it finishes first.
         raise ConnectionError
     return name
 
