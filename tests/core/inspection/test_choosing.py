@@ -107,9 +107,11 @@ def test_it_asks_first_and_leaves_other_apps_alone(app, make_temporal, id, monke
 
 
 def test_it_waits_for_a_server_that_limits_it_and_can_be_run_again(make_temporal, proxy, id):
-    app, terminated = make_temporal(address=proxy.address, rpc_timeout=0.5), []
+    app, terminated = make_temporal(address=proxy.address), []
 
     async def limit(call):
+        if call.name == "ListWorkflowExecutions":  # Only the calls after it are to give up soon.
+            app._application.connection.rpc_timeout = timedelta(seconds=0.5)
         if call.name == "TerminateWorkflowExecution":
             if len(terminated) >= allowed:
                 await call.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "rate limit exceeded")
