@@ -74,6 +74,8 @@ def test_nothing_is_left_of_a_workflow(app, id):
     assert all(traces(app))
     assert "out of reach" in command(app, "delete", id)
     wait_until(lambda: traces(app) == (0, 0, 0, 0), lambda: str(traces(app)))
+    handle = app.client.sdk.get_workflow_handle(id)  # It may outlast its entry in the list.
+    wait_until(lambda: not app.client.run(unless_gone(handle.describe())))
     assert "Nothing has the id" in command(app, "delete", id, status=1)
 
 
@@ -94,6 +96,8 @@ def test_a_customer_is_erased_and_one_who_shares_an_id_is_not(app, id):
     said = command(app, "delete", "--context", "tenant=ada", "--yes", status=1)
     assert f"{waiting.id!r} is open" in said
     assert "Deleted 2 runs" in said
+    # Or the next command could find a run that goes while it is being read.
+    wait_until(lambda: app.client.count_workflows("TenutoContext = 'tenant=ada'").count == 1)
     waiting.terminate()
     command(app, "delete", "--context", "tenant=ada", "--yes")
     wait_until(lambda: not app.client.count_workflows("TenutoContext = 'tenant=ada'").count)
