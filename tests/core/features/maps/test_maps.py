@@ -131,10 +131,10 @@ def test_an_items_failure_is_encrypted(make_temporal, id, batch_size):
 
 
 def test_the_timeout_of_a_batch_is_for_each_item(temporal):
-    naps = [0.3, 0.3, 0.8, 0.3]
-    results = nap.enqueue_many(naps, batch_size=4, return_exceptions=True).result()
-    assert results[:2] + results[3:] == [0.3] * 3
-    assert "timed out" in str(results[2].cause)
+    naps = [0.1] * 6 + [0.8, 0.1]
+    results = nap.enqueue_many(naps, batch_size=8, return_exceptions=True).result()
+    assert results[:6] + results[7:] == [0.1] * 7
+    assert "timed out" in str(results[6].cause)
 
 
 @pytest.mark.parametrize(("count", "batch_size"), [(20, 1), (20, 3), (600, 1)])
