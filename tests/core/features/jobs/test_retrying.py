@@ -22,6 +22,8 @@ async def charge(number: int) -> int:
     if (id, number) in broken:
         broken.remove((id, number))
         raise LookupError
+    while number == 4 and (id, 3) in broken:  # Or both bad items could fail in one run.
+        await asyncio.sleep(0.02)
     await asyncio.sleep(0.2 * (number == 4))  # It is still running when the job fails.
     return 2 * number
 
