@@ -80,6 +80,6 @@ def test_a_tenants_row_is_sent_and_its_schema_does_not_leak(project, postgres, i
     }
     project.run("python", "use.py", id)
     project.start("python", "-m", "django", "runworker").wait_for("is ready")
-    wait_until(lambda: project.client.count_workflows(f"WorkflowId = '{id}'"))
+    wait_until(lambda: project.client.count_workflows(f"WorkflowId = '{id}'").count)
     assert project.client.get_workflow_handle(id).result() == "acme"
     assert project.execute("Look", id=f"{id}-next") == "public"
