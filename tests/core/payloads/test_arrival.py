@@ -31,7 +31,7 @@ from temporalio.common import RawValue
 import tenuto
 from tenuto._payloads import fit
 from tenuto._payloads.converter import Converter
-from tests.helpers import command, logged
+from tests.helpers import logged, replay
 from tests.site.store.models import Order
 
 T = TypeVar("T")
@@ -271,7 +271,7 @@ def test_a_value_that_breaks_a_rule_is_refused_and_its_history_replays(temporal,
     handle.signal(Till.close)
     handle.result()
     assert handle.query(Till.counted) == [2, 0]
-    command(temporal, "replay", "--query", f"WorkflowId = '{id}'")
+    replay(temporal, id)
 
 
 def test_what_a_history_holds_still_loads():

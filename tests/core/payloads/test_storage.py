@@ -14,7 +14,7 @@ import tenuto_django
 from tenuto import ext
 from tenuto._payloads import storage
 from tests.core.features.outbox.outboxes import drain, heard
-from tests.helpers import command
+from tests.helpers import command, replay
 from tests.site.flows import Inbox
 
 # A busy machine can take longer over 50 MB than the two seconds that the SDK allows a task.
@@ -66,7 +66,7 @@ def test_a_large_result_reaches_the_client_and_every_tool(make_temporal, tmp_pat
     assert all((b"SECRET" in each.read_bytes()) != bool(keys) for each in stored)
     assert json.loads(command(temporal, "describe", id, "--json"))["result"] == render(size)
     assert len(command(temporal, "describe", id)) < 20_000
-    assert "0 failed" in command(temporal, "replay", "--query", f"WorkflowId = '{id}'")
+    replay(temporal, id)
     assert objects(tmp_path) == stored
     status, body = decode(temporal, last_payloads(handle))
     assert (status, len(json_format.Parse(body, Payloads()).payloads[0].data)) == (200, size + 2)
