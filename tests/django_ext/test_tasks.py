@@ -1,5 +1,6 @@
 import importlib
 import sys
+import threading
 from datetime import timedelta
 from pathlib import Path
 
@@ -146,8 +147,17 @@ def test_options_turn_retries_on(tasks):
 @pytest.mark.parametrize("most", [1, 2])
 def test_a_timeout_counts_as_an_attempt(tasks, most):
     options = {"OPTIONS": {"TIMEOUT": 0.3, "MAX_ATTEMPTS": most}}
+    has_ended = threading.Event()
+
+    def hold_a_success(task_result, **_):
+        # The task returns once it is cancelled, and a server whose timer is late would take that.
+        if task_result.status == "SUCCESSFUL":
+            has_ended.wait(60)
+
+    importlib.import_module("django.tasks.signals").task_finished.connect(hold_a_success)
     with override_settings(TASKS={"default": TASKS["default"] | options}):
         result = finished(tasks.hang.enqueue())
+    has_ended.set()
     assert (result.status, result.attempts, tasks.ran) == ("FAILED", most, ["hang"] * most)
     assert result.errors[0].exception_class is TimeoutError
 
