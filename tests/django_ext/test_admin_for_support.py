@@ -126,8 +126,12 @@ def test_a_page_says_what_it_waits_for_and_links_to_its_family(temporal, worker,
     temporal.client.start_workflow(Deliver.run, id=id).terminate()
     temporal.client.start_workflow(Deliver.run, True, id=id)
     waiting = "It waits for a message such as “Send” or “Refund”."
-    child = wait_until(lambda: waiting in (text := page(browser, url_of(f"{id}-c"))) and text)
-    assert "1 of 4 Packed" in child
+
+    def of_the_child():
+        text = page(browser, url_of(f"{id}-c"))  # It leaves the progress out if the worker is slow.
+        return waiting in text and "1 of 4 Packed" in text and text
+
+    child = wait_until(of_the_child)
     assert f'href="{url_of(id)}?run=' in child
     parent = wait_until(lambda: "Other runs" in (text := page(browser, url_of(id))) and text)
     assert f"It waits for the child workflow Deliver {id}-c." in parent
