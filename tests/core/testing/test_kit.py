@@ -237,7 +237,9 @@ FAILING = """
             await globals()[what].execute()
 
     @pytest.fixture
-    def temporal_app():
+    def temporal_app(monkeypatch):
+        # A busy machine takes longer to reach the bug than the kit waits at a test's end.
+        monkeypatch.setattr("tenuto._testing.environment._LAST_LOOK_SECONDS", 30)
         return tenuto.Temporal(modules=__name__)
 
     @pytest.mark.parametrize("what", ["workflow", "broken", "foreign"])
