@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import psutil
 import pytest
 
@@ -80,7 +82,8 @@ def test_no_server_outlives_a_killed_pytest(project):
     [server] = [each for each in tests.children() if each.name() == "temporal"]
     tests.kill()
     try:
-        wait_until(lambda: not server.is_running() or server.status() == "zombie", seconds=20)
+        with suppress(psutil.NoSuchProcess):  # It may be reaped between any two calls.
+            wait_until(lambda: server.status() == "zombie", seconds=20)
     finally:
-        if server.is_running():
+        with suppress(psutil.NoSuchProcess):
             server.kill()
