@@ -145,7 +145,8 @@ class Run:
             name,
             args=args,
             start_to_close_timeout=timedelta(seconds=20),
-            heartbeat_timeout=timedelta(seconds=2),
+            # Only a cancellation needs quick heartbeats. Elsewhere a stall would fail the attempt.
+            heartbeat_timeout=timedelta(seconds=2) if "cancellation" in args else None,
             retry_policy=ONCE["retry_policy"],
             cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
         )
