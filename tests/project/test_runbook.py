@@ -87,6 +87,7 @@ def test_a_supplier_is_down(shop):
     shop.run(*resume)
     assert "Enqueued 1 job" in shop.run(*retry)
     worker.wait_for("charged", times=3)
+    wait_for_failures(shop, 0)  # `status` counts them in the server's list, which lags.
     assert "Nothing needs attention" in shop.run(*TENUTO, "status")
 
 
