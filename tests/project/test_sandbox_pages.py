@@ -159,8 +159,8 @@ def test_what_is_sent_after_going_back_is_not_dropped(request, page, app):
         page.wait_for_function("window.isCached")
         # Playwright's locators lose track of a page that comes from the back/forward cache.
         page.evaluate(FILL_AND_SEND, [label, name, button])
-        page.wait_for_function(
-            "name => document.querySelector('h1').innerText.includes(name)", arg=name
+        page.wait_for_function(  # It also runs before the next page has been parsed.
+            "name => document.querySelector('h1')?.innerText.includes(name)", arg=name
         )
         page.evaluate("history.back()")
 
