@@ -8,9 +8,11 @@ from sqlalchemy import create_engine
 
 import tenuto
 from scripts.processes import wait_until
+from tenuto._features.outbox.gathering import Gatherer
 from tenuto._features.outbox.relay import Relay
 from tenuto._features.outbox.requests import read_request
 from tenuto._features.outbox.table import OutboxTable
+from tenuto._inspection.outbox import adopt
 from tests import helpers
 from tests.core.features.outbox.outboxes import command, drain, rows, sweep
 from tests.helpers import answer
@@ -85,8 +87,15 @@ def test_a_batch_goes_when_it_is_full_or_due_and_no_sooner(with_ledger, no_relay
     assert sizes(store, 4) == [1, 3]
 
 
-@pytest.mark.parametrize("kind", EACH_DATABASE)
-def test_a_job_is_in_one_batch_wherever_its_relay_dies(with_ledger, no_relay, kind):
+def move_away_and_back(store):
+    store.sql("UPDATE tenuto_outbox SET namespace = 'defualt', due_ms = 0")
+    adopt(store.table, "defualt")
+
+
+@pytest.mark.parametrize(
+    ("kind", "is_moved"), [*((kind, False) for kind in EACH_DATABASE), ("sync-sqlite", True)]
+)
+def test_a_job_is_in_one_batch_wherever_its_relay_dies(with_ledger, no_relay, kind, is_moved):
     store, post = make(with_ledger, kind)
     lives = 0
     while True:
@@ -101,9 +110,21 @@ def test_a_job_is_in_one_batch_wherever_its_relay_dies(with_ledger, no_relay, ki
         with suppress(SystemExit):
             Relay(store.app.connection, OutboxTable(dying, store.table.dialect, "default")).sweep()
             break
+        if is_moved:
+            move_away_and_back(store)
         drain(store)
     assert lives > 8
     assert sizes(store, 3 * lives) == [3] * lives
+
+
+def test_a_job_that_has_become_its_batch_is_not_moved_as_it_was_read(with_ledger, no_relay):
+    store, post = make(with_ledger, "sync-sqlite")
+    fill(store, post.batched(wait=0), "abc")
+    first = store.table.rows_of("default", None, 1)[0]
+    assert Gatherer(store.app.connection, store.table).gather(first.workflow_id).batch
+    assert not store.table.adopt(first, first.request)
+    drain(store)
+    assert sizes(store, 3) == [3]
 
 
 def test_racing_relays_share_no_job(with_ledger, no_relay):

@@ -208,6 +208,9 @@ def adopt(table: OutboxTable, namespace: str, workflow_id: str | None = None) ->
     count = 0
     while namespace != table.namespace and (rows := table.rows_of(namespace, workflow_id, _PAGE)):
         for row in rows:
+            if copies := table.jobs_left_by(row, namespace, _PAGE):
+                table.delete(copies)
+                break  # The page is read again, without them.
             try:
                 request = read_request(row)
             except ValueError as error:

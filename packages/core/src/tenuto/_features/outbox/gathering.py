@@ -27,6 +27,7 @@ from tenuto._features.outbox.table import (
     BATCHED,
     FAILED,
     GATHERED,
+    GATHERERS_LEASE,
     GATHERING,
     WAITING,
     OutboxTable,
@@ -87,8 +88,9 @@ class Gatherer:
             group.new_batch_id(),
             f"{id_in(row[0] for row in rows[:count])} AND state = '{GATHERING}'",
         )
-        sql = f"""{table.update} workflow_id = :batch, state = '{GATHERED}', lease = 'batch',
-                      due_ms = {self._now} + {_MS_TO_FINISH} WHERE {table.unless_locked(free)}"""
+        sql = f"""{table.update} workflow_id = :batch, state = '{GATHERED}',
+                      lease = '{GATHERERS_LEASE}', due_ms = {self._now} + {_MS_TO_FINISH}
+                  WHERE {table.unless_locked(free)}"""
         is_taken = table.run(sql, batch=batch)
         return Gathered(self._finish(batch) if is_taken else None, len(rows) - count)
 

@@ -25,6 +25,7 @@ MISSED = "missed"
 """The state of a row that found no workflow, or its activity's id taken. It holds up nothing."""
 GATHERING, GATHERED = "gathering", "gathered"
 """The states of a batched job before and after it has a batch. Earlier relays pass them by."""
+GATHERERS_LEASE = "batch"
 
 _ON_THEIR_WAY = f"('{WAITING}', '{GATHERING}', '{GATHERED}')"
 _FIRST_STATE = f"CASE kind WHEN '{BATCHED}' THEN '{GATHERING}' ELSE '{WAITING}' END"
@@ -254,13 +255,21 @@ class OutboxTable:
                   ORDER BY id LIMIT :limit"""
         return self._rows(sql, other=namespace, workflow_id=workflow_id, limit=limit)
 
+    def jobs_left_by(self, row: Row, namespace: str, limit: int) -> list[Row]:
+        """The rows of jobs that this start of a batch holds, which its relay has yet to delete."""
+        if row.lease != GATHERERS_LEASE or row.kind == BATCHED:
+            return []
+        gathered = self.rows_of(namespace, row.workflow_id, limit, GATHERED)
+        return [each for each in gathered if each.kind == BATCHED]
+
     def adopt(self, row: Row, request: bytes) -> bool:
         """Move a row to this namespace. False if a relay has had it since it was read."""
         sql = f"""{self.update} namespace = :namespace,
                       request = {self.dialect.blob}, checksum = :checksum,
                       state = {_FIRST_STATE}, run_id = '', lease = '', reason = '', due_ms = 0
-                  WHERE id = :id AND attempts = :attempts AND {self._is_free}"""
-        return bool(self.run(sql, id=row.id, attempts=row.attempts, **self.stored(request)))
+                  WHERE id = :id AND attempts = :attempts AND kind = :kind AND {self._is_free}"""
+        as_read = {"id": row.id, "attempts": row.attempts, "kind": row.kind}
+        return bool(self.run(sql, **as_read, **self.stored(request)))
 
     def _due(self, sql: str, **parameters: object) -> list[Due]:
         rows = self.run(sql, **parameters)
