@@ -27,9 +27,8 @@ APP = """
         yield
 
     app = fastapi.FastAPI(lifespan=lifespan)
-    # By default the core sends a beat only once four fifths of the timeout have gone.
-    PROMPT = {"max_heartbeat_throttle_interval": 0.25}
-    temporal = tenuto_fastapi.Temporal(app, modules="main", database=engine, worker_options=PROMPT)
+    beats = {"max_heartbeat_throttle_interval": 0.25} if "PROMPT_BEATS" in os.environ else {}
+    temporal = tenuto_fastapi.Temporal(app, modules="main", database=engine, worker_options=beats)
     OPTIONS = {"process": True, "max_attempts": 2, "retry_policy": RetryPolicy(0.01)}
 
     async def opener():
@@ -137,7 +136,10 @@ def test_a_warm_child_has_its_own_scope_and_its_own_connections(app, worker):
     assert "Traceback" not in worker.output
 
 
-def test_a_crash_fails_only_its_own_attempt(app, worker):
+def test_a_crash_fails_only_its_own_attempt(app):
+    # By default the core sends a beat only once four fifths of the timeout have gone.
+    words = ("tenuto", "--app", "main:temporal", "worker", "--metrics", free_port())
+    worker = app.start(*words, PROMPT_BEATS="1").wait_for("is ready")
     bystander = enqueue(app, "busy", "bystander")
     spinning = processes_in(app, "bystander")
     for how in ("segfault", "kill", "exit", "retried"):
