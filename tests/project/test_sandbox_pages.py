@@ -98,6 +98,7 @@ def test_an_order_goes_on_live_and_support_frees_it(shop, page):
 def test_a_subscription_a_payout_an_export_and_the_admins_other_pages(shop, page):
     page.goto(shop.url)
     submit(page, "Subscribe", customer="Bo Ek")
+    expect(steps(page)).to_contain_text(["trial"])  # A signal in its first task would come first.
     submit(page, "Change the card", card="1111")
     expect(steps(page)).to_have_text([re.compile("trial"), "The card now ends in 1111."])
     look(page, "shop-subscription")
