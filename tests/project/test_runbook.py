@@ -155,6 +155,7 @@ def test_a_customer_asks_to_be_erased(shop):
     )
     wait_for_failures(shop, 2)
     wait_until(lambda: count(shop, "tenuto.job.ending.v1", "Completed") == 2)
+    wait_until(lambda: count(shop, "job:send_newsletter") == 2)
     shop.run(*terminate)
     shop.run(*delete)
     theirs = f"TenutoContext = 'tenant=acme' AND TaskQueue STARTS_WITH '{shop.queue}'"
