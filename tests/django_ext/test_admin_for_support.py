@@ -100,6 +100,8 @@ def test_the_overview_and_the_list_show_trouble_until_it_is_mended(temporal, id)
     with temporal.worker():
         client.start_workflow(Deliver.run, id=f"{id}-well")
         job = client.enqueue(post.with_options(id=f"{id}-job", max_attempts=1), f"{id}-job")
+        ids = f"WorkflowId IN ('{id}', '{id}-well', '{job.id}')"
+        wait_until(lambda: client.count_workflows(ids).count == 3)
         words = ("Its step post has failed", "The post office is closed", "1 job failed")
         wait_until(lambda: all(each in page(browser, OVERVIEW) for each in words))
         for filters in ({"q": id, "status": "Stuck"}, {"attribute.Customer": id}):
