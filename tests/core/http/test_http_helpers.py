@@ -82,7 +82,10 @@ def arguments(query):
 def poke(client, action, id):
     handle = client.get_workflow_handle(id)
     refuse() if action == "call" else None
-    handle.result(timeout=0.1) if action == "wait" else handle.execute_update(action)
+    if timeout := {"glance": 0.1, "wait": 20}.get(action):
+        handle.result(timeout=timeout)
+    else:
+        handle.execute_update(action)
 
 
 def with_django(settings, configure):
@@ -205,7 +208,7 @@ def test_errors_become_statuses(app, id):
         *[f"/start?how=slow&id={id}"] * 2,
         "/start?how=large",
         f"/poke/change/{id}",
-        f"/poke/wait/{id}",
+        f"/poke/glance/{id}",
         "/status/" + "x" * 2000,
     ]
     assert [get(url)[0] for url in urls] == [404, 202, 409, 413, 422, 504, 404]
