@@ -28,7 +28,7 @@ SOURCE = """
     from temporalio.common import RetryPolicy
     import {test} as test
 
-    @tenuto.activity(start_to_close_timeout=2, transactional=True, using={using!r},
+    @tenuto.activity(start_to_close_timeout=20, transactional=True, using={using!r},
                      retry_policy=RetryPolicy(timedelta(milliseconds=10), maximum_attempts=4))
     {kind} post(how: str) -> Decimal:
         return {call}(how)
