@@ -8,6 +8,7 @@ import pytest
 from sqlalchemy import event
 from temporalio import activity, exceptions
 from temporalio.api.common.v1 import Payload
+from temporalio.api.workflowservice.v1 import UpdateActivityOptionsRequest
 from temporalio.client import WorkflowFailureError
 from temporalio.converter import DataConverter, PayloadCodec
 
@@ -120,6 +121,20 @@ def test_an_attempt_that_never_heard_of_its_cancellation_does_not_commit(
     assert store.ledger() == []
 
 
+def time_out_here(client):
+    """In an attempt: wait for its compensation. It gets its short timeout only now, never early."""
+    info = activity.info()
+    request = UpdateActivityOptionsRequest(
+        namespace=info.namespace,
+        execution={"workflow_id": info.workflow_id},
+        id=info.activity_id,
+        activity_options={"heartbeat_timeout": {"seconds": 1}},
+        update_mask={"paths": ["heartbeat_timeout"]},
+    )
+    client.run(client.sdk.workflow_service.update_activity_options(request))
+    wait_until(lambda: "undo" in str(client.get_workflow_handle(info.workflow_id).fetch_history()))
+
+
 @pytest.mark.parametrize("kind", ["sync-postgres", "sync-mysql-committed", "sync-sqlite"])
 def test_a_compensation_never_overtakes_a_commit_that_is_under_way(with_ledger, id, kind):
     """The step is frozen after its last look at the server, and times out there."""
@@ -131,15 +146,14 @@ def test_a_compensation_never_overtakes_a_commit_that_is_under_way(with_ledger, 
             undoing.set()
 
     store = with_ledger(kind, SAGA, hook)
-    options = {"heartbeat_timeout": 1}
 
     @event.listens_for(store.sessions, "before_commit")
     def freeze(_):
-        wait_until(lambda: "undo" in str(handle.fetch_history()))
+        time_out_here(store.temporal.client)
         assert not undoing.wait(1)
 
     with store.temporal.worker():
-        handle = store.temporal.client.start_workflow("Flow", "execute", options, id=id)
+        handle = store.temporal.client.start_workflow("Flow", "execute", {}, id=id)
         assert isinstance(cause_of(handle), exceptions.TimeoutError)
     assert undone == [["charge"]]
 
@@ -162,12 +176,11 @@ def test_nor_when_a_later_attempt_fails_for_good_before_it_has_the_lock(with_led
 
     @event.listens_for(store.sessions, "before_commit")
     def freeze(_):
-        wait_until(lambda: "undo" in str(handle.fetch_history()))
+        time_out_here(store.temporal.client)
         undoing.wait(1)
 
     with store.temporal.worker():
-        options = {"heartbeat_timeout": 1}
-        handle = store.temporal.client.start_workflow("Flow", "execute", options, id=id)
+        handle = store.temporal.client.start_workflow("Flow", "execute", {}, id=id)
         cause_of(handle)
     assert undone == [["charge"]]
 
