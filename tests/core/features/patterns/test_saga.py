@@ -16,10 +16,12 @@ from tests.helpers import logged
 events = []
 gate = threading.Event()
 together = threading.Barrier(3)
+# The SDK would hold each heartbeat back until four fifths of its timeout have passed.
+PROMPT = {"max_heartbeat_throttle_interval": 0.1}
 
 
 @tenuto.activity(
-    start_to_close_timeout=60, auto_heartbeat=True, heartbeat_timeout=2, non_retryable=LookupError
+    start_to_close_timeout=60, auto_heartbeat=True, heartbeat_timeout=4, non_retryable=LookupError
 )
 def step(name: str) -> None:
     if "slow" in name:
@@ -59,6 +61,13 @@ class Parent:
         await workflow.execute_child_workflow(
             Trip.run, [("bad", "undo")], id=f"{workflow.info().workflow_id}-child"
         )
+
+
+@pytest.fixture(scope="module")
+def temporal(make_temporal):
+    app = make_temporal(worker_options=PROMPT)
+    with app.worker():
+        yield app
 
 
 @pytest.fixture(autouse=True)
@@ -213,7 +222,7 @@ def start_shape(temporal, id, shape, began):
 
 @pytest.mark.parametrize("runner", [None, UnsandboxedWorkflowRunner()], ids=["ours", "the app's"])
 def test_other_branches_stop_and_tidy_up_before_anything_is_undone(make_temporal, id, runner):
-    app = make_temporal(worker_options={"workflow_runner": runner} if runner else {})
+    app = make_temporal(worker_options=PROMPT | ({"workflow_runner": runner} if runner else {}))
     with app.worker():
         handle = start_shape(app, id, "branches", 2)
         gate.set()
