@@ -19,7 +19,8 @@ APP = """
             seen = []
             while True:
                 try:
-                    async with tenuto.same_worker(lost_after=4):
+                    # A worker that is only busy must not be taken for lost.
+                    async with tenuto.same_worker(lost_after=4 if hang else 60):
                         seen += await asyncio.gather(*(pid.execute() for _ in range(4)))
                         return [*seen, await pid.execute(hang)]
                 except tenuto.WorkerLostError:
