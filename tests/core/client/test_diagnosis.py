@@ -53,7 +53,9 @@ def temporal(make_temporal):
         (["child"], {}, "is stuck. Its code keeps failing"),
     ],
 )
-def test_each_way_to_be_stuck(temporal, id, caplog, args, options, reason):
+def test_each_way_to_be_stuck(temporal, id, caplog, monkeypatch, args, options, reason):
+    # The task with 2,100 calls runs again and again, and holds up this process and the server.
+    monkeypatch.setattr("tenuto._client.waiting._DIAGNOSIS_SECONDS", 30)
     client = temporal.client
     options = {"task_queue": temporal._application.settings.task_queue} | options
     client.run(client.sdk.start_workflow("Stuck", args=args, id=id, **options))
