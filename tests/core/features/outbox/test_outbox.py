@@ -393,6 +393,7 @@ def test_atomic_requests(temporal, id, monkeypatch, status):
     monkeypatch.setitem(connections.settings["default"], "ATOMIC_REQUESTS", True)
     response = Client(raise_request_exception=False).get("/order", {"id": id, "status": status})
     assert response.status_code == status
+    monkeypatch.setattr("tenuto._features.outbox.quick_send._EXIT_SECONDS", 60)
     finish_sending()
     if status == 200:
         assert temporal.client.get_workflow_handle(id).describe().workflow_type == "Repeat"

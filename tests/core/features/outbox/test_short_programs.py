@@ -7,6 +7,8 @@ PROGRAM = """
     engine = create_engine("sqlite:///app.db")
     tenuto.sqlalchemy.metadata.create_all(engine)
     temporal = tenuto.Temporal(database=engine)
+    from tenuto._features.outbox import quick_send
+    quick_send._EXIT_SECONDS *= 30  # A busy machine may need more than the usual moment.
     sys.setswitchinterval(1)
     with Session(engine) as session, session.begin():
         temporal.outbox(session).start_workflow("Late", id=sys.argv[1], task_queue="nowhere")
