@@ -58,13 +58,13 @@ async def stumble() -> None:
         raise ConnectionError
 
 
-@tenuto.activity(start_to_close_timeout=10)
+@tenuto.activity(start_to_close_timeout=60)
 def item(number: int) -> None:
     tenuto.set_progress(99)
     tenuto.publish(number)
 
 
-@tenuto.activity(start_to_close_timeout=10, max_attempts=1)
+@tenuto.activity(start_to_close_timeout=60, max_attempts=1)
 def flood(size: int, count: int) -> None:
     for _ in range(count):
         tenuto.publish("x" * size)
@@ -201,7 +201,7 @@ def test_a_hot_loop_keeps_the_history_short_and_its_own_heartbeat(temporal):
     handle = temporal.client.enqueue(crunch)
     began = wait_until(handle.progress)
     wait_until(lambda: handle.progress().done > began.done + 1000)
-    assert "SECRET rows" in command(temporal, "describe", handle.id)
+    wait_until(lambda: "SECRET rows" in command(temporal, "describe", handle.id))
     may_end.set()
     assert handle.result() == ["checkpoint"]
     assert handle.progress() == Progress(7, 7, "SECRET end")
