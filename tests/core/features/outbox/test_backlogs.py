@@ -6,7 +6,11 @@ import pytest
 
 from scripts.backlogs import multiply
 from scripts.processes import wait_until
-from tenuto._database.deadlines import DatabaseStalledError, connect_with_deadline
+from tenuto._database.deadlines import (
+    DatabaseStalledError,
+    _ConnectionThread,
+    connect_with_deadline,
+)
 from tenuto._features.outbox import agenda
 from tenuto._features.outbox.relay import Relay
 from tests.core.features.outbox.outboxes import exists, heard, on_each_database, sweep
@@ -88,8 +92,12 @@ def test_a_statement_that_is_given_up_is_cancelled(store, monkeypatch, sleep, ru
         with connect_with_deadline(store._own) as execute, pytest.raises(DatabaseStalledError):
             execute(f"SELECT {sleep}(600)", {})
 
+    # Held back, or the statement could be gone before the test has seen it.
+    cancel, is_seen = _ConnectionThread.cancel, threading.Event()
+    monkeypatch.setattr(_ConnectionThread, "cancel", lambda own: is_seen.wait(60) and cancel(own))
     monkeypatch.setattr("tenuto._database.deadlines.STATEMENT_SECONDS", 1)
     (stalling := threading.Thread(target=stall)).start()
     wait_until(sleepers)
+    is_seen.set()
     stalling.join()
     wait_until(lambda: not sleepers(), seconds=20)
