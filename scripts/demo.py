@@ -68,7 +68,7 @@ def tour_shop(shop, http):
     shipped = watch(http, order, lambda facts: facts["stage"] == "shipped")
     expect("Each step ran once", shipped["journal"], ["reserved", "charged 20.00", "shipped"])
 
-    say("A subscription with a bad card, where a day lasts 0.2 s")
+    say("A subscription with a bad card, where a day lasts 0.5 s")
     subscription = post("/subscriptions", customer="ada", card="0002")
     watch(http, subscription, lambda facts: facts["stage"] == "grace")
     post(subscription, card="4242")
@@ -138,7 +138,7 @@ def main():
         ("FastAPI trips", Trips, tour_trips),
         ("Flask media", Media, tour_media),
     ]
-    with sandbox(SHOP_DAY_SECONDS="0.2") as (server, start):
+    with sandbox(SHOP_DAY_SECONDS="0.5") as (server, start):
         print(f"Temporal is running at {server.address}")
         for title, kind, tour in tours:
             print(f"\n{title}", flush=True)
