@@ -23,7 +23,9 @@ def logged(caplog, text, level="ERROR"):
     """Wait for a record whose message or exception holds the text."""
 
     def find():
-        for record in list(caplog.records):
+        with caplog.handler.lock:  # It has the record before it has written `caplog.text`.
+            records = list(caplog.records)
+        for record in records:
             error = record.exc_info[1] if record.exc_info else ""
             if record.levelname == level and text in f"{record.getMessage()} {error}":
                 return record
