@@ -155,6 +155,17 @@ def test_a_later_job_with_its_id_settles_it_only_if_it_did_the_same_work(app, id
     failed_jobs(app, 0)
 
 
+def test_a_retry_does_not_hide_that_another_failures_work_has_been_done(app, id):
+    for count, amount in enumerate((2, 1), 1):
+        fail(app, id, Decimal(amount))
+        failed_jobs(app, count)
+    app.client.enqueue(bill.with_options(id=id), id, Decimal(2)).result()
+    command(app, "retry", id)
+    app.client.get_workflow_handle(id).result()
+    assert "has not failed" in command(app, "retry", id, status=1)
+    assert [amount for amount, *_ in calls[id]] == [2, 1, 2, 1]
+
+
 def test_two_operators_at_once_run_each_job_once(app, id):
     names = [f"{id}-{number}" for number in range(8)]
     for name in names:

@@ -190,9 +190,10 @@ async def _retry_the_latest(sdk: Client, run: _Run, despite_later_steps: bool) -
 
 
 async def _retry_a_kept_job(sdk: Client, job: FailedJob) -> Outcome:
+    # In this order: if the latest is another failure's retry, that has settled what it hides.
+    latest = await unless_gone(sdk.get_workflow_handle(job.id).describe())
     if not (rerun := await kept.rerun_of(sdk, job)):
         return Outcome.NOTHING
-    latest = await unless_gone(sdk.get_workflow_handle(job.id).describe())
     reuse, token = _Reuse.ALLOW_DUPLICATE_FAILED_ONLY, None
     if latest and latest.run_id != job.run_id:
         if outcome := await _left_to(sdk, latest, job, rerun):
@@ -200,6 +201,8 @@ async def _retry_a_kept_job(sdk: Client, job: FailedJob) -> Outcome:
             return outcome
         if not latest.close_time:
             raise TenutoError(f"Other work has the id {job.id!r} now. Retry when that has ended.")
+        if names.activity_of(latest.workflow_type):
+            await _settle_those_replaced_by(sdk, latest)
         # The id is open to any start then, so only the request's id tells a second retry.
         reuse, token = _Reuse.ALLOW_DUPLICATE, f"{job.run_id} {latest.run_id}"
     kind = names.job_type(job.name)
@@ -210,6 +213,17 @@ async def _retry_a_kept_job(sdk: Client, job: FailedJob) -> Outcome:
     await rerun.parts.send(sdk, job.id, run_id)
     await kept.settle(sdk, job.id, job.run_id, "retried")
     return Outcome.JOB
+
+
+async def _settle_those_replaced_by(sdk: Client, later: WorkflowExecutionDescription) -> None:
+    """Remove the failures whose work this run has done, before a retry takes its id."""
+    if (await SentJob.of_run(sdk, later)).plan.rules.key:
+        return  # It is a retry itself, and each of many would otherwise read all the others.
+    async for job in kept.all_of(sdk, later.id):
+        is_comparable = job.run_id != later.run_id and not job.obstacle
+        rerun = await kept.rerun_of(sdk, job) if is_comparable else None
+        if rerun and await _left_to(sdk, later, job, rerun) is Outcome.REPLACED:
+            await kept.settle(sdk, job.id, job.run_id, "run again since")
 
 
 async def _left_to(
