@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Collection
+from contextlib import aclosing
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TypeAlias
@@ -109,9 +110,10 @@ async def retry(
             return await _retry_the_latest(sdk, latest, despite_later_steps)
     except IncompleteJobError as error:  # It may be a retry that was cut off.
         refusal = error
-    async for job in kept.all_of(sdk, id):
-        if (outcome := await _retry_a_kept_job(sdk, job)) is not Outcome.NOTHING:
-            return outcome
+    async with aclosing(kept.all_of(sdk, id)) as jobs:
+        async for job in jobs:
+            if (outcome := await _retry_a_kept_job(sdk, job)) is not Outcome.NOTHING:
+                return outcome
     if not latest:
         raise TenutoError(f"No job has the id {id!r}, and no workflow.")
     raise refusal

@@ -5,7 +5,7 @@ than it is kept: the server counts it, and gives no worker a task for it.
 """
 
 import dataclasses
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -106,7 +106,7 @@ async def find(sdk: Client, id: str, run_id: str) -> WorkflowExecutionDescriptio
     return kept if kept and not kept.close_time and _is_a_failure(kept) else None
 
 
-async def all_of(sdk: Client, id: str) -> AsyncIterator[FailedJob]:
+async def all_of(sdk: Client, id: str) -> AsyncGenerator[FailedJob, None]:
     """The kept failures of the jobs that have had this id, the latest first."""
     async for each in sdk.list_workflows(query_for(id)):
         job = await FailedJob.of(each) if _is_a_failure(each) else None
