@@ -55,7 +55,8 @@ def temporal(make_temporal):
 )
 def test_each_way_to_be_stuck(temporal, id, caplog, monkeypatch, args, options, reason):
     # The task with 2,100 calls runs again and again, and holds up this process and the server.
-    monkeypatch.setattr("tenuto._client.waiting._DIAGNOSIS_SECONDS", 30)
+    for limit in ("_FIRST_LOOK_SECONDS", "_DIAGNOSIS_SECONDS"):
+        monkeypatch.setattr(f"tenuto._client.waiting.{limit}", 30)
     client = temporal.client
     options = {"task_queue": temporal._application.settings.task_queue} | options
     client.run(client.sdk.start_workflow("Stuck", args=args, id=id, **options))
@@ -76,4 +77,17 @@ def test_a_workflow_that_sleeps_is_not_stuck(temporal, id):
     handle = temporal.client.start_workflow(Stuck.run, "", id=id)
     wait_until(lambda: "timer" in command(temporal, "describe", id))
     assert '"stuck":null' in command(temporal, "describe", id, "--json")
+    handle.terminate()
+
+
+def test_a_server_that_is_slow_to_say_why_is_not_taken_for_down(make_temporal, proxy, id):
+    async def stall_the_diagnosis(call):
+        if call.name == "DescribeTaskQueue":
+            await asyncio.Event().wait()
+        return await call.forward()
+
+    proxy.handle = stall_the_diagnosis
+    handle = make_temporal(address=proxy.address).client.start_workflow(Stuck.run, "", id=id)
+    with pytest.raises(tenuto.WaitTimeoutError, match="too slow just now to say why"):
+        handle.result(timeout=0.1)
     handle.terminate()

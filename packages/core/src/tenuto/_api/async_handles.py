@@ -33,6 +33,7 @@ from tenuto._client.options import QueryOptions, RpcOptions, UpdateOptions
 from tenuto._client.pollers import ACTIVITIES
 from tenuto._client.waiting import (
     DEFAULT_WAIT,
+    diagnosed,
     take_timeout,
     until_a_worker_answers,
     wait_for,
@@ -416,6 +417,9 @@ class AsyncActivityHandle(Generic[T]):
             await self._handle.cancel(reason=reason)
 
     async def _why(self) -> str:
-        job = await self._handle.describe()
-        no_worker = await Diagnosis(self._app.connection.client).queue(job.task_queue, ACTIVITIES)
-        return no_worker or f"It is on attempt {job.attempt}."
+        async def explain(job: client.ActivityExecutionDescription) -> str:
+            diagnosis = Diagnosis(self._app.connection.client)
+            no_worker = await diagnosis.queue(job.task_queue, ACTIVITIES)
+            return no_worker or f"It is on attempt {job.attempt}."
+
+        return await diagnosed(self._handle.describe(), explain)

@@ -5,7 +5,11 @@ from collections.abc import Awaitable, Callable
 from datetime import timedelta
 from typing import TypeVar
 
-from temporalio.client import Client, WorkflowUpdateRPCTimeoutOrCancelledError
+from temporalio.client import (
+    Client,
+    WorkflowExecutionDescription,
+    WorkflowUpdateRPCTimeoutOrCancelledError,
+)
 from temporalio.service import RPCError, RPCStatusCode
 
 from tenuto._app.connection import Connection
@@ -17,7 +21,8 @@ from tenuto._client.diagnosis import Diagnosis
 T = TypeVar("T")
 
 DEFAULT_WAIT = 20.0
-_DIAGNOSIS_SECONDS = 1.0
+_FIRST_LOOK_SECONDS = 1.0
+_DIAGNOSIS_SECONDS = 2.0
 
 
 def take_timeout(options: dict[str, object]) -> timedelta | None:
@@ -42,8 +47,7 @@ async def wait_for(
             if not deadline.expired():
                 raise
         try:
-            async with asyncio.timeout(_DIAGNOSIS_SECONDS):
-                reason = await (why() if why else why_stuck(connection.client, workflow_id))
+            reason = await (why() if why else why_stuck(connection.client, workflow_id))
         except TimeoutError:
             raise RPCError(f"no answer in {seconds:g} s", RPCStatusCode.UNAVAILABLE, b"") from None
     raise WaitTimeoutError(
@@ -71,10 +75,19 @@ async def until_a_worker_answers(query: Callable[[], Awaitable[T]]) -> T:
         await asyncio.sleep(0.2)
 
 
+async def diagnosed(first_look: Awaitable[T], explain: Callable[[T], Awaitable[str]]) -> str:
+    """Only a missing first look raises `TimeoutError`, since a server that gives it is not down."""
+    found = await asyncio.wait_for(first_look, _FIRST_LOOK_SECONDS)
+    try:
+        return await asyncio.wait_for(explain(found), _DIAGNOSIS_SECONDS)
+    except TimeoutError:
+        return "Temporal is too slow just now to say why."
+
+
 async def why_stuck(client: Client, workflow_id: str) -> str:
-    described, diagnosis = (
-        await client.get_workflow_handle(workflow_id).describe(),
-        Diagnosis(client),
-    )
-    no_worker = await diagnosis.queue(described.task_queue)
-    return no_worker or await diagnosis.of(described) or "It goes on running."
+    async def explain(run: WorkflowExecutionDescription) -> str:
+        diagnosis = Diagnosis(client)
+        no_worker = await diagnosis.queue(run.task_queue)
+        return no_worker or await diagnosis.of(run) or "It goes on running."
+
+    return await diagnosed(client.get_workflow_handle(workflow_id).describe(), explain)
