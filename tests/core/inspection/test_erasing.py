@@ -1,5 +1,6 @@
 """`delete` leaves nothing of closed work, and touches nothing else."""
 
+import asyncio
 import os
 from datetime import timedelta
 
@@ -11,8 +12,9 @@ from temporalio.client import WorkflowFailureError
 import tenuto
 import tenuto.sqlalchemy
 from scripts.processes import wait_until
+from scripts.proxy import Call
 from tenuto._app.rpc_errors import unless_gone
-from tests.helpers import answer, command, failed_jobs
+from tests.helpers import answer, command, failed_jobs, forget
 
 broken = []
 
@@ -130,3 +132,16 @@ def test_a_retried_workflow_keeps_what_it_shares_with_its_failed_run(app, id):
     wait_until(lambda: len(answer(app, "list", "--type", "Import")) == 2)
     command(app, "delete", "--query", "ExecutionStatus = 'Failed'", "--yes")
     assert answer(app, "describe", id)["unreadable"] is None
+
+
+def test_a_run_that_goes_while_it_is_read_counts_as_erased(app, make_temporal, proxy, id):
+    async def delete_it_first(call):
+        if call.name == "GetWorkflowExecutionHistory":
+            proxy.handle = Call.forward
+            await asyncio.to_thread(forget, app, id)
+        return await call.forward()
+
+    app.client.enqueue(store.with_options(id=id), "text").result()
+    proxy.handle = delete_it_first
+    assert "out of reach" in command(make_temporal(address=proxy.address), "delete", id)
+    assert proxy.handle is Call.forward

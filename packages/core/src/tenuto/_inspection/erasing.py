@@ -122,10 +122,11 @@ class Eraser:
             return
         sdk, runs[of] = self.app.connection.client, []
         belongings = [await self._describe(names.kept_id(*of))]
-        if run := await self._describe(*of):
-            if run.workflow_type not in (names.KEPT, LOG):
-                _refuse_if_open(run, "Its child")
-            history = await sdk.get_workflow_handle(of.id, run_id=of.run_id).fetch_history()
+        run, handle = await self._describe(*of), sdk.get_workflow_handle(of.id, run_id=of.run_id)
+        if run and run.workflow_type not in (names.KEPT, LOG):
+            _refuse_if_open(run, "Its child")
+        # The server may still be carrying out an earlier `delete`.
+        if run and (history := await unless_gone(handle.fetch_history())):
             await self._mind_its_schedule(run, history.events)
             runs[of] += self._own_references(history.events)
             runs[of] += references_in(run.raw_description)  # Heartbeats are only here.
