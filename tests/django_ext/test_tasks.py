@@ -146,7 +146,8 @@ def test_options_turn_retries_on(tasks):
 
 @pytest.mark.parametrize("most", [1, 2])
 def test_a_timeout_counts_as_an_attempt(tasks, most):
-    options = {"OPTIONS": {"TIMEOUT": 0.3, "MAX_ATTEMPTS": most}}
+    # The attempt that only records the timeout has the same time, and asks the server in it.
+    options = {"OPTIONS": {"TIMEOUT": 1.5, "MAX_ATTEMPTS": most}}
     has_ended = threading.Event()
 
     def hold_a_success(task_result, **_):
