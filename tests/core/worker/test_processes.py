@@ -166,6 +166,17 @@ def test_a_timeout_kills_the_child_and_what_it_started(app, worker):
     worker.wait_for("so its process was killed")
 
 
+def test_a_timeout_is_logged_though_the_server_cancels_during_the_kill(app, worker):
+    enqueue(app, "who").result()
+    [server] = psutil.Process(worker.pid).children()
+    server.suspend()  # It does the killing. The idle child needs no fork.
+    try:
+        enqueue(app, "hang", "slow to die")
+        worker.wait_for("so its process was killed")
+    finally:
+        server.resume()
+
+
 def test_a_worker_whose_fork_server_is_killed_exits(app):
     worker = app.start("tenuto", "--app", "main:temporal", "worker").wait_for("is ready")
     [server] = psutil.Process(worker.pid).children()

@@ -152,7 +152,9 @@ class ProcessRunner(ActivityRunner):
         try:
             async with asyncio.timeout(attempt.seconds_left) as deadline:
                 reply = await self._children.run(work, hear)
-        except TimeoutError:
+        except (TimeoutError, asyncio.CancelledError):
+            if not deadline.expired():  # The server's cancellation may come during the kill.
+                raise
             raise TimedOutError("has timed out", "its process was killed") from None
         if isinstance(reply, Returned):
             attempt.result, attempt.payload = RawValue(reply.result), reply.result
