@@ -15,9 +15,10 @@ async def start(
 ) -> client.WorkflowHandle[Any, Any]:
     """`sdk` is the app's own client, or one that keeps the request for later."""
     refuse_amid_writes(f"The start of {call.name}")
-    worker = app.latest_worker if sdk is app.connection.client else None
+    connection = app.connection
+    worker = app.latest_worker if sdk is connection.client else None
     if worker and worker.takes_eagerly(call.options):
         call.options.setdefault("request_eager_start", True)
-    with translated(app.connection.endpoint, call.options["id"]):
+    with translated(connection.endpoint, call.options["id"]):
         handle: client.WorkflowHandle[Any, Any] = await call.send(sdk.start_workflow)
     return handle

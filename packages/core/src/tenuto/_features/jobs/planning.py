@@ -33,7 +33,8 @@ def planned(
     record, options = registry.declared[name], spec.options_to_run(registry.activity_defaults)
     queue = options.get("task_queue") or registry.queue_of(record)
     route(registry, name, queue)
-    if not spec.behaviour.remote and queue not in app.queues:
+    is_served = queue in registry.queues or queue in app.queues  # The first is the quick test.
+    if not (is_served or spec.behaviour.remote):
         raise UnknownNameError(
             f"No worker of this app serves the queue {queue!r}, so {name} would wait for ever. "
             f"{suggest(queue, app.queues) or 'List it in the queues setting.'}"
@@ -49,7 +50,7 @@ def planned(
         on_failure=_own_on_failure(registry, spec),
         **timing_of(name, options),
     )
-    start = start_options(name, queue if queue in app.queues else registry.home_queue, options)
+    start = start_options(name, queue if is_served else registry.home_queue, options)
     if aliases := spec.behaviour.aliases:
         start["memo"] = start.get("memo", {}) | {names.ALIAS + each: True for each in aliases}
     return plan.with_terms(options, now), start
