@@ -18,6 +18,9 @@ from tenuto._commands.console import Console
 from tenuto._commands.parser import add_commands, run_command
 from tenuto._features.jobs.starts import many_start
 
+# The SDK would hold each heartbeat back until four fifths of its timeout have passed.
+PROMPT_BEATS = {"max_heartbeat_throttle_interval": 0.1}
+
 
 def logged(caplog, text, level="ERROR"):
     """Wait for a record whose message or exception holds the text."""

@@ -98,8 +98,6 @@ def test_a_customer_is_erased_and_one_who_shares_an_id_is_not(app, id):
     said = command(app, "delete", "--context", "tenant=ada", "--yes", status=1)
     assert f"{waiting.id!r} is open" in said
     assert "Deleted 2 runs" in said
-    # Or the next command could find a run that goes while it is being read.
-    wait_until(lambda: app.client.count_workflows("TenutoContext = 'tenant=ada'").count == 1)
     waiting.terminate()
     command(app, "delete", "--context", "tenant=ada", "--yes")
     wait_until(lambda: not app.client.count_workflows("TenutoContext = 'tenant=ada'").count)

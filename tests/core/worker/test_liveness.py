@@ -15,7 +15,7 @@ from temporalio.testing import ActivityEnvironment
 
 import tenuto
 from scripts.processes import wait_until
-from tests.helpers import logged
+from tests.helpers import PROMPT_BEATS, logged
 
 QUICKLY = {
     "start_to_close_timeout": 60,
@@ -23,8 +23,6 @@ QUICKLY = {
     "cancellation_type": workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
 }
 BEATING = {**QUICKLY, "auto_heartbeat": True, "heartbeat_timeout": 2}
-# By default the core sends a beat only once four fifths of the timeout have gone.
-PROMPT = {"max_heartbeat_throttle_interval": 0.25}
 events = []
 released = threading.Event()
 
@@ -95,7 +93,7 @@ class Keys:
 
 @pytest.fixture(scope="module")
 def temporal(make_temporal):
-    app = make_temporal(worker_options=PROMPT)
+    app = make_temporal(worker_options=PROMPT_BEATS)
     with app.worker():
         yield app
 
@@ -185,7 +183,7 @@ def test_clean_up_is_shielded_from_cancellation(make_temporal, package, id, kind
                 await job.with_options(cancellation_type=waiting).execute()
     """
     modules = package({"job.py": source})
-    app = make_temporal(modules=modules, container=SlowToClose(), worker_options=PROMPT)
+    app = make_temporal(modules=modules, container=SlowToClose(), worker_options=PROMPT_BEATS)
     with app.worker():
         handle = app.client.start_workflow("Job", id=id)
         wait_until(lambda: events)

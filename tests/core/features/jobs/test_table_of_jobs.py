@@ -6,6 +6,7 @@ import django
 import pytest
 
 from scripts.processes import wait_until
+from tests.helpers import PROMPT_BEATS
 from tests.project.test_docs import ROOT, add_file, blocks, run_session
 
 pytestmark = pytest.mark.once
@@ -15,7 +16,7 @@ TASKS = """
     import tenuto
     from django.tasks import task
 
-    BRIEF = {"start_to_close_timeout": 60, "heartbeat_timeout": 2, "auto_heartbeat": True}
+    BRIEF = {"start_to_close_timeout": 60, "heartbeat_timeout": 4, "auto_heartbeat": True}
 
     @tenuto.activity(**BRIEF, process=True, transactional=True)
     def survives() -> None:
@@ -35,6 +36,7 @@ TASKS = """
 SETTINGS = """# mysite/settings.py
 TASKS = {"default": {"BACKEND": "tenuto_django.tasks.TemporalBackend"}}
 DATABASES["default"] = %r
+TEMPORAL["WORKER_OPTIONS"] = %r
 """
 ENQUEUE = """
 from django.db import transaction
@@ -66,7 +68,8 @@ def test_it_stays_right_though_a_worker_is_killed_in_mid_job(project, postgres, 
             add_file(project, text)
         elif "startproject" in text:
             list(run_session(project, text, 0))
-    add_file(project, SETTINGS % postgres.django_settings(postgres.create_database()))
+    database = postgres.django_settings(postgres.create_database())
+    add_file(project, SETTINGS % (database, PROMPT_BEATS))
     add_file(project, "# shop/tasks.py" + TASKS.replace("\n    ", "\n"))
 
     def manage(*words):

@@ -14,7 +14,7 @@ from temporalio.exceptions import ActivityError, ApplicationError
 
 import tenuto
 from scripts.processes import wait_until
-from tests.helpers import command, enqueue_many
+from tests.helpers import PROMPT_BEATS, command, enqueue_many
 
 QUICK = RetryPolicy(timedelta(milliseconds=10), 1)
 began, ended, gates = collections.defaultdict(list), collections.defaultdict(list), {}
@@ -38,7 +38,7 @@ def picky(key: str, number: int) -> tuple[str, dict]:
     return tenuto.idempotency_key(), dict(tenuto.current_context())
 
 
-@tenuto.activity(start_to_close_timeout=60, auto_heartbeat=True, heartbeat_timeout=1)
+@tenuto.activity(start_to_close_timeout=60, auto_heartbeat=True, heartbeat_timeout=4)
 async def wait(key: str, number: int) -> int:
     began[key].append(number)
     try:
@@ -75,6 +75,13 @@ class Waits:
     @workflow.run
     async def run(self, key: str, count: int, batch_size: int) -> list[int]:
         return await wait.map([key] * count, range(count), concurrency=2, batch_size=batch_size)
+
+
+@pytest.fixture(scope="module")
+def temporal(make_temporal):
+    app = make_temporal(worker_options=PROMPT_BEATS)
+    with app.worker():
+        yield app
 
 
 @pytest.mark.parametrize(

@@ -11,13 +11,11 @@ from temporalio.worker import UnsandboxedWorkflowRunner
 
 import tenuto
 from scripts.processes import wait_until
-from tests.helpers import logged
+from tests.helpers import PROMPT_BEATS, logged
 
 events = []
 gate = threading.Event()
 together = threading.Barrier(3)
-# The SDK would hold each heartbeat back until four fifths of its timeout have passed.
-PROMPT = {"max_heartbeat_throttle_interval": 0.1}
 
 
 @tenuto.activity(
@@ -65,7 +63,7 @@ class Parent:
 
 @pytest.fixture(scope="module")
 def temporal(make_temporal):
-    app = make_temporal(worker_options=PROMPT)
+    app = make_temporal(worker_options=PROMPT_BEATS)
     with app.worker():
         yield app
 
@@ -222,7 +220,9 @@ def start_shape(temporal, id, shape, began):
 
 @pytest.mark.parametrize("runner", [None, UnsandboxedWorkflowRunner()], ids=["ours", "the app's"])
 def test_other_branches_stop_and_tidy_up_before_anything_is_undone(make_temporal, id, runner):
-    app = make_temporal(worker_options=PROMPT | ({"workflow_runner": runner} if runner else {}))
+    app = make_temporal(
+        worker_options=PROMPT_BEATS | ({"workflow_runner": runner} if runner else {})
+    )
     with app.worker():
         handle = start_shape(app, id, "branches", 2)
         gate.set()
