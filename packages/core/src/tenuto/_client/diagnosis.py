@@ -24,7 +24,7 @@ from tenuto._client.versions import Build, pinned_build, why_no_build_serves
 _MOST_CHILDREN = 3
 _LONGEST_CAUSE = 300
 _FORGOTTEN_NAME = re.compile(
-    r"Workflow class job:(\S+) is not registered"
+    rf"Workflow class job:(\S+?)(?:{side_queues.MARK}\S+)? is not registered"
     r"|Activity function (\S+) .*is not registered"
     r"|Activity type of scheduled event '([^']+)' does not match"
 )
