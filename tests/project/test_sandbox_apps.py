@@ -4,7 +4,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from scripts.processes import Process
+from scripts.processes import Process, wait_until
 from scripts.sandbox import SANDBOX
 
 pytestmark = pytest.mark.once
@@ -26,10 +26,13 @@ def test_the_apps_own_tests(folder):
         assert run.wait(240) == 0, run.output
 
 
+@pytest.mark.timeout(500)
 def test_the_demo_holds_and_leaves_nothing_running():
     with Process(sys.executable, "-m", "scripts.demo", cwd=ROOT) as demo:
-        demo.wait_for("SIGKILL").wait_for("FastAPI trips").wait_for("Flask media")
+        wait_until(lambda: "Flask media" in demo.output or not demo.is_running, seconds=200)
+        assert demo.is_running, demo.output
         started = psutil.Process(demo.pid).children(recursive=True)
         assert demo.wait(240) == 0, demo.output
         assert demo.output.count("SIGKILL") == 3
+        assert "FastAPI trips" in demo.output
     assert not [process for process in started if process.is_running()]
