@@ -163,7 +163,7 @@ def test_a_stream_keeps_its_times_while_no_worker_answers(make_temporal, id, mon
         handle.terminate()
 
 
-@workflow.defn
+@workflow.defn(sandboxed=False)  # Twenty imports of this module at once would outlast their tasks.
 class Counting:
     may_go_on = False
 
