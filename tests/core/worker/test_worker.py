@@ -163,7 +163,7 @@ def test_a_failed_workflow_task_is_an_error_with_traceback_and_ids(temporal, id,
     handle = temporal.client.start_workflow(Buggy.run, id=id)
     record = logged(caplog, id)
     assert isinstance(record.exc_info[1], KeyError)
-    wait_until(lambda: 'raise KeyError("a bug")' in caplog.text, lambda: caplog.text)
+    assert 'raise KeyError("a bug")' in caplog.text
     assert record.temporal_workflow["run_id"] == handle.run_id
     warners = {each.name for each in caplog.records if each.levelname == "WARNING"}
     assert warners <= {"temporalio.core"}  # Its line comes from a native thread, sooner or later.
