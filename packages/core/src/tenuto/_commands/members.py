@@ -3,21 +3,18 @@
 import json
 import logging
 import os
-import re
 import signal
 import socket
 import time
-from argparse import ArgumentTypeError, Namespace
+from argparse import Namespace
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import timedelta
 from threading import Lock, Thread
 from typing import NamedTuple, Self
 
 import psutil
-from pydantic import ByteSize, TypeAdapter
+from pydantic import ByteSize
 
-from tenuto._base.durations import as_timedelta
 from tenuto._base.observers import observers
 from tenuto._commands.losses import Witness
 from tenuto._worker.group import WorkerGroup
@@ -37,28 +34,6 @@ class Status(NamedTuple):
     ready: bool = False
     is_retiring: bool = False
     metrics_port: int | None = None
-
-
-def positive(text: str) -> int:
-    if not re.fullmatch(r"[0-9]+", text) or not int(text):
-        raise ArgumentTypeError(f"{text!r} is not a whole number, 1 or more")
-    return int(text)
-
-
-def duration(text: str) -> timedelta:
-    try:
-        return as_timedelta(text, "it")
-    except (TypeError, ValueError):
-        raise ArgumentTypeError(f"{text!r} is not a duration, such as 30s or 5m") from None
-
-
-def size(text: str) -> int:
-    with suppress(ValueError):
-        if (
-            count := TypeAdapter(ByteSize).validate_python(re.sub(r"(?i)(?<=i)$", "B", text))
-        ) >= 10**6:
-            return int(count)
-    raise ArgumentTypeError(f"{text!r} is not a size of 1MB or more, such as 512MB or 2GiB")
 
 
 def is_a_pool(arguments: Namespace) -> bool:

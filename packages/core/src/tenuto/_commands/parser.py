@@ -24,8 +24,8 @@ from tenuto._commands import (
     worker,
     workflows,
 )
+from tenuto._commands.argument_types import duration, positive, size
 from tenuto._commands.console import Console
-from tenuto._commands.members import duration, positive, size
 from tenuto._commands.probes import listen_address
 
 
