@@ -131,7 +131,7 @@ def test_racing_relays_share_no_job(with_ledger, no_relay):
     store, post = make(with_ledger, "sync-postgres")
     entries = [f"{number:03}" for number in range(300)]
     fill(store, post.batched(size=40, wait=0), entries)
-    with patch("tenuto._features.outbox.gathering._MS_TO_FINISH", 0), ThreadPoolExecutor() as pool:
+    with patch("tenuto._features.outbox.batch_rows._MS_TO_FINISH", 0), ThreadPoolExecutor() as pool:
         list(pool.map(drain, [store] * 4))
     assert sum(sizes(store, 300)) == 300
 
