@@ -16,6 +16,7 @@ from scripts.backlogs import multiply
 from scripts.processes import wait_until
 from scripts.servers import MySQLServer, PostgresServer
 from tenuto._features.outbox.background import start_relays, table_of
+from tenuto._features.outbox.relay import Relay
 from tenuto.sqlalchemy import metadata
 
 SIZES = (10_000, 100_000)
@@ -59,7 +60,8 @@ def measure(url, state, size, on_one_id):
     with store.connect() as execute:
         stored = "waiting" if state == "early" else state
         multiply(lambda sql: execute(sql, {}), size, state=stored, on_one_id=on_one_id)
-        look = min(timed(table_of(app.connection, store, execute).due_lines) for _ in range(3))
+        table = table_of(app.connection, store, execute)
+        look = min(timed(Relay(app.connection, table).agenda.look) for _ in range(3))
 
         def fresh_job():
             with Session(engine) as session, session.begin():
