@@ -298,7 +298,17 @@ def test_the_log_has_what_has_changed_and_names_no_customer(idle):
     within = {"context.tenant": "acme"}
     assert "Pause" not in idle.until("send_newsletter 1 0", "jobs", **within)
     idle.act("work", {"all": "terminate", "sure": "yes", "next": "="}, **within)
-    assert "acme" not in idle.until("Terminated 1 run, chosen by tenant. ada", "log", section="job")
+    assert "acme" not in idle.until("Terminated 1 run, chosen by tenant. ada", "log")
+
+
+def test_the_whole_log_has_what_was_done_on_every_page(idle, id):
+    idle.client.enqueue(desk.send_newsletter.with_options(id=id))
+    idle.act("run", {"action": "terminate", "sure": "yes"}, id=id)
+    idle.act("jobs", {"action": "pause", "name": "charge"})
+    idle.until("The whole log", "jobs")
+    [link] = re.findall('href="./([^"]+)">The whole log', idle.browser.get("/ops/jobs").text)
+    for entry in (f"{id} Terminated it.", "charge Paused it."):
+        wait_until(lambda entry=entry: entry in _text(idle.browser.get(f"/ops/{link}")))
 
 
 def test_another_apps_work_is_marked_and_cant_be_ticked(idle, id):

@@ -75,7 +75,7 @@ def render(view: View, visit: Visit, *, page: str = "", section: Section = "work
     def url(to: str, within: Context | None = None, **query: object) -> str:
         return visit.url(to, {**(within or {}), **query})
 
-    shared = {"visit": visit, "url": url, "page": page, "section": section}
+    shared = {"visit": visit, "url": url, "page": page}
     shared["may_act"] = visit.may("change", section)
     template = _templates().get_template(f"{view.template}.html")
     return template.render(shared | {"title": view.title} | view.context)
