@@ -311,6 +311,15 @@ def test_the_whole_log_has_what_was_done_on_every_page(idle, id):
         wait_until(lambda entry=entry: entry in _text(idle.browser.get(f"/ops/{link}")))
 
 
+def test_a_paused_job_that_no_worker_has_held_yet_is_shown_as_paused(busy, id):
+    busy.client.enqueue(desk.send_text).result()
+    busy.client.enqueue(desk.send_text.with_options(id=id))
+    busy.until("under its rate limit", "work", q=id)
+    busy.act("jobs", {"action": "pause", "name": "send_text"})
+    assert "Paused Its step send_text is paused." in busy.page("work", q=id)
+    assert "Its step send_text is paused." in busy.page("run", id=id)
+
+
 def test_another_apps_work_is_marked_and_cant_be_ticked(idle, id):
     idle.client.start_workflow("Foreign", id=id, task_queue="elsewhere")
     idle.until("of another app", "work", q=id)

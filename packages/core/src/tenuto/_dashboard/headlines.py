@@ -35,8 +35,8 @@ def headline(
         return f"{ending}{took}.{_SINCE.get(situation.state, '')}", plainly(
             "".join(found.failure[-1:])
         )
-    if run.stuck:
-        first, _, rest = plainly(run.stuck).partition(". ")
+    if cause := run.stuck or situation.cause:
+        first, _, rest = plainly(cause).partition(". ")
         return f"{first.rstrip('.')}.", rest
     if situation.state == "limited":
         return wording.WAITS["limited"], ""

@@ -77,7 +77,7 @@ class Search:
     async def page(self, page: str) -> tuple[list[Situation], str]:
         """A page of the list, and the `page` after it. It may take several of the server's."""
         sdk, found = self.app.connection.client, list[Situation]()
-        situations, wanted = Situations(sdk), _WANTED.get(self.status)
+        situations, wanted = Situations(self.app), _WANTED.get(self.status)
         listed = sdk.list_workflows(
             self.query, page_size=PAGE_SIZE, next_page_token=token_of(page), rpc_timeout=PATIENCE
         )

@@ -1,19 +1,22 @@
 """The present state of one run, with its cause or what it waits for."""
 
+import asyncio
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from temporalio.api.enums.v1 import PendingActivityState
-from temporalio.client import Client, WorkflowExecution, WorkflowExecutionDescription
+from temporalio.client import WorkflowExecution, WorkflowExecutionDescription
 
+from tenuto._app.application import Application
 from tenuto._app.rpc_errors import unless_gone
 from tenuto._base.holds import Hold
 from tenuto._base.side_queues import apps_queue, rate_queue
 from tenuto._client.diagnosis import Diagnosis
 from tenuto._features.jobs import kept
 from tenuto._features.jobs.kept import FailedJob
-from tenuto._features.jobs.names import job_type
+from tenuto._features.jobs.names import activity_of, job_type
 from tenuto._features.jobs.states import failure_of, verdict_of
+from tenuto._features.limits.pauses import is_paused
 from tenuto._inspection.reports import Summary
 from tenuto._inspection.timeline import TURN, spans_of
 
@@ -40,10 +43,12 @@ class Situation:
 
 
 class Situations:
-    """Make one for each page, since it remembers the queues."""
+    """Make one for each page, since it remembers the queues and the pauses."""
 
-    def __init__(self, sdk: Client) -> None:
-        self._sdk, self._diagnosis = sdk, Diagnosis(sdk)
+    def __init__(self, app: Application) -> None:
+        self._app, self._sdk = app, app.connection.client
+        self._diagnosis = Diagnosis(self._sdk)
+        self._pauses: dict[str, asyncio.Future[bool]] = {}
 
     async def of(self, listed: WorkflowExecution) -> Situation:
         if not listed.close_time:
@@ -79,6 +84,9 @@ class Situations:
         if is_running(run):
             return Situation(summary, "running")
         if calls:
+            name = activity_of(run.workflow_type) or calls[0].activity_type.name
+            if summary.task_queue in self._app.queues and await self._is_paused(name):
+                return Situation(summary, "paused", f"Its activity {name} is paused.")
             queue = calls[0].activity_options.task_queue.name
             return Situation(
                 summary,
@@ -94,6 +102,12 @@ class Situations:
             return Situation(summary, "in line")
         due = min((span.due for span in spans if span.due), default=None)
         return Situation(summary, "delayed" if due else "queued", due=due)
+
+    async def _is_paused(self, activity: str) -> bool:
+        """A call is held only once a worker gets to it, but it is paused before that."""
+        if activity not in self._pauses:
+            self._pauses[activity] = asyncio.create_task(is_paused(self._app, activity))
+        return await self._pauses[activity]
 
     async def _describe(
         self, id: str, run_id: str | None = None

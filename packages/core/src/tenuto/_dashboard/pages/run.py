@@ -115,7 +115,7 @@ async def _situation(visit: Visit, run: Summary) -> tuple[Situation, str | None]
         return Situation(run, run.status), None
     is_idle = not (run.closed or run.stuck)
     unserved = await Diagnosis(sdk).queue(found.task_queue) if is_idle else None
-    return await Situations(sdk).of(found), unserved
+    return await Situations(visit.app).of(found), unserved
 
 
 def _offers(visit: Visit, situation: Situation) -> Context:
