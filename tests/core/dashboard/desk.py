@@ -1,5 +1,6 @@
 """The work that the dashboard's tests look at."""
 
+import asyncio
 from datetime import timedelta
 
 from temporalio import workflow
@@ -54,6 +55,16 @@ class Undone:
         async with tenuto.Saga() as saga:
             saga.add_compensation(send_newsletter)
             await charge.execute(key, 7)
+
+
+@workflow.defn
+class SlowToStop:
+    @workflow.run
+    async def run(self) -> None:
+        try:
+            await workflow.wait_condition(lambda: False)
+        except asyncio.CancelledError:
+            await workflow.sleep(3600)
 
 
 @workflow.defn

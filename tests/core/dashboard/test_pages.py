@@ -320,6 +320,14 @@ def test_a_paused_job_that_no_worker_has_held_yet_is_shown_as_paused(busy, id):
     assert "Its step send_text is paused." in busy.page("run", id=id)
 
 
+def test_a_run_that_is_cleaning_up_is_shown_as_asked_to_stop(busy, id):
+    busy.client.start_workflow(desk.SlowToStop.run, id=id)
+    busy.until("It is running", "run", id=id)
+    said = busy.act("run", {"action": "cancel", "sure": "yes"}, id=id)
+    assert "It has been asked to stop, and has not ended yet." in said
+    busy.until("SlowToStop Asked to stop", "work", q=id)
+
+
 def test_another_apps_work_is_marked_and_cant_be_ticked(idle, id):
     idle.client.start_workflow("Foreign", id=id, task_queue="elsewhere")
     idle.until("of another app", "work", q=id)

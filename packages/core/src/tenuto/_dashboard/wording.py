@@ -33,6 +33,7 @@ _STATES = {
     "paused": ("Paused", "warning"),
     "retrying": ("Retrying", "warning"),
     "running": ("Running", "busy"),
+    "stopping": ("Asked to stop", "quiet"),
     "queued": ("Waiting", "busy"),
     "limited": ("Waiting", "busy"),
     "in line": ("Waiting", "busy"),

@@ -13,6 +13,7 @@ from tenuto._base.holds import Hold
 from tenuto._base.side_queues import apps_queue, rate_queue
 from tenuto._client.diagnosis import Diagnosis
 from tenuto._features.jobs import kept
+from tenuto._features.jobs.ids import is_cancelled
 from tenuto._features.jobs.kept import FailedJob
 from tenuto._features.jobs.names import activity_of, job_type
 from tenuto._features.jobs.states import failure_of, verdict_of
@@ -28,8 +29,8 @@ _SHORT_HISTORY = 200
 class Situation:
     summary: Summary
     state: str
-    """The server's status, or else stuck, paused, queued, limited, in line, delayed, refused,
-    expired, discarded or superseded."""
+    """The server's status, or else stuck, paused, stopping, queued, limited, in line, delayed,
+    refused, expired, discarded or superseded."""
     cause: str = ""
     due: datetime | None = None
     """When a delayed run goes on."""
@@ -81,6 +82,10 @@ class Situations:
         summary, calls = Summary.of(run, stuck), raw.pending_activities
         if stuck:
             return Situation(summary, "paused" if any(map(Hold.of, calls)) else "stuck", stuck)
+        if is_cancelled(run):
+            return Situation(
+                summary, "stopping", "It has been asked to stop, and has not ended yet."
+            )
         if is_running(run):
             return Situation(summary, "running")
         if calls:
