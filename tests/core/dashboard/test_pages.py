@@ -19,6 +19,7 @@ import tenuto
 from scripts.processes import free_port, wait_until
 from scripts.proxy import Proxy
 from tenuto._dashboard import looks
+from tenuto._features.jobs.names import LOST_WORKER
 from tenuto._inspection import sweeps
 from tenuto._inspection.causes import in_general
 from tenuto._inspection.kinds import kinds_of
@@ -326,6 +327,14 @@ def test_a_run_that_is_cleaning_up_is_shown_as_asked_to_stop(busy, id):
     said = busy.act("run", {"action": "cancel", "sure": "yes"}, id=id)
     assert "It has been asked to stop, and has not ended yet." in said
     busy.until("SlowToStop Asked to stop", "work", q=id)
+
+
+def test_a_lost_worker_is_advice_only_while_its_job_is_open(idle, id):
+    idle.client.enqueue(desk.send_newsletter.with_options(id=id))
+    idle.client.run(idle.client.sdk.get_workflow_handle(id).signal(LOST_WORKER))
+    assert "so terminate it" in idle.until("Its worker has died 1 time", "run", id=id)
+    said = idle.act("run", {"action": "terminate", "sure": "yes"}, id=id)
+    assert ("Its worker has died" in said, "so terminate it" in said) == (True, False)
 
 
 def test_another_apps_work_is_marked_and_cant_be_ticked(idle, id):
