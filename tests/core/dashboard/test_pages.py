@@ -337,6 +337,11 @@ def test_a_lost_worker_is_advice_only_while_its_job_is_open(idle, id):
     assert ("Its worker has died" in said, "so terminate it" in said) == (True, False)
 
 
+def test_a_child_that_outlives_its_parent_is_not_called_unfinished(busy, id):
+    fail(busy, id, 1)
+    assert "Wind up the job Left to run" in busy.until("It failed", "run", id=f"{id}-1")
+
+
 def test_another_apps_work_is_marked_and_cant_be_ticked(idle, id):
     idle.client.start_workflow("Foreign", id=id, task_queue="elsewhere")
     idle.until("of another app", "work", q=id)

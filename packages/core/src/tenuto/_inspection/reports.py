@@ -152,7 +152,8 @@ async def report(app: Application, workflow_id: str, run_id: str | None = None) 
     end = summary.closed or max(datetime.now(UTC), last.event_time.ToDatetime(UTC))
 
     async def step(span: Span) -> Step:
-        status = "abandoned" if summary.closed and not span.end else span.status
+        left = "left to run" if span.outlives_its_run else "abandoned"
+        status = left if summary.closed and not span.end else span.status
         offset, length = span.start - summary.started, (span.end or end) - span.start
         chain = await reader.chain(span.failure)
         error = chain[-1].strip() if chain else None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from temporalio.api.enums.v1 import PendingActivityState
+from temporalio.api.enums.v1 import ParentClosePolicy, PendingActivityState
 from temporalio.api.failure.v1 import Failure
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.api.workflowservice.v1 import DescribeWorkflowExecutionResponse
@@ -46,6 +46,7 @@ class Span:
     failure: Failure | None = None
     due: datetime | None = None
     child: str | None = None
+    outlives_its_run: bool = False
     first_event: int = 0
     last_event: int = 0
     """The number of the event that ended it, or 0 while it is open."""
@@ -106,7 +107,8 @@ def _opened_by(kind: str, body: Any, time: datetime) -> Span | None:
             return Span("timer", str(length), time, due=time + length)
         case "start_child_workflow_execution_initiated":
             name = f"{body.workflow_type.name} {body.workflow_id}"
-            return Span("child", name, time, child=body.workflow_id)
+            goes_on = body.parent_close_policy == ParentClosePolicy.PARENT_CLOSE_POLICY_ABANDON
+            return Span("child", name, time, child=body.workflow_id, outlives_its_run=goes_on)
         case "nexus_operation_scheduled":
             return Span("operation", f"{body.service} {body.operation}", time)
         case "workflow_execution_update_accepted":
