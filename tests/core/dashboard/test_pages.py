@@ -342,6 +342,11 @@ def test_a_child_that_outlives_its_parent_is_not_called_unfinished(busy, id):
     assert "Wind up the job Left to run" in busy.until("It failed", "run", id=f"{id}-1")
 
 
+def test_what_erasing_cant_reach_is_said_beforehand(idle):
+    asked = idle.act("work", {"all": "erase"}, **{"context.tenant": "acme"})
+    assert "the app's own tables are out of reach" in asked
+
+
 def test_another_apps_work_is_marked_and_cant_be_ticked(idle, id):
     idle.client.start_workflow("Foreign", id=id, task_queue="elsewhere")
     idle.until("of another app", "work", q=id)

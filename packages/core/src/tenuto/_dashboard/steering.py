@@ -45,7 +45,8 @@ CHANGES = {
     "erase": Change(
         "Erase",
         "Erased",
-        "Its history and its data are deleted for good. Only what has ended can be erased.",
+        "Its history and its data are deleted for good. Only what has ended can be erased. "
+        + NEVER_REACHED,
     ),
 }
 

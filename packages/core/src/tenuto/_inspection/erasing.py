@@ -215,7 +215,7 @@ def _refuse_if_open(run: WorkflowExecutionDescription, subject: str) -> None:
         return
     if run.workflow_type == names.ENDING:
         raise TenutoError("Its hooks or its on_failure have yet to run. Delete it after them.")
-    raise TenutoError(f"{subject} {run.id!r} is open. Cancel or terminate it, and then delete.")
+    raise TenutoError(f"{subject} {run.id!r} is open. Cancel or terminate it first.")
 
 
 def _relatives(run: WorkflowExecutionDescription, events: Sequence[HistoryEvent]) -> Iterator[Run]:
