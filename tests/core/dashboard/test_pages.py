@@ -148,13 +148,13 @@ def test_the_list_says_what_each_waits_for(busy, id):
 def test_a_workflow_that_cant_go_on_is_refused_before_the_confirmation(busy, id):
     desk.broken.add(id)
     busy.client.start_workflow(desk.Undone.run, id, id=id)
-    busy.until("1 run failed")
+    busy.until("1 workflow failed")
     said = busy.act("work", {"action": "retry", "chosen": busy.ticks(q=id)}, q=id)
     assert ("a saga has undone" in said, "Are you sure" in said) == (True, False)
     assert "What you can do Discard Erase" in busy.page("run", id=id)
     busy.act("run", {"action": "discard", "sure": "yes"}, id=id)
     assert "Discarded KeyError" in busy.page("work", q=id)
-    wait_until(lambda: "run failed" not in busy.page())
+    wait_until(lambda: "workflow failed" not in busy.page())
 
 
 def test_a_failing_step_and_its_stopped_worker_are_both_shown_at_once(idle, id):

@@ -43,7 +43,7 @@ def show(visit: Visit) -> View:
     if found := deep.value:
         stuck = _alike([run for run in found.stuck if not _is_held(run)])
         failed = found.failed
-        problems += _on_examination(visit, found, sum(map(len, stuck)), len(failed))
+        problems += _on_examination(visit, found, sum(map(len, stuck)))
     queues = quick.value.queues if quick.value else []
     context: Context = {
         "problems": problems,
@@ -91,9 +91,10 @@ def _in_the_outbox(visit: Visit, unseen: list[str]) -> list[Problem]:
     return [Problem(tone, f"Requests have not reached Temporal: {numbers}.", "See why", "outbox")]
 
 
-def _on_examination(visit: Visit, found: Overview, stuck: int, failed: int) -> Iterator[Problem]:
-    if failed:
-        number = "At least " * found.has_more_failures + counted(failed, "run")
+def _on_examination(visit: Visit, found: Overview, stuck: int) -> Iterator[Problem]:
+    if found.failed:
+        noun = "run" if any(run.job for run in found.failed) else "workflow"
+        number = "At least " * found.has_more_failures + counted(len(found.failed), noun)
         text = f"{number} failed in the last week."
         yield Problem("bad", text, "List them", "work", {"status": "Failed"})
     if stuck:
