@@ -121,6 +121,21 @@ def test_through_the_outbox_it_goes_with_the_commit_and_in_order(store, no_relay
     assert rows(store) == [("patch-schedule", "missed")]
 
 
+def test_a_pause_is_not_lost_to_the_trigger_that_follows_it(temporal_app, id):
+    async def pause_and_trigger(id):
+        handle = await temporal_app.aclient.set_schedule(id, Report.run, 0, cron="@yearly")
+        await handle.pause()
+        await handle.trigger()
+        is_paused = (await handle.describe()).schedule.state.paused
+        await handle.delete()
+        return is_paused
+
+    async def many():
+        return await asyncio.gather(*(pause_and_trigger(f"{id}-{each}") for each in range(8)))
+
+    assert asyncio.run(many()) == [True] * 8
+
+
 def test_the_kit_fires_both_kinds_at_their_times(temporal_env):
     began = temporal_env.now()
     handle = temporal_env.client.set_schedule(

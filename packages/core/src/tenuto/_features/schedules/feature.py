@@ -7,7 +7,7 @@ from temporalio.service import ServiceClient
 from tenuto._app.application import Application
 from tenuto._base.problems import Problem
 from tenuto._features.schedules.checking import check_schedules
-from tenuto._features.schedules.replacing import OWNER_KEY, SET_KEY, create_or_replace
+from tenuto._features.schedules.replacing import OWNER_KEY, SET_KEY, create_or_replace, patch
 from tenuto._payloads.writing import write_json
 from tenuto._sdk.service import Rpc
 from tenuto._worker.feature import Feature
@@ -30,4 +30,6 @@ class Schedules(Feature):
         request: Any = rpc.request
         if rpc.name == "create_schedule" and {SET_KEY, OWNER_KEY} & {*request.memo.fields}:
             return await create_or_replace(live.workflow_service, request, send)
+        if rpc.name == "patch_schedule":
+            return await patch(live.workflow_service, request, send)
         return await send()

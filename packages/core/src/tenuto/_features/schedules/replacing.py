@@ -1,4 +1,4 @@
-"""Creating or replacing a schedule as one request that is safe to repeat, and keeps a pause."""
+"""Changing a schedule in ways that are safe to repeat, and that lose no pause."""
 
 import uuid
 from collections.abc import Awaitable, Callable
@@ -42,6 +42,20 @@ async def create_or_replace(
         )
         if await revise(service, which, request.identity, replacement):
             return api.CreateScheduleResponse()
+
+
+async def patch(
+    service: WorkflowService,
+    request: api.PatchScheduleRequest,
+    send: Callable[[], Awaitable[object]],
+) -> object:
+    """Pause, unpause or trigger. Of such requests that pile up, the server keeps only the last."""
+    response = await send()
+    which = api.DescribeScheduleRequest(
+        namespace=request.namespace, schedule_id=request.schedule_id
+    )
+    await unless_gone(service.describe_schedule(which, retry=True))  # It answers once it has acted.
+    return response
 
 
 async def revise(
