@@ -1,4 +1,5 @@
 from scripts.processes import wait_until
+from scripts.proxy import DroppedError
 
 APP = """
     import asyncio, os, time, tenuto
@@ -28,6 +29,13 @@ APP = """
 
         @workflow.query
         def ping(self) -> None: ...
+
+    @workflow.defn
+    class Brief:
+        @workflow.run
+        async def run(self) -> None:
+            async with tenuto.same_worker(lost_after=8):
+                pass
 
     @workflow.defn
     class Paid:
@@ -94,3 +102,21 @@ def test_a_saga_is_undone_elsewhere_when_its_worker_dies(project, id):
     victim.kill()
     heir = project.start(*TENUTO, "worker")
     assert [handle.result(timeout=60) for handle in handles] == [heir.pid] * 2
+
+
+def test_a_block_ends_though_the_worker_never_hears_of_that(project, proxy, id):
+    async def lose_the_release(call):
+        reply = await call.forward()
+        if call.name == "PollActivityTaskQueue" and b"same_worker.release" in reply:
+            lost.append(call)
+            raise DroppedError
+        return reply
+
+    lost, proxy.handle = [], lose_the_release
+    project.write({"main.py": APP}).start(*TENUTO, "worker", TEMPORAL_ADDRESS=proxy.address)
+    handle = project.client.start_workflow("Brief", id=id, task_queue=project.queue)
+    handle.result(timeout=60)
+    assert lost
+    assert "1 replayed, 0 failed" in project.run(
+        *TENUTO, "replay", "--query", f"WorkflowId = '{id}'"
+    )

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from temporalio import worker, workflow
 from temporalio.common import RetryPolicy
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ActivityError, ApplicationError
 
 from tenuto._base.durations import Duration, as_timedelta
 from tenuto._base.errors import TenutoError
@@ -90,7 +90,14 @@ class _SameWorker(Block):
                 task_queue=hold_queue(self._queue),
                 schedule_to_close_timeout=self._lost_after,
             )
+        release.add_done_callback(self._cancel_the_hold_unless_released)
         await asyncio.gather(release, self._hold, return_exceptions=True)
+
+    def _cancel_the_hold_unless_released(self, release: asyncio.Future[object]) -> None:
+        """A worker that is alive but has missed the release would hold for ever."""
+        has_failed = not release.cancelled() and isinstance(release.exception(), ActivityError)
+        if has_failed and not self._hold.done() and workflow.patched("tenuto-hold-ends-v1"):
+            self._hold.cancel()
 
     def _adjust(self, input: ActivityInput, *, is_own: bool) -> None:
         if is_own and isinstance(input, worker.StartActivityInput):
