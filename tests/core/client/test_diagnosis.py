@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 from temporalio import workflow
+from temporalio.client import WorkflowFailureError
 
 import tenuto
 from scripts.processes import wait_until
@@ -91,3 +92,19 @@ def test_a_server_that_is_slow_to_say_why_is_not_taken_for_down(make_temporal, p
     with pytest.raises(tenuto.WaitTimeoutError, match="too slow just now to say why"):
         handle.result(timeout=0.1)
     handle.terminate()
+
+
+def test_a_wait_that_the_server_fails_to_wake_still_gets_its_result(make_temporal, proxy, id):
+    async def never_wake_the_first(call):
+        if call.name == "GetWorkflowExecutionHistory" and not slept:
+            slept.append(call)
+            await asyncio.Event().wait()
+        return await call.forward()
+
+    slept, proxy.handle = [], never_wake_the_first
+    app = make_temporal(address=proxy.address)
+    handle = app.client.start_workflow(Stuck.run, "", id=id)
+    handle.terminate()
+    with pytest.raises(WorkflowFailureError):
+        handle.result(timeout=2)
+    assert slept

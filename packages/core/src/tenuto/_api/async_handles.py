@@ -34,6 +34,7 @@ from tenuto._client.pollers import ACTIVITIES
 from tenuto._client.waiting import (
     DEFAULT_WAIT,
     diagnosed,
+    or_once_closed,
     take_timeout,
     until_a_worker_answers,
     wait_for,
@@ -124,7 +125,7 @@ class AsyncWorkflowHandle(Generic[W, R]):
             )
 
         try:
-            value: R = await self._wait(result, timeout)
+            value: R = await or_once_closed(self._wait(result, timeout), self._handle, result)
             return value
         except client.WorkflowFailureError as error:
             if Refusal.reason_of(error) is not None:

@@ -2,12 +2,14 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from datetime import timedelta
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from temporalio.client import (
     Client,
     WorkflowExecutionDescription,
+    WorkflowHandle,
     WorkflowUpdateRPCTimeoutOrCancelledError,
 )
 from temporalio.service import RPCError, RPCStatusCode
@@ -61,6 +63,20 @@ async def _cancellable(answer: Callable[[], Awaitable[T]]) -> T:
     except WorkflowUpdateRPCTimeoutOrCancelledError as error:
         # The SDK wraps both a cancellation and the server's timeout in this.
         raise error.__cause__ or error from None
+
+
+async def or_once_closed(
+    wait: Awaitable[T], run: WorkflowHandle[Any, Any], result: Callable[[], Awaitable[T]]
+) -> T:
+    """A busy server may fail to wake a wait for a result, so one that runs out looks once more."""
+    try:
+        return await wait
+    except WaitTimeoutError:
+        with suppress(TimeoutError, RPCError):
+            async with asyncio.timeout(_FIRST_LOOK_SECONDS):
+                if (await run.describe()).close_time:
+                    return await result()
+        raise
 
 
 async def until_a_worker_answers(query: Callable[[], Awaitable[T]]) -> T:
