@@ -9,7 +9,7 @@ from temporalio.client import WorkflowUpdateStage
 from temporalio.service import RPCError
 
 from tenuto._app.application import Application
-from tenuto._app.rpc_errors import translated
+from tenuto._app.rpc_errors import translated, unless_gone
 from tenuto._base.durations import Duration
 from tenuto._base.errors import ConfigurationError
 from tenuto._base.failure_chains import failure_chain
@@ -34,7 +34,6 @@ from tenuto._client.pollers import ACTIVITIES
 from tenuto._client.waiting import (
     DEFAULT_WAIT,
     diagnosed,
-    or_once_closed,
     take_timeout,
     until_a_worker_answers,
     wait_for,
@@ -125,7 +124,10 @@ class AsyncWorkflowHandle(Generic[W, R]):
             )
 
         try:
-            value: R = await or_once_closed(self._wait(result, timeout), self._handle, result)
+            connection = self._app.connection
+            value: R = await wait_for(
+                result, connection, self.id, timeout, self._why, self._has_closed
+            )
             return value
         except client.WorkflowFailureError as error:
             if Refusal.reason_of(error) is not None:
@@ -357,6 +359,12 @@ class AsyncWorkflowHandle(Generic[W, R]):
 
     async def _why(self) -> str:
         return NOT_SENT if self._unsent else await why_stuck(self._app.connection.client, self.id)
+
+    async def _has_closed(self) -> bool:
+        sdk, run_id = self._app.connection.client, self._handle.result_run_id
+        run = sdk.get_workflow_handle(self.id, run_id=run_id)
+        found = None if self._unsent else await unless_gone(run.describe())
+        return bool(found and found.close_time)
 
     def _once_sent(self, start: Recorded) -> Self:
         """Turn the handle of a job that is in the outbox into one that waits for it to be sent."""

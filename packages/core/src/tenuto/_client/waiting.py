@@ -4,12 +4,11 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from temporalio.client import (
     Client,
     WorkflowExecutionDescription,
-    WorkflowHandle,
     WorkflowUpdateRPCTimeoutOrCancelledError,
 )
 from temporalio.service import RPCError, RPCStatusCode
@@ -39,7 +38,9 @@ async def wait_for(
     workflow_id: str,
     timeout: Duration | None,
     why: Callable[[], Awaitable[str]] | None = None,
+    has_come: Callable[[], Awaitable[bool]] | None = None,
 ) -> T:
+    """A busy server may fail to wake a wait, so one that runs out asks if its answer `has_come`."""
     seconds = None if timeout is None else as_timedelta(timeout, "timeout").total_seconds()
     with translated(connection.endpoint, workflow_id):
         try:
@@ -48,6 +49,10 @@ async def wait_for(
         except TimeoutError:
             if not deadline.expired():
                 raise
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_FIRST_LOOK_SECONDS):
+                if has_come and await has_come():
+                    return await answer()
         try:
             reason = await (why() if why else why_stuck(connection.client, workflow_id))
         except TimeoutError:
@@ -63,20 +68,6 @@ async def _cancellable(answer: Callable[[], Awaitable[T]]) -> T:
     except WorkflowUpdateRPCTimeoutOrCancelledError as error:
         # The SDK wraps both a cancellation and the server's timeout in this.
         raise error.__cause__ or error from None
-
-
-async def or_once_closed(
-    wait: Awaitable[T], run: WorkflowHandle[Any, Any], result: Callable[[], Awaitable[T]]
-) -> T:
-    """A busy server may fail to wake a wait for a result, so one that runs out looks once more."""
-    try:
-        return await wait
-    except WaitTimeoutError:
-        with suppress(TimeoutError, RPCError):
-            async with asyncio.timeout(_FIRST_LOOK_SECONDS):
-                if (await run.describe()).close_time:
-                    return await result()
-        raise
 
 
 async def until_a_worker_answers(query: Callable[[], Awaitable[T]]) -> T:
