@@ -2,6 +2,7 @@ import asyncio
 from contextlib import suppress
 from datetime import datetime, timedelta
 
+import grpc
 import pytest
 from temporalio import workflow
 from temporalio.client import ScheduleOverlapPolicy
@@ -134,6 +135,21 @@ def test_a_pause_is_not_lost_to_the_trigger_that_follows_it(temporal_app, id):
         return await asyncio.gather(*(pause_and_trigger(f"{id}-{each}") for each in range(8)))
 
     assert asyncio.run(many()) == [True] * 8
+
+
+def test_a_trigger_that_was_accepted_does_not_raise(make_temporal, proxy, id):
+    async def refuse_descriptions(call):
+        if call.name == "DescribeSchedule":
+            await call.abort(grpc.StatusCode.PERMISSION_DENIED, "Not for this key.")
+        return await call.forward()
+
+    client = make_temporal(address=proxy.address).client
+    handle = client.set_schedule(id, Report.run, 0, cron="@yearly")
+    forward, proxy.handle = proxy.handle, refuse_descriptions
+    handle.trigger()
+    proxy.handle = forward
+    wait_until(lambda: handle.describe().info.num_actions == 1)
+    handle.delete()
 
 
 def test_the_kit_fires_both_kinds_at_their_times(temporal_env):

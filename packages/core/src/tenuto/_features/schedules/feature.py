@@ -31,5 +31,5 @@ class Schedules(Feature):
         if rpc.name == "create_schedule" and {SET_KEY, OWNER_KEY} & {*request.memo.fields}:
             return await create_or_replace(live.workflow_service, request, send)
         if rpc.name == "patch_schedule":
-            return await patch(live.workflow_service, request, send)
+            return await patch(live.workflow_service, rpc, send)
         return await send()

@@ -1,7 +1,10 @@
 """Changing a schedule in ways that are safe to repeat, and that lose no pause."""
 
+import asyncio
 import uuid
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import cast
 
 from temporalio.api.common.v1 import Payload
 from temporalio.api.schedule.v1 import Schedule
@@ -9,6 +12,8 @@ from temporalio.api.workflowservice import v1 as api
 from temporalio.service import RPCError, RPCStatusCode, WorkflowService
 
 from tenuto._app.rpc_errors import unless_gone
+from tenuto._base.clocks import monotonic
+from tenuto._sdk.service import Rpc
 
 OWNER_KEY = "tenuto-owner-v1"
 """The key in the memo of a declared schedule."""
@@ -45,16 +50,25 @@ async def create_or_replace(
 
 
 async def patch(
-    service: WorkflowService,
-    request: api.PatchScheduleRequest,
-    send: Callable[[], Awaitable[object]],
+    service: WorkflowService, rpc: Rpc, send: Callable[[], Awaitable[object]]
 ) -> object:
-    """Pause, unpause or trigger. Of such requests that pile up, the server keeps only the last."""
-    response = await send()
+    """Pause, unpause or trigger. Of such requests that pile up, the server keeps only the last.
+
+    So this waits for a description, which comes once the server has acted. The request has been
+    accepted by then, and must not seem to have failed.
+    """
+    began, response, request = (
+        monotonic(),
+        await send(),
+        cast(api.PatchScheduleRequest, rpc.request),
+    )
     which = api.DescribeScheduleRequest(
         namespace=request.namespace, schedule_id=request.schedule_id
     )
-    await unless_gone(service.describe_schedule(which, retry=True))  # It answers once it has acted.
+    left = rpc.timeout and rpc.timeout.total_seconds() - (monotonic() - began)
+    with suppress(RPCError, TimeoutError):
+        async with asyncio.timeout(left / 2 if left else None):
+            await service.describe_schedule(which, retry=True, metadata=rpc.metadata)
     return response
 
 
