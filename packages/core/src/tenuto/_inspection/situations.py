@@ -90,9 +90,9 @@ class Situations:
             return Situation(summary, "running")
         if calls:
             name = activity_of(run.workflow_type) or calls[0].activity_type.name
-            if summary.task_queue in self._app.queues and await self._is_paused(name):
-                return Situation(summary, "paused", f"Its activity {name} is paused.")
             queue = calls[0].activity_options.task_queue.name
+            if apps_queue(queue) in self._app.queues and await self._is_paused(name):
+                return Situation(summary, "paused", f"Its activity {name} is paused.")
             return Situation(
                 summary,
                 "limited" if queue.startswith(rate_queue(apps_queue(queue), "")) else "queued",
