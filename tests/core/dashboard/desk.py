@@ -68,6 +68,14 @@ class SlowToStop:
 
 
 @workflow.defn
+class Parent:
+    @workflow.run
+    async def run(self) -> None:
+        id, policy = f"{workflow.info().workflow_id}-child", workflow.ParentClosePolicy.ABANDON
+        await workflow.start_child_workflow(SlowToStop.run, id=id, parent_close_policy=policy)
+
+
+@workflow.defn
 class Holder:
     @workflow.run
     async def run(self, key: str) -> None:

@@ -338,8 +338,8 @@ def test_a_lost_worker_is_advice_only_while_its_job_is_open(idle, id):
 
 
 def test_a_child_that_outlives_its_parent_is_not_called_unfinished(busy, id):
-    fail(busy, id, 1)
-    assert "Wind up the job Left to run" in busy.until("It failed", "run", id=f"{id}-1")
+    busy.client.execute_workflow(desk.Parent.run, id=id)
+    assert f"SlowToStop {id}-child Left to run" in busy.page("run", id=id)
 
 
 def test_what_erasing_cant_reach_is_said_beforehand(idle):
