@@ -124,10 +124,7 @@ class AsyncWorkflowHandle(Generic[W, R]):
             )
 
         try:
-            connection = self._app.connection
-            value: R = await wait_for(
-                result, connection, self.id, timeout, self._why, self._has_closed
-            )
+            value: R = await self._wait(result, timeout, self._has_closed)
             return value
         except client.WorkflowFailureError as error:
             if Refusal.reason_of(error) is not None:
@@ -354,8 +351,13 @@ class AsyncWorkflowHandle(Generic[W, R]):
     def _translated(self) -> AbstractContextManager[None]:
         return translated(self._app.connection.endpoint, self.id)
 
-    async def _wait(self, answer: Callable[[], Awaitable[T]], timeout: Duration | None) -> T:
-        return await wait_for(answer, self._app.connection, self.id, timeout, self._why)
+    async def _wait(
+        self,
+        answer: Callable[[], Awaitable[T]],
+        timeout: Duration | None,
+        has_come: Callable[[], Awaitable[bool]] | None = None,
+    ) -> T:
+        return await wait_for(answer, self._app.connection, self.id, timeout, self._why, has_come)
 
     async def _why(self) -> str:
         return NOT_SENT if self._unsent else await why_stuck(self._app.connection.client, self.id)
