@@ -57,11 +57,9 @@ async def patch(
     So this waits for a description, which comes once the server has acted. The request has been
     accepted by then, and must not seem to have failed.
     """
-    began, response, request = (
-        monotonic(),
-        await send(),
-        cast(api.PatchScheduleRequest, rpc.request),
-    )
+    began = monotonic()
+    response = await send()
+    request = cast(api.PatchScheduleRequest, rpc.request)
     which = api.DescribeScheduleRequest(
         namespace=request.namespace, schedule_id=request.schedule_id
     )
