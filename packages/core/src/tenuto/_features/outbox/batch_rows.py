@@ -15,6 +15,7 @@ from tenuto._features.outbox.table import (
     OutboxTable,
     Row,
     id_in,
+    storable,
 )
 
 _MS_TO_FINISH = 3000
@@ -81,7 +82,9 @@ class BatchRows:
         self._table.run(sql, id=start.id)
 
     def put_off(self, rows: Sequence[Row], reason: str) -> None:
-        self._table.put_off(rows, reason, _MS_TO_FINISH)
+        sql = f"""{self._table.update} reason = :reason, due_ms = {self._now} + {_MS_TO_FINISH}
+                  WHERE {id_in(row.id for row in rows)}"""
+        self._table.run(sql, reason=storable(reason))
 
     def set_aside(self, row: Row, reason: str) -> None:
         """Fail it under an id of its own, where it holds up no other job."""

@@ -182,17 +182,11 @@ class OutboxTable:
                     due_ms = {self.dialect.now_ms} + :delay
                 WHERE id = :id AND lease = :lease""",
             state=state,
-            reason=_storable(reason),
+            reason=storable(reason),
             delay=int(delay * 1000),
             id=row.id,
             lease=row.lease,
         )
-
-    def put_off(self, rows: Collection[Row], reason: str, delay_ms: int) -> None:
-        """`release` for rows that have no lease."""
-        sql = f"""{self.update} reason = :reason, due_ms = {self.dialect.now_ms} + {delay_ms}
-                  WHERE {id_in(row.id for row in rows)}"""
-        self.run(sql, reason=_storable(reason))
 
     def delete(self, rows: Collection[Row]) -> None:
         if rows:
@@ -314,5 +308,5 @@ def id_in(row_ids: Iterable[int]) -> str:
     return f"id IN ({', '.join(str(int(id)) for id in row_ids)})"
 
 
-def _storable(reason: str) -> str:
+def storable(reason: str) -> str:
     return reason.replace("\0", "")[:_LONGEST_REASON]
