@@ -127,6 +127,18 @@ def test_a_job_that_has_become_its_batch_is_not_moved_as_it_was_read(with_ledger
     assert sizes(store, 3) == [3]
 
 
+def test_a_batch_that_cant_be_made_says_why_and_is_made_later(with_ledger, no_relay):
+    store, post = make(with_ledger, "sync-sqlite")
+    fill(store, post.batched(wait=0), "abc")
+    group = store.table.waiting(1)[0].workflow_id
+    with patch("tenuto._features.outbox.gathering.pack_jobs", side_effect=OSError("No storage.")):
+        assert Gatherer(store.app.connection, store.table).gather(group).batch is None
+    reasons = [each.reason for each in store.table.waiting(10)]
+    assert reasons == ["Its batch can't be made: No storage."] * 3
+    drain(store)
+    assert sizes(store, 3) == [3]
+
+
 def test_racing_relays_share_no_job(with_ledger, no_relay):
     store, post = make(with_ledger, "sync-postgres")
     entries = [f"{number:03}" for number in range(300)]
